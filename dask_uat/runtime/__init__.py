@@ -1,0 +1,1 @@
+"""What every stage stands on: settings, compilation and the choice of scheduler."""

@@ -1,0 +1,50 @@
+"""Where graphs run: on the active client, on a configured scheduler, or else on threads."""
+
+from typing import TYPE_CHECKING, Any
+
+import dask
+from dask.base import get_scheduler
+from dask.system import CPU_COUNT
+
+from dask_uat.runtime.progress import follow_on_cluster, local_bar, progress_is_shown
+from dask_uat.runtime.workers import check_installs
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def active_client() -> "Client | None":
+    """The client that ``compute`` would use, if any."""
+    owner = getattr(get_scheduler(), "__self__", None)
+    return owner if hasattr(owner, "run_on_scheduler") else None
+
+
+def local_threads() -> int:
+    """How many threads this process may keep busy."""
+    return int(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+def parallelism() -> int:
+    """How many tasks can run at once, as far as is known now."""
+    client = active_client()
+    return local_threads() if client is None else max(1, sum(client.nthreads().values()))
+
+
+def compute(*collections: Any, label: str, **options: Any) -> tuple[Any, ...]:
+    """``dask.compute``, with a progress bar named ``label`` and a check of the workers."""
+    client = active_client()
+    if client is None:
+        # Left alone, a bag would start a pool of processes; our kernels release the GIL.
+        scheduler = get_scheduler() or "threads"
+        with local_bar(label):
+            return dask.compute(*collections, scheduler=scheduler, **options)
+    check_installs(client)
+    try:
+        if progress_is_shown():
+            collections = dask.persist(*collections, **options)
+            follow_on_cluster(collections, label)
+        return dask.compute(*collections, **options)
+    finally:
+        # Workers may have joined since, and their version would explain a failure.
+        if client.status == "running":
+            check_installs(client)

@@ -1,0 +1,1 @@
+"""Samples in: arrays, frames and files, streamed as blocks of columns."""

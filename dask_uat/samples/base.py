@@ -1,0 +1,84 @@
+"""What every source of samples offers: pieces, read in runs, as blocks of columns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from dask.delayed import Delayed
+
+from dask_uat.samples.schema import Schema
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows, one array per column.
+
+    Each column is 1-D, in native byte order, and float32 or float64, with NaN for a missing
+    value. It may be a strided or read-only view, and may be overwritten by the next block.
+    """
+
+    inputs: tuple[np.ndarray, ...]
+    outputs: tuple[np.ndarray, ...] = ()
+    weight: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.inputs[0])
+
+    def slices(self, n_rows: int) -> Iterator["Block"]:
+        """Views of at most ``n_rows`` rows each."""
+        for start in range(0, len(self), n_rows):
+            rows = slice(start, start + n_rows)
+            yield Block(
+                tuple(column[rows] for column in self.inputs),
+                tuple(column[rows] for column in self.outputs),
+                None if self.weight is None else self.weight[rows],
+            )
+
+
+class Part(Protocol):
+    """What one task reads. It pickles, and holds no data unless the source is in memory."""
+
+    def blocks(self) -> Iterator[Block]:
+        """Every row once and in order, usable or not, in blocks that fit a task's memory."""
+        ...
+
+
+class Samples(ABC):
+    """Rows of inputs and outputs, in pieces: the least that a task can read by itself.
+
+    A *run* is a ``range`` of consecutive pieces.
+    """
+
+    schema: Schema
+    weighted: bool
+    n_pieces: int
+    #: The rows are arrays in this process, so ``part`` never returns a ``Delayed``.
+    in_memory: bool = False
+
+    @abstractmethod
+    def part(self, run: range) -> Part | Delayed:
+        """The reader of a run, or a ``Delayed`` that gives it."""
+
+    @abstractmethod
+    def count_rows(self, run: range) -> int | None:
+        """The rows in a run, if that is known without reading it."""
+
+    @abstractmethod
+    def stamps(self, runs: Sequence[range]) -> list[str]:
+        """For each run, a digest that changes with its data and is the same in any process."""
+
+    @abstractmethod
+    def queries(self, input_names: Sequence[str] | None = None) -> "Samples":
+        """These rows with their inputs alone; a file's are put in the order of the names."""
+
+    @property
+    def n_rows(self) -> int | None:
+        return self.count_rows(range(self.n_pieces))
+
+    def runs(self, n_runs: int) -> list[range]:
+        """Split the pieces evenly into about ``n_runs`` runs."""
+        n_runs = max(1, min(n_runs, self.n_pieces))
+        ends = [self.n_pieces * number // n_runs for number in range(n_runs + 1)]
+        return [range(ends[number], ends[number + 1]) for number in range(n_runs)]

@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import pytest
+from distributed import Client, LocalCluster
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The folder of public sample data."""
+    folder = os.environ.get("DASK_UAT_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("DASK_UAT_DATA does not name the folder of sample data")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two worker processes of one thread each, on loopback."""
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        processes=True,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    ) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    """The active client, for the length of one test."""
+    with Client(cluster) as client:
+        yield client
