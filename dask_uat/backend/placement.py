@@ -1,0 +1,70 @@
+"""Whether a device is there, and how tasks reach it."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+from uuid import uuid4
+
+import dask
+from dask.delayed import Delayed
+
+from dask_uat.backend import backend_for
+from dask_uat.backend.blas import blas_threads
+from dask_uat.runtime.scheduling import active_client, local_threads
+
+RESOURCE = "GPU"
+#: Below this many columns, BLAS threads cost more in waiting than they save.
+_THREADED_COLUMNS = 512
+
+
+def require_device(device: str) -> None:
+    """Refuse a job that would fail for want of a GPU, or wait for one for ever."""
+    if device == "cpu":
+        return
+    client = active_client()
+    if client is None:
+        _require_gpu_here()
+        return
+    workers = client.scheduler_info(n_workers=-1)["workers"].values()
+    if not any(worker["resources"].get(RESOURCE, 0) >= 1 for worker in workers):
+        raise ValueError(
+            f"device='gpu', but none of the cluster's {len(workers)} workers offers the resource "
+            f"{RESOURCE}. Start one with `dask worker --resources {RESOURCE}=1` and wait for it "
+            "to join, or use device='cpu'."
+        )
+
+
+def _require_gpu_here() -> None:
+    try:
+        backend_for("gpu").require_gpu()
+    except (ImportError, RuntimeError) as error:
+        raise ValueError(
+            f"device='gpu' needs CuPy and a CUDA GPU, and found none ({error}). On a machine with "
+            "a GPU, install the extra `gpu` of dask-uat; otherwise use device='cpu'."
+        ) from error
+
+
+def threads_per_task(n_tasks: int, n_columns: int) -> int:
+    """BLAS threads for each of ``n_tasks`` tasks: the cores that they would leave idle."""
+    if n_columns < _THREADED_COLUMNS or active_client() is not None:
+        return 1
+    return max(1, local_threads() // n_tasks)
+
+
+def task(
+    name: str, function: Callable[..., Any], *inputs: Any, device: str = "cpu", threads: int = 1
+) -> Delayed:
+    """``function(*inputs)`` on a worker that has the device, with BLAS threads capped.
+
+    Plain ``delayed`` keeps its resource annotation through optimisation; arrays and bags do not.
+    """
+    with dask.annotate(resources={RESOURCE: 1}) if device == "gpu" else nullcontext():
+        key = f"{name}-{uuid4().hex}"
+        return dask.delayed(_run)(function, device, threads, *inputs, dask_key_name=key)
+
+
+def _run(function: Callable[..., Any], device: str, threads: int, *inputs: Any) -> Any:
+    if device == "gpu":
+        _require_gpu_here()
+    with blas_threads(threads):
+        return function(*inputs)
