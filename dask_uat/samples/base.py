@@ -82,3 +82,15 @@ class Samples(ABC):
         n_runs = max(1, min(n_runs, self.n_pieces))
         ends = [self.n_pieces * number // n_runs for number in range(n_runs + 1)]
         return [range(ends[number], ends[number + 1]) for number in range(n_runs)]
+
+    def __repr__(self) -> str:
+        return f"<Samples: {self._summary()}>"
+
+    def _summary(self) -> str:
+        schema, n_rows = self.schema, self.n_rows
+        facts = [] if n_rows is None else [f"{n_rows:,} rows"]
+        for role, labels in (("inputs", schema.input_labels), ("target", schema.output_labels)):
+            if labels:
+                more = f", ... ({len(labels):,} in all)" if len(labels) > 6 else ""
+                facts.append(f"{role} {', '.join(labels[:6])}{more}")
+        return "; ".join(facts + ["weighted"] * self.weighted) or "no columns chosen"

@@ -1,0 +1,92 @@
+"""From the arguments of ``fit`` and ``predict`` to samples."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dask_uat.samples.arrays.partitions import from_sources
+from dask_uat.samples.base import Samples
+from dask_uat.samples.layout import Roles, make_schema
+from dask_uat.samples.objects import Argument, to_argument
+from dask_uat.samples.opened import OpenedSamples
+from dask_uat.samples.schema import Schema
+
+_NOTHING = Argument((), (), flat=True)
+
+
+def as_samples(X: Any, y: Any = None, sample_weight: Any = None) -> Samples:
+    """The samples to fit to: those from ``open_samples``, or arrays and frames of any kind."""
+    if isinstance(X, Samples):
+        if y is not None or sample_weight is not None:
+            raise ValueError(
+                "X came from open_samples, so it stands for y and the weights too. Leave those "
+                "out, and name them with open_samples(..., target=..., weight=...)."
+            )
+        for role, count in (("inputs", X.schema.n_inputs), ("target", X.schema.n_outputs)):
+            if count == 0:
+                hint = f" {X.describe_columns()}" if isinstance(X, OpenedSamples) else ""
+                raise ValueError(
+                    f"These samples have no {role}. Name the {role} with {role}= in open_samples, "
+                    f"or --{role} in a command.{hint}"
+                )
+        return X
+    inputs = to_argument(X, "X")
+    if y is None:
+        raise ValueError(
+            "Fitting requires y to be passed, but the target y is None. Pass y, or pass "
+            "open_samples(..., target=...) as X."
+        )
+    weights = _NOTHING if sample_weight is None else to_argument(sample_weight, "sample_weight")
+    return _combine(inputs, to_argument(y, "y"), weights)
+
+
+def as_queries(X: Any, schema: Schema, owner: str = "UniformRegressor") -> Samples:
+    """The inputs of X, checked against those that ``owner`` was fitted to."""
+    if isinstance(X, Samples):
+        queries = X.queries(schema.input_names)
+    else:
+        inputs = to_argument(X, "X", schema.time_inputs)
+        if inputs.flat and schema.n_inputs > 1:
+            raise ValueError(
+                f"X has one axis, but {owner} is expecting {schema.n_inputs} features as input. "
+                "Reshape your data to one row per query: X.reshape(1, -1) for a single one."
+            )
+        queries = _combine(inputs, _NOTHING, _NOTHING)
+    given = queries.schema
+    # A file's columns were chosen by name, which may differ in case.
+    if given.input_names and schema.input_names and not isinstance(X, OpenedSamples):
+        _check_names(given.input_names, schema.input_names)
+    if given.n_inputs != schema.n_inputs:
+        raise ValueError(
+            f"X has {given.n_inputs} features, but {owner} is expecting {schema.n_inputs} "
+            "features as input."
+        )
+    for axis in set(given.time_inputs) ^ set(schema.time_inputs):
+        if axis in given.time_inputs or given.input_names:
+            has, had = ("dates", "numbers") if axis in given.time_inputs else ("numbers", "dates")
+            raise ValueError(
+                f"The input {given.input_labels[axis]!r} holds {has}, but {owner} was fitted to "
+                f"{had} there. Convert it to {had}."
+            )
+    return queries
+
+
+def _combine(inputs: Argument, outputs: Argument, weights: Argument) -> Samples:
+    schema = make_schema(Roles(inputs.columns, outputs.columns, weights.columns), outputs.flat)
+    return from_sources(Roles(inputs.sources, outputs.sources, weights.sources), schema)
+
+
+def _check_names(given: Sequence[str], fitted: Sequence[str]) -> None:
+    # The wording is scikit-learn's, which its checks and its users look for.
+    if tuple(given) == tuple(fitted):
+        return
+    lines = ["The feature names should match those that were passed during fit."]
+    for heading, names in (
+        ("Feature names unseen at fit time:", set(given) - set(fitted)),
+        ("Feature names seen at fit time, yet now missing:", set(fitted) - set(given)),
+    ):
+        if names:
+            lines += [heading, *(f"- {name}" for name in sorted(names)[:5])]
+            lines += ["- ..."] * (len(names) > 5)
+    if len(lines) == 1:
+        lines.append("Feature names must be in the same order as they were in fit.")
+    raise ValueError("\n".join(lines) + f"\nPass the columns {list(fitted[:20])}.")

@@ -1,0 +1,63 @@
+"""The CF conventions (missing values, packing, dates), applied by xarray a box at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from dask_uat.samples.arrays.base import Array, Box, Read
+from dask_uat.samples.errors import reading
+
+
+def cf_decoded(stored: Array, dtype: np.dtype, attributes: Mapping[str, Any]) -> Array:
+    """``stored`` as its attributes say to read it; itself if they ask for nothing."""
+    coding = {
+        key: attributes[key]
+        for key in ("_FillValue", "missing_value")
+        if attributes.get(key) is not None and np.any(attributes[key] == attributes[key])
+    }
+    if dtype.kind == "f":
+        # A marker given as a double must match the float32 that was stored for it.
+        coding = {key: np.asarray(value).astype(dtype)[()] for key, value in coding.items()}
+    if "scale_factor" in attributes or "add_offset" in attributes:
+        # xarray unpacks in the type of these two. Through its shortest decimal, a float32
+        # scale becomes the 0.001 that its writer meant, and not 0.00100000005.
+        for key, default in (("scale_factor", 1.0), ("add_offset", 0.0)):
+            coding[key] = np.float64(str(np.ravel(attributes.get(key, default))[0]))
+    if "_Unsigned" in attributes:
+        coding["_Unsigned"] = attributes["_Unsigned"]
+    if " since " in str(attributes.get("units", "")):
+        coding |= {key: attributes[key] for key in ("units", "calendar") if key in attributes}
+    return DecodedArray(stored, coding) if coding and not stored.is_time else stored
+
+
+class DecodedArray(Array):
+    def __init__(self, stored: Array, coding: dict[str, Any]) -> None:
+        self._stored, self._coding = stored, coding
+        self.label, self.shape = stored.label, stored.shape
+        self.chunks, self.shards = stored.chunks, stored.shards
+        self.is_time = "units" in coding
+
+    def for_rows(self, start: int, stop: int) -> Array:
+        narrowed = copy(self)
+        narrowed._stored = self._stored.for_rows(start, stop)
+        return narrowed
+
+    @contextmanager
+    def reader(self) -> Iterator[Read]:
+        with self._stored.reader() as read:
+            yield lambda box: self._decode(read(box))
+
+    def _decode(self, values: np.ndarray) -> np.ndarray:
+        import xarray as xr
+
+        encoded = xr.Dataset({"values": ("cell", values.ravel(), dict(self._coding))})
+        dates = xr.coders.CFDatetimeCoder(time_unit="us")
+        with reading(self.label):
+            decoded = xr.decode_cf(encoded, decode_times=dates, decode_timedelta=False)
+            return decoded["values"].to_numpy().reshape(values.shape)
+
+    def stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
+        return self._stored.stamps(regions)

@@ -1,0 +1,52 @@
+"""Arrays that need no storage: those in this process, and the positions along an axis."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as np
+
+from dask_uat.samples.arrays.base import Array, Box, Read, box_shape, grown, tiles
+from dask_uat.samples.columns import to_floats
+from dask_uat.samples.stamps import digest
+
+
+class MemoryArray(Array):
+    """A NumPy array, or the rows of one from ``first_row`` on."""
+
+    def __init__(self, values: np.ndarray, label: str, first_row: int = 0) -> None:
+        self.values, self.label, self.first_row = values, label, first_row
+        self.shape = (first_row + len(values), *values.shape[1:])
+        self.is_time = values.dtype.kind == "M"
+
+    def reader(self) -> AbstractContextManager[Read]:
+        return nullcontext(self._read)
+
+    def _read(self, box: Box) -> np.ndarray:
+        rows = slice(box[0].start - self.first_row, box[0].stop - self.first_row)
+        return self.values[(rows, *box[1:])]
+
+    def for_rows(self, start: int, stop: int) -> Array:
+        return MemoryArray(self._read((slice(start, stop),)), self.label, start)
+
+    def stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
+        return [digest(*map(self._hash, boxes)) for boxes in regions]
+
+    def _hash(self, box: Box) -> str:
+        hasher = hashlib.sha256()
+        for _, some in tiles(box, grown((1,) * len(box), box_shape(box), 2**18)):
+            hasher.update(np.ascontiguousarray(to_floats(self._read(some))).data)
+        return hasher.hexdigest()
+
+
+class Positions(Array):
+    """0, 1, 2, ...: the coordinate of an axis that has none."""
+
+    def __init__(self, size: int, label: str) -> None:
+        self.shape, self.label = (size,), label
+
+    def reader(self) -> AbstractContextManager[Read]:
+        return nullcontext(lambda box: np.arange(box[0].start, box[0].stop, dtype=np.float64))
+
+    def stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
+        return [digest(self.shape)] * len(regions)

@@ -1,0 +1,32 @@
+"""What to say when a file cannot be read, or a package that reads it is missing."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class UnreadableError(ValueError):
+    """A file is damaged, or is not what its name says. The message names it."""
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Name the file in whatever a library raises over it; each has error types of its own."""
+    try:
+        yield
+    except (UnreadableError, MemoryError, ImportError, Warning):
+        raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise type(error)(f"Cannot read {name}: {error.strerror or error}.") from error
+    except Exception as error:
+        cause = str(error).strip().rstrip(".") or type(error).__name__
+        raise UnreadableError(
+            f"Cannot read {name}: {cause}. If it is truncated or corrupt, restore it or leave "
+            "it out."
+        ) from error
+
+
+def missing_extra(what: str, extra: str) -> ImportError:
+    return ImportError(
+        f'{what} needs the extra "{extra}". Install it with: pip install "dask-uat[{extra}]" '
+        f'(in a checkout: pip install ".[{extra}]").'
+    )
