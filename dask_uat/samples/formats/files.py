@@ -39,8 +39,8 @@ class File:
     def label(self) -> str:
         return without_secrets(self.url)
 
-    def open(self, compression: str | None = None) -> IO[bytes]:
-        return self.filesystem.open(self.path, "rb", compression=compression)
+    def open(self) -> IO[bytes]:
+        return self.filesystem.open(self.path, "rb")
 
     def stamp(self) -> str:
         with reading(self.label):

@@ -1,0 +1,101 @@
+"""Delimited text: the layout is judged once, and the rows are split among tasks by bytes."""
+
+import json
+from dataclasses import replace
+from functools import cached_property
+
+import pyarrow as pa
+from fsspec.utils import infer_compression
+
+from dask_uat.samples.base import Samples
+from dask_uat.samples.errors import UnreadableError, reading
+from dask_uat.samples.formats.csv_dialect import Dialect, Head, read_head, sniff
+from dask_uat.samples.formats.csv_reader import CsvColumn, CsvReader, TextFile, explain
+from dask_uat.samples.formats.csv_values import BadValue, Numbers, guess_dates, guess_numbers
+from dask_uat.samples.formats.files import File
+from dask_uat.samples.formats.table import TableSamples
+from dask_uat.samples.layout import Column
+from dask_uat.samples.selection import Selection, Source, match
+
+PIECE_BYTES = 2**23
+#: How much of a file shows its layout and how it spells numbers and dates.
+HEAD_BYTES = 2**18
+
+
+class CsvSource(Source):
+    def __init__(self, file: File) -> None:
+        self._file, self.label = file, file.label
+
+    @cached_property
+    def _text(self) -> TextFile:
+        text = TextFile(self._file, infer_compression(self.label.lower()), "utf-8")
+        with reading(self.label), text.open() as stream:
+            # The standard library's reader of byte-order marks lives in json.
+            encoding = json.detect_encoding(stream.read(4))
+        return replace(text, encoding=encoding.removesuffix("-sig"))
+
+    def _top(self) -> bytes:
+        """The first whole lines. They are not kept, since a folder may hold many files."""
+        with reading(self.label), self._text.open() as stream:
+            top = stream.read(HEAD_BYTES)
+        if b"\0" in top or top.startswith((b"PK\x03\x04", b"\x1f\x8b")):
+            raise UnreadableError(
+                f"{self.label} is not text, Zarr, Parquet, NetCDF, LAS or LAZ, or else it is "
+                "corrupt. Save it in one of those formats; name a gzipped file *.gz."
+            )
+        if len(top) == HEAD_BYTES:
+            top = top[: max(top.rfind(b"\n"), top.rfind(b"\r")) + 1]
+        return top
+
+    @cached_property
+    def _dialect(self) -> Dialect:
+        return sniff(_decode(self._top()))
+
+    def _head(self, top: bytes, wanted: tuple[str, ...] = ()) -> Head:
+        with reading(self.label):
+            return read_head(_decode(top), self._dialect, wanted)
+
+    def columns(self) -> tuple[str, ...]:
+        return self._head(self._top()).names
+
+    def select(self, selection: Selection) -> Samples:
+        top = self._top()
+        head = self._head(top, selection.names.all)
+        positions = [match(name, head.names, self.label) for name in selection.names.all]
+        rows = [row for row in head.rows if len(row) == len(head.names)]
+        cells = [row[position] for row in rows[:2000] for position in positions]
+        numbers = guess_numbers(cells, head.dialect.delimiter)
+        if numbers.decimal_mark is None:
+            numbers = guess_numbers([c for row in rows for c in row], head.dialect.delimiter)
+        columns = tuple(self._column(head, rows, position, numbers) for position in positions)
+        n_head_bytes = sum(map(len, top.splitlines(keepends=True)[: head.n_lines]))
+        reader = CsvReader(
+            self._text,
+            head.dialect,
+            len(head.names),
+            head.n_lines,
+            n_head_bytes,
+            PIECE_BYTES,
+            columns,
+        )
+        described = [Column(each.name, not isinstance(each.spelling, Numbers)) for each in columns]
+        n_bytes = (self._file.size or 0) - n_head_bytes if self._text.can_seek else 0
+        is_empty = n_bytes == 0 and self._text.can_seek
+        pieces = [0] if is_empty else max(1, -(-n_bytes // PIECE_BYTES))
+        return TableSamples(reader, selection.names.like(described), pieces)
+
+    def _column(
+        self, head: Head, rows: list[list[str]], position: int, numbers: Numbers
+    ) -> CsvColumn:
+        name, cells = head.names[position], [row[position] for row in rows]
+        try:
+            spelling = guess_dates(cells) or numbers
+            # Text is refused now, and not in the middle of a run.
+            spelling.parse(pa.chunked_array([cells[:200]], pa.string()))
+        except BadValue as bad:
+            raise explain(bad, name, self._text, head.n_lines) from None
+        return CsvColumn(name, position, spelling)
+
+
+def _decode(top: bytes) -> str:
+    return top.decode("utf-8-sig", errors="replace")

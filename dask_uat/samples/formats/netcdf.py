@@ -1,0 +1,119 @@
+"""NetCDF files through xarray's back ends."""
+
+import math
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from dask_uat.samples.arrays.base import Array, Box, Read, Shape, by_whole_chunks
+from dask_uat.samples.arrays.cf import cf_decoded
+from dask_uat.samples.columns import check_dtype
+from dask_uat.samples.errors import reading
+from dask_uat.samples.formats.files import File
+from dask_uat.samples.formats.variables import Variable, VariableSource
+from dask_uat.samples.stamps import digest
+
+# HDF5 and netCDF-C are not thread-safe, and xarray's own lock leaves their metadata calls out.
+_LIBRARY_LOCK = threading.RLock()
+#: What netCDF leaves in a float that was never written.
+_DEFAULT_FILL = 9.969209968386869e36
+
+
+@contextmanager
+def _open(file: File) -> Iterator[xr.Dataset]:
+    """The file with nothing decoded. Use it under the lock."""
+    stack = ExitStack()
+    try:
+        with _LIBRARY_LOCK, reading(file.label):
+            stream = stack.enter_context(file.open())
+            signature = stream.read(4)
+            stream.seek(0)
+            # netCDF-C reads zeros past the end of a truncated classic file; SciPy refuses it.
+            if signature in (b"CDF\x01", b"CDF\x02"):
+                engine = "scipy"
+            else:
+                engine = "netcdf4" if file.is_local else "h5netcdf"
+            source = file.path if file.is_local else stream
+            dataset = stack.enter_context(
+                xr.open_dataset(
+                    source,
+                    engine=engine,
+                    decode_cf=False,
+                    create_default_indexes=False,
+                    cache=False,
+                )
+            )
+            if signature == b"CDF\x05" and dataset.nbytes > (file.size or 0):
+                raise ValueError("it is shorter than its variables")
+        yield dataset
+    finally:
+        with _LIBRARY_LOCK:
+            stack.close()
+
+
+class NetcdfArray(Array):
+    def __init__(self, file: File, name: str, shape: Shape, chunks: Shape | None) -> None:
+        self._file, self._name, self.label = file, name, f"{name!r} in {file.label}"
+        self.shape, self.chunks = shape, chunks
+        # Tables are often written a row to a chunk, which is too little for a task.
+        self.shards = chunks if chunks and math.prod(chunks) >= 2**16 else None
+
+    @contextmanager
+    def reader(self) -> Iterator[Read]:
+        with _open(self._file) as dataset:
+
+            def load(box: Box) -> np.ndarray:
+                with _LIBRARY_LOCK, reading(self.label):
+                    return dataset.variables[self._name][box].to_numpy()
+
+            yield by_whole_chunks(load, self.shape, self.chunks) if self.chunks else load
+
+    def stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
+        return [digest(self._name, self._file.stamp())] * len(regions)
+
+
+@dataclass(frozen=True)
+class _Stored:
+    variable: Variable
+    dtype: np.dtype
+    chunks: Shape | None
+    attributes: dict[str, Any]
+
+
+class NetcdfSource(VariableSource):
+    def __init__(self, file: File) -> None:
+        self._file, self.label = file, file.label
+
+    @cached_property
+    def _stored(self) -> dict[str, _Stored]:
+        with _open(self._file) as dataset:
+            return {
+                str(name): _Stored(
+                    Variable(
+                        str(name), each.shape, tuple(map(str, each.dims)), each.dtype.kind in "biuf"
+                    ),
+                    each.dtype,
+                    tuple(each.encoding.get("chunksizes") or ()) or None,
+                    dict(each.attrs),
+                )
+                for name, each in dataset.variables.items()
+            }
+
+    @cached_property
+    def variables(self) -> Mapping[str, Variable]:
+        return {name: stored.variable for name, stored in self._stored.items()}
+
+    def array(self, name: str) -> Array:
+        stored = self._stored[name]
+        array = NetcdfArray(self._file, name, stored.variable.shape, stored.chunks)
+        check_dtype(stored.dtype if stored.dtype.kind != "O" else np.dtype(str), array.label)
+        attributes = dict(stored.attributes)
+        if stored.dtype.kind == "f" and stored.dtype.itemsize >= 4:
+            attributes.setdefault("_FillValue", _DEFAULT_FILL)
+        return cf_decoded(array, stored.dtype, attributes)
