@@ -1,0 +1,132 @@
+#!/usr/bin/env python
+"""Run `dask-uat fit` from a login node, on workers that are SLURM jobs of their own.
+
+CPU:  python fit_jobqueue.py --jobs 16 survey.zarr --out model.zarr
+GPU:  python fit_jobqueue.py --jobs 4 --gpu survey.zarr --out model.zarr --device gpu
+"""
+
+import shlex
+import signal
+import subprocess
+import sys
+import time
+
+import click
+import dask.config
+from dask_jobqueue import SLURMCluster
+
+# How long the first worker waits for the others, in seconds.
+GRACE = 60
+
+
+def site_setting(name: str, default: object = None) -> object:
+    """A value from dask-jobqueue's configuration, where a site keeps its defaults."""
+    return dask.config.get(f"jobqueue.slurm.{name}", None) or default
+
+
+@click.command(context_settings={"ignore_unknown_options": True, "show_default": True})
+@click.option("--jobs", type=click.IntRange(min=1), default=4, help="Workers, one for each job.")
+@click.option(
+    "--cores", type=click.IntRange(min=1), default=site_setting("cores", 4), help="For each worker."
+)
+@click.option("--memory", default=site_setting("memory", "8GiB"), help="For each worker.")
+@click.option("--minutes", type=click.IntRange(min=1), default=60, help="Each job's time limit.")
+@click.option("--gpu", is_flag=True, help="Give each worker a GPU.")
+@click.option("--queue", help="The SLURM partition.")
+@click.option("--account", help="The SLURM account.")
+@click.option("--interface", envvar="DASK_UAT_INTERFACE", help="A network interface, such as ib0.")
+@click.argument("fit_arguments", nargs=-1, required=True, type=click.UNPROCESSED)
+def main(
+    jobs: int, minutes: int, gpu: bool, fit_arguments: tuple[str, ...], **job_options: object
+) -> None:
+    """Run `dask-uat fit FIT_ARGUMENTS` on SLURM jobs, and replace the jobs that end."""
+    # Leaving by an exception cancels the jobs.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        cluster = make_cluster(minutes, gpu, job_options)
+    except (RuntimeError, ValueError) as error:
+        raise click.ClickException(str(error)) from error
+    with cluster:
+        start_workers(cluster, jobs)
+        sys.exit(run_fit(cluster, jobs, fit_arguments))
+
+
+def make_cluster(minutes: int, gpu: bool, job_options: dict[str, object]) -> SLURMCluster:
+    # The dashboards have no password, so they stay on loopback.
+    loopback = "127.0.0.1:0"
+    worker = ["--no-dashboard", "--dashboard-address", loopback]
+    # Workers retire one by one ahead of the time limit, and hand their results to the others.
+    worker += ["--lifetime", f"{54 * minutes}s", "--lifetime-stagger", f"{3 * minutes}s"]
+    directives = []
+    if gpu:
+        worker += ["--resources", "GPU=1"]
+        directives += ["--gpus-per-task=1"]
+    return SLURMCluster(
+        processes=1,
+        protocol="tls://" if dask.config.get("distributed.comm.require-encryption") else None,
+        walltime=str(minutes),
+        # dask-jobqueue pastes this into a shell script.
+        python=site_setting("python", shlex.quote(sys.executable)),
+        worker_extra_args=worker + site_setting("worker-extra-args", []),
+        job_extra_directives=directives + site_setting("job-extra-directives", []),
+        scheduler_options={"dashboard": False, "dashboard_address": loopback}
+        | site_setting("scheduler-options", {}),
+        **job_options,
+    )
+
+
+def start_workers(cluster: SLURMCluster, jobs: int) -> None:
+    """Submit the jobs, and wait for the first worker and a little longer for the rest."""
+    # dask-jobqueue only logs a refusal, and would wait for ever.
+    trial = subprocess.run(
+        ["sbatch", "--test-only"], input=cluster.job_script(), capture_output=True, text=True
+    )
+    if trial.returncode:
+        raise click.ClickException(f"SLURM refuses the workers' job.\n{trial.stderr.strip()}")
+
+    async def submit() -> None:
+        cluster.scale(jobs=jobs)
+        await cluster
+
+    cluster.sync(submit)
+    ids = ",".join(job.job_id for job in cluster.workers.values())
+    click.echo(f"Waiting for the workers in SLURM jobs {ids}.", err=True)
+    next_look = time.monotonic()
+    while not cluster.scheduler.workers:
+        if time.monotonic() > next_look:
+            if have_ended(ids):
+                raise click.ClickException(
+                    f"Jobs {ids} ended before any worker connected. Their logs give the cause."
+                )
+            next_look = time.monotonic() + 10
+        time.sleep(0.2)
+    # The fit divides its work among the workers that it finds.
+    deadline = time.monotonic() + GRACE
+    while len(cluster.scheduler.workers) < jobs and time.monotonic() < deadline:
+        time.sleep(0.2)
+
+
+def have_ended(ids: str) -> bool:
+    queue = subprocess.run(["squeue", "--noheader", "--jobs", ids], capture_output=True, text=True)
+    # A busy controller also fails to answer, and that says nothing about the jobs.
+    return not queue.stdout and (queue.returncode == 0 or "Invalid job id" in queue.stderr)
+
+
+def run_fit(cluster: SLURMCluster, jobs: int, arguments: tuple[str, ...]) -> int:
+    """The fit's exit status, as a shell would give it."""
+    command = [sys.executable, "-m", "dask_uat", "fit", "--scheduler", cluster.scheduler_address]
+    with subprocess.Popen([*command, *arguments]) as fit:
+        try:
+            while fit.poll() is None:
+                # The cluster forgets a lost worker's job, but submits another only when asked.
+                cluster.scale(jobs=jobs)
+                time.sleep(0.5)
+        finally:
+            fit.terminate()
+    return fit.returncode if fit.returncode >= 0 else 128 - fit.returncode
+
+
+if __name__ == "__main__":
+    main()
