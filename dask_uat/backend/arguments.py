@@ -1,33 +1,28 @@
 """Checks of the arguments that every seeded network takes."""
 
 from collections.abc import Sequence
-from numbers import Integral, Real
 from typing import Any
 
 from dask.utils import format_bytes
 
+from dask_uat.runtime.arguments import whole_number
 from dask_uat.runtime.settings import task_memory
 
 
-def whole_number(name: str, value: Any, least: int = 1, most: int = 2**62) -> int:
-    """``value`` as an int; a whole float such as 1e9 is accepted."""
-    advice = f"{name} is {value!r}, but must be a whole number from {least} to {most:,}."
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(advice)
-    if not (isinstance(value, Integral) or float(value).is_integer()):
-        raise ValueError(advice)
-    number = int(value)  # type: ignore[call-overload]
-    if not least <= number <= most:
-        raise ValueError(advice)
+def bounded(value: Any, name: str, *, least: int = 1, most: int = 2**62) -> int:
+    """A whole number that the stream's counters can hold."""
+    number = whole_number(value, name, least=least)
+    if number > most:
+        raise ValueError(f"{name} is {value!r}, but must be at most {most:,}.")
     return number
 
 
 def seed_from(random_state: Any) -> int:
     """The seed is Philox's 64-bit key."""
-    return whole_number("random_state", random_state, 0, 2**64 - 1)
+    return bounded(random_state, "random_state", least=0, most=2**64 - 1)
 
 
-def one_of(name: str, value: Any, choices: Sequence[Any]) -> Any:
+def one_of(value: Any, name: str, choices: Sequence[Any]) -> Any:
     if value not in choices:
         raise ValueError(f"{name} is {value!r}, but must be {' or '.join(map(repr, choices))}.")
     return value

@@ -1,31 +1,58 @@
-"""LAPACK's update of a QR factor, called without the GIL."""
+"""Two LAPACK routines, called in place and without the GIL.
+
+SciPy's Python wrappers hold the GIL, which would stall other tasks and a worker's heartbeat.
+"""
 
 import ctypes
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
 
-# SciPy's Python wrapper holds the GIL, which would stall other tasks and a worker's heartbeat.
-_dtpqrt = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 12)(
-    get_cython_function_address("scipy.linalg.cython_lapack", "dtpqrt")
-)
-
 
 def fold_rows(factor: np.ndarray, block: np.ndarray, triangular: bool = False) -> np.ndarray:
     """The R factor of ``factor`` stacked on ``block``. Both may be overwritten."""
-    factor = np.require(factor, np.float64, ["F", "W"])
-    block = np.require(block, np.float64, ["F", "W"])
-    n_rows, n_columns = block.shape
-    if factor.shape != (n_columns, n_columns):
-        raise ValueError(f"A block of {n_columns} columns cannot join a {factor.shape} factor.")
-    if block.size == 0:
-        return factor
-    panel = min(n_columns, 8 if n_columns < 128 else 16 if n_columns < 768 else 32)
-    reflectors, work = np.empty((2, panel * n_columns))
-    m, n, trapezoid, nb, info = (
-        ctypes.byref(ctypes.c_int(value))
-        for value in (n_rows, n_columns, n_rows * triangular, panel, 0)
-    )
-    a, b, t, w = (array.ctypes.data for array in (factor, block, reflectors, work))
-    _dtpqrt(m, n, trapezoid, nb, a, n, b, m, t, nb, w, info)
+    factor, block = _writable(factor), _writable(block)
+    m, n = block.shape
+    if factor.shape != (n, n):
+        raise ValueError(f"A block of {n} columns cannot join a factor of shape {factor.shape}.")
+    if block.size:
+        panel = min(n, 8 if n < 128 else 32)
+        reflectors, work = np.empty((2, panel * n))
+        _call("dtpqrt", m, n, m * triangular, panel, factor, n, block, m, reflectors, panel, work)
     return factor
+
+
+def cholesky(gram: np.ndarray) -> np.ndarray | None:
+    """R from the upper triangle of RᵀR, which may be overwritten; None if there is no such R."""
+    factor = _writable(gram)
+    if _call("dpotrf", b"U", len(factor), factor, len(factor)):
+        return None
+    return clear_below_diagonal(factor)
+
+
+def clear_below_diagonal(packed: np.ndarray) -> np.ndarray:
+    """``np.triu`` in place: LAPACK leaves other numbers there."""
+    for column in range(len(packed)):
+        packed[column + 1 :, column] = 0.0
+    return packed
+
+
+def _writable(matrix: np.ndarray) -> np.ndarray:
+    return np.require(matrix, np.float64, ["F", "W"])
+
+
+def _call(name: str, *arguments: int | bytes | np.ndarray) -> int:
+    """Pass everything by reference, as Fortran does, and give the status."""
+    status = np.zeros(1, np.intc)
+    held = [np.array(value, np.intc) if isinstance(value, int) else value for value in arguments]
+    pointers = [value if isinstance(value, bytes) else value.ctypes.data for value in held]
+    _routine(name, len(pointers) + 1)(*pointers, status.ctypes.data)
+    return int(status[0])
+
+
+@cache
+def _routine(name: str, n_arguments: int) -> Any:
+    address = get_cython_function_address("scipy.linalg.cython_lapack", name)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * n_arguments)(address)

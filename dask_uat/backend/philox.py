@@ -1,4 +1,4 @@
-"""The random stream on the CPU, and the kernels that consume it while it is in the cache.
+"""The random stream on the CPU.
 
 Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011) turns the counter (row's low word, row's high
 word, column // 4, matrix) into four words, and Box–Muller turns each two into two normals. Only
@@ -15,8 +15,9 @@ Words = tuple[int, int, int]
 _LOW = uint64(0xFFFFFFFF)
 _HALF = uint64(32)
 _ROOT_HALF_BITS = 0x3F3504F3
-#: Counters in one pass; their words stay in the first-level cache.
-_LANES = 256
+#: Counters in one pass. A tile holds their first outputs, then their second, third and fourth.
+LANES = 256
+TILE = 4 * LANES
 
 
 @inlined
@@ -60,107 +61,29 @@ def box_muller(radial: uint32, angular: uint32) -> tuple[float32, float32]:
 
 
 @kernel
-def _to_normals(radial: np.ndarray, angular: np.ndarray) -> None:
-    """Overwrite two float32 arrays that hold the bits of words."""
-    for lane in range(len(radial)):
-        radial[lane], angular[lane] = box_muller(
-            float32(radial[lane]).view(uint32), float32(angular[lane]).view(uint32)
-        )
+def to_normals(bits: np.ndarray, tile: np.ndarray) -> None:
+    """A pass of its own: fused with Philox, it runs out of registers and takes twice as long."""
+    for lane in range(LANES):
+        a, b, c, d = bits[lane], bits[LANES + lane], bits[2 * LANES + lane], bits[3 * LANES + lane]
+        tile[lane], tile[LANES + lane] = box_muller(a, b)
+        tile[2 * LANES + lane], tile[3 * LANES + lane] = box_muller(c, d)
 
 
 @kernel
-def _group_of_rows(
-    words: Words,
-    rows: np.ndarray,
-    group: int,
-    a: np.ndarray,
-    b: np.ndarray,
-    c: np.ndarray,
-    d: np.ndarray,
-) -> None:
+def bits_of_rows(words: Words, rows: np.ndarray, group: int, bits: np.ndarray) -> None:
+    """A tile of words: one group of four columns, for ``LANES`` rows."""
     k0, k1, matrix = uint64(words[0]), uint64(words[1]), uint64(words[2])
-    for lane in range(len(rows)):
+    for lane in range(LANES):
         row = uint64(rows[lane])
-        w0, w1, w2, w3 = philox(row, row >> _HALF, uint64(group), matrix, k0, k1)
-        a[lane], b[lane] = uint32(w0).view(float32), uint32(w1).view(float32)
-        c[lane], d[lane] = uint32(w2).view(float32), uint32(w3).view(float32)
-    _to_normals(a, b)
-    _to_normals(c, d)
+        a, b, c, d = philox(row, row >> _HALF, uint64(group), matrix, k0, k1)
+        bits[lane], bits[LANES + lane], bits[2 * LANES + lane], bits[3 * LANES + lane] = a, b, c, d
 
 
 @kernel
-def fill_normals(words: Words, rows: np.ndarray, out: np.ndarray) -> None:
-    """Set ``out[column, i]`` to the entry of ``rows[i]``, for a multiple of four columns."""
-    for group in range(len(out) // 4):
-        a, b, c, d = out[4 * group], out[4 * group + 1], out[4 * group + 2], out[4 * group + 3]
-        _group_of_rows(words, rows, group, a, b, c, d)
-
-
-@kernel
-def screen_rows(
-    words: Words, start: int, stop: int, weights: np.ndarray, threshold: float, out: np.ndarray
-) -> int:
-    """List the rows whose product with some row of ``weights`` passes the threshold."""
-    rows = np.empty(_LANES, np.int64)
-    normals = np.empty((weights.shape[1], _LANES), float32)
-    products = np.empty((len(weights), _LANES), float32)
-    highest = np.empty(_LANES, float32)
-    found = 0
-    for first in range(start, stop, _LANES):
-        for lane in range(_LANES):
-            rows[lane] = first + lane
-            highest[lane] = -np.inf
-        fill_normals(words, rows, normals)
-        np.dot(weights, normals, products)
-        for code in range(len(weights)):
-            for lane in range(_LANES):
-                product = products[code, lane]
-                highest[lane] = product if product > highest[lane] else highest[lane]
-        for lane in range(min(_LANES, stop - first)):
-            out[found] = first + lane
-            found += highest[lane] > threshold
-    return found
-
-
-@kernel
-def _row_of_groups(words: Words, row: int, first_group: int, out: np.ndarray) -> None:
-    """Entries of one row, with column 4 * (first_group + i) + j at ``j * _LANES + i``."""
+def bits_of_groups(words: Words, row: int, first_group: int, bits: np.ndarray) -> None:
+    """A tile of words: ``LANES`` groups of four columns, for one row."""
     k0, k1, matrix = uint64(words[0]), uint64(words[1]), uint64(words[2])
     low, high = uint64(row), uint64(row) >> _HALF
-    for lane in range(_LANES):
-        w0, w1, w2, w3 = philox(low, high, uint64(first_group + lane), matrix, k0, k1)
-        out[lane] = uint32(w0).view(float32)
-        out[_LANES + lane] = uint32(w1).view(float32)
-        out[2 * _LANES + lane] = uint32(w2).view(float32)
-        out[3 * _LANES + lane] = uint32(w3).view(float32)
-    _to_normals(out[:_LANES], out[_LANES : 2 * _LANES])
-    _to_normals(out[2 * _LANES : 3 * _LANES], out[3 * _LANES :])
-
-
-@kernel
-def add_sparse_product(
-    words: Words,
-    rows: np.ndarray,
-    starts: np.ndarray,
-    codes: np.ndarray,
-    values: np.ndarray,
-    first_column: int,
-    out: np.ndarray,
-) -> None:
-    """Add to ``out[code, i]`` the stream's column ``first_column + i`` times a CSR matrix."""
-    tile = 4 * _LANES
-    normals = np.empty(tile, float32)
-    sums = np.empty((len(out), tile))
-    stop = first_column + out.shape[1]
-    for first in range(first_column - first_column % 4, stop, tile):
-        sums[:] = 0.0
-        for number in range(len(rows)):
-            _row_of_groups(words, rows[number], first // 4, normals)
-            for entry in range(starts[number], starts[number + 1]):
-                total, value = sums[codes[entry]], values[entry]
-                for lane in range(tile):
-                    total[lane] += value * normals[lane]
-        for code in range(len(out)):
-            for column in range(max(first, first_column), min(first + tile, stop)):
-                place = column - first
-                out[code, column - first_column] += sums[code, place % 4 * _LANES + place // 4]
+    for lane in range(LANES):
+        a, b, c, d = philox(low, high, uint64(first_group + lane), matrix, k0, k1)
+        bits[lane], bits[LANES + lane], bits[2 * LANES + lane], bits[3 * LANES + lane] = a, b, c, d

@@ -13,7 +13,7 @@ def spread_codes(n_codes: int, seed: int) -> np.ndarray:
     """Random unit vectors, one a row. A row does not depend on how many there are."""
     stream = Stream(seed_from(seed), Matrix.CODES)
     normals = cpu.normals(stream, np.arange(n_codes), SPREAD_LENGTH)
-    codes = np.ascontiguousarray(normals.T, np.float64)
+    codes = np.ascontiguousarray(normals.T)
     return codes / np.linalg.norm(codes, axis=1, keepdims=True)
 
 

@@ -6,7 +6,7 @@ import scipy.linalg
 from numpy.typing import ArrayLike
 
 from dask_uat.backend import DEVICES
-from dask_uat.backend.arguments import one_of, seed_from, whole_number
+from dask_uat.backend.arguments import bounded, one_of, seed_from
 from dask_uat.backend.placement import require_device
 from dask_uat.backend.stream import MAX_COLUMNS
 from dask_uat.encoding.graph import encode, lazy_features
@@ -41,9 +41,9 @@ class Encoder:
     def __init__(
         self, width: float, *, method: str = "projected", device: str = "cpu", random_state: int = 0
     ) -> None:
-        self.width = whole_number("width", width)
-        self.method = one_of("method", method, METHODS)
-        self.device = one_of("device", device, DEVICES)
+        self.width = bounded(width, "width")
+        self.method = one_of(method, "method", METHODS)
+        self.device = one_of(device, "device", DEVICES)
         self.random_state = seed_from(random_state)
         if method == "dense" and self.width > MAX_COLUMNS:
             raise ValueError(
@@ -79,7 +79,7 @@ class Encoder:
         Its chunks are drawn by CPUs on either device: dask does not keep an array's tasks on the
         workers that have a GPU.
         """
-        one_of("layer", layer, (1, 2))
+        one_of(layer, "layer", (1, 2))
         array = _as_codes(codes)
         require_device(self.device)
         return lazy_features(plan_for(self._on_cpu(), *array.shape), array, layer)

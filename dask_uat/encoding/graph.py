@@ -15,9 +15,14 @@ from dask_uat.backend.blas import blas_threads
 from dask_uat.backend.placement import task, threads_per_task
 from dask_uat.backend.stream import Matrix, Stream
 from dask_uat.encoding.job import Job
-from dask_uat.encoding.layers import Activations, first_layer, gather, second_layer
+from dask_uat.encoding.layers import Activations, first_layer, gather, multiplier, second_layer
 from dask_uat.encoding.roots import root_of
-from dask_uat.readout.tsqr import factor_blocks, merge_factors, reduce_tree
+from dask_uat.readout.tsqr import (
+    factor_blocks,
+    factor_if_well_conditioned,
+    merge_factors,
+    reduce_tree,
+)
 from dask_uat.runtime.settings import task_memory
 
 Layer = Callable[[Job, np.ndarray, range], Iterator[Activations]]
@@ -77,8 +82,11 @@ def _over_neurons(
 
 
 def _factor(layer: Layer, job: Job, neurons: range, inputs: np.ndarray) -> np.ndarray:
-    blocks = (block.values.T for block in layer(job, inputs, neurons))
-    return factor_blocks(blocks, job.n_codes, job.device)
+    def blocks() -> Iterator[Any]:
+        return (block.values.T for block in layer(job, inputs, neurons))
+
+    factor = factor_if_well_conditioned(blocks(), job.n_codes, job.device)
+    return factor_blocks(blocks(), job.n_codes, job.device) if factor is None else factor
 
 
 def _dense_part(job: Job, neurons: range, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +97,7 @@ def _dense_part(job: Job, neurons: range, codes: np.ndarray) -> tuple[np.ndarray
 
     def blocks() -> Iterator[Any]:
         for block in second_layer(job, codes, neurons):
-            weights = backend.normals(stream, block.neurons, job.n_codes - 1).astype(np.float64)
+            weights = backend.normals(stream, block.neurons, job.n_codes - 1)
             backend.xp.add(total, block.values @ weights.T, out=total)
             yield block.values.T
 
@@ -103,7 +111,8 @@ def _merge_dense_parts(*parts: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarra
 
 def _projected_design(job: Job, root: np.ndarray) -> np.ndarray:
     stream = Stream(job.seed, Matrix.PROJECTION)
-    return _design(root.T @ cpu.normals(stream, np.arange(job.n_codes - 1), job.n_codes))
+    weights = cpu.normals(stream, np.arange(job.n_codes - 1), job.n_codes)
+    return _design(multiplier(root.T, "cpu")(weights))
 
 
 def _design(projected: np.ndarray) -> np.ndarray:

@@ -63,9 +63,11 @@ class Job:
         work = self.width * (n_inputs + products + self.live_share * self.n_codes**2 / 8)
         slots = parallelism()
         rounds = math.ceil(work / _USUAL_TASK_WORK[self.device] / slots)
-        # A task with fewer rows than codes would only pass its work on to the merge.
-        useful = min(int(work / _LEAST_TASK_WORK), self.width // self.n_codes)
+        # Rows that are not tall are ill conditioned, and only pass their work on to the merge.
+        useful = min(int(work / _LEAST_TASK_WORK), self.width // (2 * self.n_codes))
         n_tasks = max(1, min(rounds * slots, useful, max(MAX_TASKS, slots)))
+        if n_tasks > slots:
+            n_tasks -= n_tasks % slots
         ends = [self.width * number // n_tasks for number in range(n_tasks + 1)]
         return [range(ends[number], ends[number + 1]) for number in range(n_tasks)]
 
@@ -77,15 +79,15 @@ def plan_job(
     n_inputs = max(n_codes, code_length) + 3
     # A merge holds two factors and a copy of each; a layer, its inputs and its factor.
     fixed = 8 * n_codes * (2 * n_codes + 2 * n_inputs)
-    # Normals in both precisions, and activations before and after dead rows are dropped.
-    row_bytes = 12 * n_inputs + 24 * n_codes + 16
+    # Normals, activations before and after dead rows are dropped, and their sparse form.
+    row_bytes = 8 * n_inputs + 28 * n_codes + 32
     spare = spare_task_memory(
         fixed + 2 * _LEAST_BLOCK_ROWS * row_bytes,
         f"Encoding {n_codes:,} classes",
         "Use fewer classes (a larger eps or a lower max_clusters)",
     )
     rows = _LEAST_BLOCK_ROWS + spare // 2 // row_bytes
-    screen_rows = max(rows, spare // 4 // 16)
+    screen_rows = max(rows, spare // 4 // 24)
     dense_rows = min(_DENSE_BLOCK_ROWS, _LEAST_BLOCK_ROWS + spare // 4 // (16 * n_codes))
     if device == "cpu":
         rows = min(rows, max(1024, _CACHED_ENTRIES // n_codes))

@@ -1,6 +1,6 @@
 """The hidden layers, a block of neurons at a time, on either device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,29 +50,33 @@ def spans(rows: range, length: int) -> Iterator[range]:
     return (rows[start : start + length] for start in range(0, len(rows), length))
 
 
+def multiplier(left: np.ndarray, device: str) -> Callable[[Any], Any]:
+    """``left @ right`` on the device. Skipping zeros a panel at a time halves a triangle's cost."""
+    backend = backend_for(device)
+    panels = [slice(start, start + _PANEL) for start in range(0, len(left), _PANEL)]
+    lengths = [_used_columns(left[panel]) for panel in panels]
+    on_device = backend.to_device(left)
+
+    def multiply(right: Any) -> Any:
+        out = backend.xp.empty((len(left), right.shape[1]))
+        for panel, used in zip(panels, lengths, strict=True):
+            backend.xp.matmul(on_device[panel, :used], right[:used], out=out[panel])
+        return out
+
+    return multiply
+
+
 def _gaussian_layer(
     job: Job, matrix: Matrix, inputs: np.ndarray, neurons: range
 ) -> Iterator[Activations]:
     """The layer whose weights are the stream's rows, on κ inputs, one a row."""
     backend = backend_for(job.device)
     stream = Stream(job.seed, matrix)
-    # A root is triangular, and skipping its zeros a panel at a time halves the products.
-    panels = [
-        (slice(span.start, span.stop), _used_columns(inputs[span.start : span.stop]))
-        for span in spans(range(job.n_codes), _PANEL)
-    ]
-    on_device = backend.to_device(inputs)
-
-    def activate(rows: Any) -> Activations:
-        weights = backend.normals(stream, rows, inputs.shape[1]).astype(np.float64)
-        sums = backend.xp.empty((job.n_codes, len(rows)))
-        for codes, used in panels:
-            backend.xp.matmul(on_device[codes, :used], weights[:used], out=sums[codes])
-        return _rectify(job, rows, sums)
-
+    multiply = multiplier(inputs, job.device)
     for candidates in _candidates(job, stream, inputs, neurons):
         for start in range(0, len(candidates), job.block_rows):
-            yield activate(candidates[start : start + job.block_rows])
+            rows = candidates[start : start + job.block_rows]
+            yield _rectify(job, rows, multiply(backend.normals(stream, rows, inputs.shape[1])))
 
 
 def _used_columns(inputs: np.ndarray) -> int:
@@ -97,8 +101,8 @@ def screening_test(inputs: np.ndarray, bias: float) -> tuple[np.ndarray, float]:
     n_codes, length = inputs.shape
     # In units of the bias or of the largest input, nothing overflows float32.
     unit = max(float(np.abs(inputs).max()), abs(bias))
-    weights = np.zeros((n_codes, length + -length % 4), np.float32)
-    weights[:, :length] = inputs / unit
+    weights = np.zeros((n_codes + -n_codes % 4, length + -length % 4), np.float32)
+    weights[:n_codes, :length] = inputs / unit
     # Twice the classical bound on the rounding of a dot product, summed in any order.
     magnitude = LARGEST_NORMAL * float(np.abs(weights).sum(axis=1, dtype=np.float64).max())
     return weights, bias / unit - (length + 2) * 2.0**-23 * (magnitude + 1)
@@ -115,6 +119,7 @@ def _dense_layer(job: Job, codes: np.ndarray, neurons: range) -> Iterator[Activa
         for start in range(0, len(span), job.block_rows):
             block = slice(start, start + job.block_rows)
             yield _rectify(job, rows[block], sums[:, block])
+        del sums
 
 
 def _rectify(job: Job, neurons: Any, sums: Any) -> Activations:
@@ -122,6 +127,7 @@ def _rectify(job: Job, neurons: Any, sums: Any) -> Activations:
     live = xp.flatnonzero(sums.max(axis=0) > job.bias)
     if len(live) < len(neurons):
         neurons, sums = neurons[live], sums.take(live, axis=1)
+    sums = xp.ascontiguousarray(sums)
     sums -= job.bias
     xp.maximum(sums, 0.0, out=sums)
     sums *= job.gain

@@ -11,12 +11,12 @@ import numpy as np
 import psutil
 import scipy.linalg
 
-from dask_uat.backend.arguments import whole_number
 from dask_uat.encoding.codes import SPREAD_LENGTH, spread_codes
 from dask_uat.encoding.encoder import Encoder, plan_for
 from dask_uat.encoding.graph import encode
 from dask_uat.encoding.job import Job
 from dask_uat.readout.interpolation import fit_readout
+from dask_uat.runtime.arguments import whole_number
 from dask_uat.runtime.scheduling import active_client, compute
 
 
@@ -55,7 +55,7 @@ def scale_test(
 ) -> ScaleReport:
     """Encode ``clusters`` spread codes at this width, and solve a readout."""
     encoder = Encoder(width, method=method, device=device, random_state=random_state)
-    job = plan_for(encoder, whole_number("clusters", clusters), SPREAD_LENGTH)
+    job = plan_for(encoder, whole_number(clusters, "clusters"), SPREAD_LENGTH)
     codes = spread_codes(job.n_codes, job.seed)
     with _memory_peaks() as peaks:
         start = time.perf_counter()

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from dask_uat.backend.blas import blas_threads
+from dask_uat.backend.lapack import clear_below_diagonal
 from dask_uat.backend.placement import threads_per_task
 from dask_uat.readout.least_squares import solve_factor
 
@@ -64,9 +65,7 @@ def fit_readout(design: np.ndarray, values: np.ndarray) -> Readout:
     with blas_threads(threads_per_task(1, size)):
         # A square design is one block, and its R needs no more than κ rows at any D.
         packed = scipy.linalg.lapack.dgeqrt(min(size, 64), stacked, overwrite_a=True)[0]
-        for column in range(size):
-            packed[column + 1 :, column] = 0.0
-        solution = solve_factor(packed, size)
+        solution = solve_factor(clear_below_diagonal(packed), size)
         fitted = design @ solution.coefficients
     residual = float(np.abs(fitted - values).max())
     return Readout(solution.coefficients, fitted, solution.rank, solution.condition, residual)

@@ -8,13 +8,17 @@ from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
+from scipy.linalg.lapack import dtrcon
 
 from dask_uat.backend import backend_for
-from dask_uat.backend.lapack import fold_rows
+from dask_uat.backend.lapack import cholesky, fold_rows
 from dask_uat.backend.placement import task, threads_per_task
 
 #: Above this many columns, a task merges just two results, so that it holds few squares.
 _WIDE = 128
+#: Cholesky QR loses digits with the condition number, which in the 1-norm grows with the size.
+_CONDITION_PER_COLUMN = 8
+_EARLY_CHECK = 64
 
 
 def factor_blocks(blocks: Iterable[Any], n_columns: int, device: str = "cpu") -> np.ndarray:
@@ -25,6 +29,34 @@ def factor_blocks(blocks: Iterable[Any], n_columns: int, device: str = "cpu") ->
         factor = backend.fold_rows(factor, block)
         del block  # or two blocks would be alive while the next is made
     return backend.to_host(factor)
+
+
+def factor_if_well_conditioned(
+    blocks: Iterable[Any], n_columns: int, device: str = "cpu"
+) -> np.ndarray | None:
+    """The same R by Cholesky QR, or None if the rows are too ill conditioned for that.
+
+    Sparse rows cost almost nothing this way, while Householder reflections fill them in.
+    """
+    backend = backend_for(device)
+    gram = backend.xp.zeros((n_columns, n_columns))
+    n_rows, early = 0, _EARLY_CHECK * n_columns
+    for block in blocks:
+        backend.add_gram(block.T, gram)
+        n_rows += len(block)
+        # A long run that is bound to fail should fail soon.
+        due = n_rows - len(block) < early <= n_rows
+        if due and _cholesky(backend.to_host(gram).copy()) is None:
+            return None
+        del block
+    return _cholesky(backend.to_host(gram))
+
+
+def _cholesky(gram: np.ndarray) -> np.ndarray | None:
+    factor = cholesky(gram.T)
+    if factor is None or not dtrcon(factor)[0] * _CONDITION_PER_COLUMN * len(gram) > 1:
+        return None
+    return factor
 
 
 def merge_factors(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
