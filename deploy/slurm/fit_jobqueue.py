@@ -10,13 +10,15 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 
 import click
 import dask.config
+from dask.utils import parse_timedelta
 from dask_jobqueue import SLURMCluster
 
-# How long the first worker waits for the others, in seconds.
-GRACE = 60
+GRACE = 60  # Seconds for which the first worker waits for the others.
+QUEUE_INTERVAL = 10  # Seconds between two questions to SLURM, while there is no worker.
 
 
 def site_setting(name: str, default: object = None) -> object:
@@ -49,7 +51,8 @@ def main(
     except (RuntimeError, ValueError) as error:
         raise click.ClickException(str(error)) from error
     with cluster:
-        start_workers(cluster, jobs)
+        submit(cluster, jobs)
+        await_workers(cluster, jobs)
         sys.exit(run_fit(cluster, jobs, fit_arguments))
 
 
@@ -77,41 +80,52 @@ def make_cluster(minutes: int, gpu: bool, job_options: dict[str, object]) -> SLU
     )
 
 
-def start_workers(cluster: SLURMCluster, jobs: int) -> None:
-    """Submit the jobs, and wait for the first worker and a little longer for the rest."""
+def submit(cluster: SLURMCluster, jobs: int) -> None:
     # dask-jobqueue only logs a refusal, and would wait for ever.
     trial = subprocess.run(
         ["sbatch", "--test-only"], input=cluster.job_script(), capture_output=True, text=True
     )
     if trial.returncode:
         raise click.ClickException(f"SLURM refuses the workers' job.\n{trial.stderr.strip()}")
+    cluster.scale(jobs=jobs)
+    click.echo(f"Waiting for {jobs} SLURM job(s) to start.", err=True)
 
-    async def submit() -> None:
+
+def keep_workers(cluster: SLURMCluster, jobs: int, *, until: Callable[[], bool]) -> None:
+    """Replace the jobs of lost workers, and give up if no job can bring a worker any more."""
+    forgetting = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
+    next_look = time.monotonic() + QUEUE_INTERVAL
+    while not until():
+        # The cluster forgets a lost worker's job, but submits another only when asked.
         cluster.scale(jobs=jobs)
-        await cluster
-
-    cluster.sync(submit)
-    ids = ",".join(job.job_id for job in cluster.workers.values())
-    click.echo(f"Waiting for the workers in SLURM jobs {ids}.", err=True)
-    next_look = time.monotonic()
-    while not cluster.scheduler.workers:
-        if time.monotonic() > next_look:
-            if have_ended(ids):
+        if cluster.scheduler.workers:
+            next_look = time.monotonic() + forgetting + QUEUE_INTERVAL
+        elif time.monotonic() > next_look:
+            if all_jobs_ended(cluster):
                 raise click.ClickException(
-                    f"Jobs {ids} ended before any worker connected. Their logs give the cause."
+                    "The jobs ended before any worker connected. Their logs give the cause."
                 )
-            next_look = time.monotonic() + 10
-        time.sleep(0.2)
-    # The fit divides its work among the workers that it finds.
-    deadline = time.monotonic() + GRACE
-    while len(cluster.scheduler.workers) < jobs and time.monotonic() < deadline:
+            next_look = time.monotonic() + QUEUE_INTERVAL
         time.sleep(0.2)
 
 
-def have_ended(ids: str) -> bool:
+def all_jobs_ended(cluster: SLURMCluster) -> bool:
+    jobs = list(cluster.workers.values())
+    ids = ",".join(job.job_id for job in jobs if job.job_id)
+    if not ids:
+        # Either SLURM refused them all, or they are still being submitted.
+        return bool(jobs)
     queue = subprocess.run(["squeue", "--noheader", "--jobs", ids], capture_output=True, text=True)
     # A busy controller also fails to answer, and that says nothing about the jobs.
     return not queue.stdout and (queue.returncode == 0 or "Invalid job id" in queue.stderr)
+
+
+def await_workers(cluster: SLURMCluster, jobs: int) -> None:
+    """The fit divides its work among the workers that it finds, so give them time to arrive."""
+    workers = cluster.scheduler.workers
+    keep_workers(cluster, jobs, until=lambda: bool(workers))
+    deadline = time.monotonic() + GRACE
+    keep_workers(cluster, jobs, until=lambda: len(workers) >= jobs or time.monotonic() > deadline)
 
 
 def run_fit(cluster: SLURMCluster, jobs: int, arguments: tuple[str, ...]) -> int:
@@ -119,10 +133,7 @@ def run_fit(cluster: SLURMCluster, jobs: int, arguments: tuple[str, ...]) -> int
     command = [sys.executable, "-m", "dask_uat", "fit", "--scheduler", cluster.scheduler_address]
     with subprocess.Popen([*command, *arguments]) as fit:
         try:
-            while fit.poll() is None:
-                # The cluster forgets a lost worker's job, but submits another only when asked.
-                cluster.scale(jobs=jobs)
-                time.sleep(0.5)
+            keep_workers(cluster, jobs, until=lambda: fit.poll() is not None)
         finally:
             fit.terminate()
     return fit.returncode if fit.returncode >= 0 else 128 - fit.returncode
