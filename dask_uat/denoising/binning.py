@@ -1,0 +1,76 @@
+"""The map step: one part of the samples in, its totals out."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dask_uat.denoising.accumulating import Accumulator
+from dask_uat.denoising.grid import Grid
+from dask_uat.denoising.screening import (
+    BLOCK_ROWS,
+    OUTSIDE,
+    USABLE,
+    locate,
+    mark_missing,
+    screen_values,
+)
+from dask_uat.denoising.slots import SlotTable
+from dask_uat.denoising.tally import Tally
+from dask_uat.denoising.totals import Totals, check_occupied, distinct_points
+from dask_uat.samples import Block, Part, Schema
+
+
+def small_blocks(part: Part) -> Iterator[Block]:
+    for block in part.blocks():
+        yield from block.slices(BLOCK_ROWS)
+
+
+def bin_cubes(
+    part: Part, *, grid: Grid, schema: Schema, weighted: bool, dense: bool, max_cubes: int
+) -> Totals:
+    """Totals by cube. Dense accumulators have a slot for every cube, occupied or not."""
+    sums, slot_table, tally = Accumulator(schema.n_outputs, weighted), SlotTable(), Tally()
+    if dense:
+        sums.reserve(grid.n_cells)
+    for block in small_blocks(part):
+        status = screen_values(block)
+        slots = locate(grid, block.inputs, status)
+        if not dense:
+            slot_table.assign(slots, status)
+            check_occupied(slot_table.n_slots, max_cubes)
+            sums.reserve(slot_table.n_slots)
+        sums.add(slots, status, block)
+        tally += Tally.of(status)
+    ids, slots = (sums.used_slots(),) * 2 if dense else slot_table.sorted_entries()
+    del slot_table
+    return Totals(ids, sums.moments(slots), tally).check_size(max_cubes)
+
+
+def bin_points(
+    part: Part, *, bounds: np.ndarray | None, schema: Schema, weighted: bool, max_cubes: int
+) -> Totals:
+    """Totals by distinct point."""
+    nothing = Accumulator(schema.n_outputs, weighted).moments(np.empty(0, np.int64))
+    stack = [Totals(np.empty((0, schema.n_inputs)), nothing, Tally())]
+    for block in small_blocks(part):
+        stack.append(_block_points(block, bounds))
+        # Merging equals with equals sorts each point a logarithmic number of times.
+        while len(stack) > 1 and len(stack[-2]) < 2 * len(stack[-1]):
+            stack[-2:] = [Totals.merge(stack[-2:]).check_size(max_cubes)]
+    return Totals.merge(stack).check_size(max_cubes)
+
+
+def _block_points(block: Block, bounds: np.ndarray | None) -> Totals:
+    points = np.column_stack(block.inputs).astype(np.float64)
+    status = screen_values(block)
+    if bounds is not None:
+        outside = ((points < bounds[:, 0]) | (points > bounds[:, 1])).any(axis=1)
+        status[outside] = np.maximum(status[outside], OUTSIDE)
+    for column in block.inputs:
+        mark_missing(column, status)
+    slots = np.zeros(len(block), np.int64)
+    keys, slots[status == USABLE] = distinct_points(points[status == USABLE])
+    sums = Accumulator(len(block.outputs), block.weight is not None)
+    sums.reserve(len(keys))
+    sums.add(slots, status, block)
+    return Totals(keys, sums.moments(np.arange(len(keys))), Tally.of(status))

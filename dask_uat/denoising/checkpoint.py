@@ -1,0 +1,137 @@
+"""A folder of finished parts, from which an interrupted pass resumes.
+
+``checkpoint.json`` describes the job. Each pass has a subfolder, with one file for each finished
+run of pieces, named ``START-STOP-STAMP.npz``: the stamp is a digest of that run's data.
+"""
+
+import hashlib
+import io
+import json
+import os
+import re
+import uuid
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import fsspec
+import numpy as np
+from fsspec import AbstractFileSystem
+
+from dask_uat.samples import Part, Samples
+
+FORMAT_VERSION = 1
+_MANIFEST = "checkpoint.json"
+_PART_NAME = re.compile(r"(\d+)-(\d+)-([0-9a-f]+)\.npz")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    filesystem: AbstractFileSystem
+    folder: str
+
+    @classmethod
+    def open(cls, location: str | os.PathLike[str], job: dict[str, Any]) -> "Checkpoint":
+        """Start a checkpoint for a job, or take up the one that the same job left."""
+        checkpoint = cls(*fsspec.url_to_fs(os.fspath(location)))
+        manifest = f"{checkpoint.folder}/{_MANIFEST}"
+        wanted = json.dumps({"format_version": FORMAT_VERSION, **job}, indent=1)
+        if checkpoint.filesystem.exists(manifest):
+            checkpoint._require_same(checkpoint.filesystem.cat_file(manifest), json.loads(wanted))
+        else:
+            checkpoint._write(manifest, wanted.encode())
+        return checkpoint
+
+    def calls(
+        self,
+        pass_name: str,
+        samples: Samples,
+        runs: list[range],
+        summarise: Callable[[Part], Any],
+        restore: Callable[[dict[str, np.ndarray]], Any],
+    ) -> list[tuple[Callable[[Any], Any], Any]]:
+        """A call for each run in order: load it if it is finished, else read and save it."""
+        folder = f"{self.folder}/{pass_name}"
+        finished = self._finished(folder)
+        runs = sorted([*finished, *_left_over(runs, list(finished))], key=lambda run: run.start)
+        calls: list[tuple[Callable[[Any], Any], Any]] = []
+        for run, stamp in zip(runs, samples.stamps(runs), strict=True):
+            path = f"{folder}/{run.start}-{run.stop}-{digest(stamp)}.npz"
+            if run not in finished:
+                calls.append((partial(self._save, summarise, path), samples.part(run)))
+            elif finished[run] == digest(stamp):
+                calls.append((partial(self._load, restore), path))
+            else:
+                raise self._refusal("was made from other data, or the data has changed since")
+        return calls
+
+    def _finished(self, folder: str) -> dict[range, str]:
+        """The stamp of each finished run."""
+        self.filesystem.invalidate_cache(folder)
+        names = (path.rpartition("/")[2] for path in self.filesystem.find(folder))
+        matches = [match for match in map(_PART_NAME.fullmatch, names) if match]
+        finished, covered = {}, 0
+        for start, stop, stamp in sorted((int(m[1]), int(m[2]), m[3]) for m in matches):
+            # A worker that outlived its client may have saved a run that overlaps a later one.
+            if start >= covered:
+                finished[range(start, stop)], covered = stamp, stop
+        return finished
+
+    def _save(self, summarise: Callable[[Part], Any], path: str, part: Part) -> Any:
+        summary = summarise(part)
+        buffer = io.BytesIO()
+        np.savez(buffer, **summary.to_arrays())
+        self._write(path, buffer.getvalue())
+        return summary
+
+    def _load(self, restore: Callable[[dict[str, np.ndarray]], Any], path: str) -> Any:
+        try:
+            with self.filesystem.open(path) as file, np.load(file, allow_pickle=False) as arrays:
+                return restore(dict(arrays))
+        except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+            raise ValueError(
+                f"The checkpoint file {path} is damaged. Delete it, and that part is read again."
+            ) from error
+
+    def _write(self, path: str, content: bytes) -> None:
+        self.filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
+        draft = f"{path}.{uuid.uuid4().hex}.partial"
+        try:
+            self.filesystem.pipe_file(draft, content)
+            self.filesystem.mv(draft, path)
+        except OSError as error:
+            if self.filesystem.exists(draft):
+                self.filesystem.rm_file(draft)
+            raise OSError(error.errno, f"Cannot write the checkpoint {path}: {error}") from error
+
+    def _require_same(self, manifest: bytes, wanted: dict[str, Any]) -> None:
+        try:
+            found = dict(json.loads(manifest))
+            version = int(found["format_version"])
+        except (ValueError, TypeError, KeyError) as error:
+            raise self._refusal(f"is damaged: {_MANIFEST} cannot be read") from error
+        if version > FORMAT_VERSION:
+            raise self._refusal(f"has format version {version}, from a newer dask-uat")
+        for name, what in (("samples", "other data"), ("grid", "another grid")):
+            if found.get(name) != wanted[name]:
+                raise self._refusal(f"was made for {what}: {found.get(name)}, not {wanted[name]}")
+
+    def _refusal(self, problem: str) -> ValueError:
+        return ValueError(
+            f"The checkpoint {self.folder} {problem}. Delete it, or name another folder."
+        )
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _left_over(runs: list[range], finished: list[range]) -> list[range]:
+    """What remains of the runs without the finished ones, which may be split otherwise."""
+    starts, stops = [run.start for run in finished], [run.stop for run in finished]
+    cuts = sorted({*starts, *stops, *(run.start for run in runs), runs[-1].stop})
+    is_done = np.searchsorted(starts, cuts, "right") > np.searchsorted(stops, cuts, "right")
+    remaining = [range(cuts[i], cuts[i + 1]) for i in range(len(cuts) - 1) if not is_done[i]]
+    return remaining if remaining or finished else runs
