@@ -1,0 +1,147 @@
+"""The search for the grid and bandwidths of least leave-one-out error, on one fine table."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from dask_uat.smoothing.candidates import BANDWIDTHS, Candidate, Candidates, halvings
+
+#: Losses this close tie, so that rounding never decides.
+_TIE = 1e-9
+#: Halving the cubes at one bandwidth must remove this share of the surface's own variance.
+_WORTH_REFINING = 0.03
+
+Rung = TypeVar("Rung", int, float)
+Move = Callable[[Candidate, Sequence[int], int], Candidate | None]
+
+
+class Search:
+    """Descends one axis at a time, in three kinds of step.
+
+    *Regridding* halves or doubles the cubes under a bandwidth that is fixed in cubes. *Widening*
+    moves the bandwidth by half an octave. *Refining* halves the cubes and keeps the bandwidth in
+    the user's units, which only makes the steps of the surface smaller.
+    """
+
+    def __init__(self, candidates: Candidates, *, regrid: bool) -> None:
+        self._candidates = candidates
+        self._ladders = [halvings(q) if regrid else [q] for q in candidates.fine.grid.q]
+        self._axes = [axis for axis, ladder in enumerate(self._ladders) if ladder[-1] > 1]
+
+    def best_grid(self, smoothing: tuple[float, ...]) -> Candidate:
+        """The best grid for given bandwidths."""
+        return self._descend(self._scan(smoothing), [(self._regrid, (1, -1)), (self._leap, (1,))])
+
+    def best(self) -> Candidate:
+        plain = self.best_grid((0.0,) * len(self._ladders))
+        # A plain cube averages about as widely as a Gaussian of half its side.
+        start = Candidate(plain.q, tuple(0.5 * (q > 1) for q in plain.q))
+        for axis in self._axes:
+            finer = self._refine(start, [axis], 1)
+            if finer is not None and self._loss(finer) < math.inf:
+                start = finer
+        both = (1, -1)
+        moves = [(self._regrid, both), (self._refine, (1,)), (self._widen, both)]
+        smoothed = self._descend(start, moves)
+        return smoothed if self._is_better(smoothed, plain) else plain
+
+    def _scan(self, smoothing: tuple[float, ...]) -> Candidate:
+        """The best of the grids that halve every axis together.
+
+        A fine pattern looks like noise on coarse grids, so the scan does not stop at a rise.
+        """
+        fine = self._candidates.fine
+        grids = [
+            tuple(ladder[min(level, len(ladder) - 1)] for ladder in self._ladders)
+            for level in range(max(map(len, self._ladders)))
+        ]
+        # Coarser grids are then made from this smaller table, and not from the finest.
+        self._candidates.table([q for q in grids if math.prod(q) <= len(fine) or q == grids[0]][-1])
+        best = Candidate(grids[0], smoothing)
+        for q in grids[1:]:
+            candidate = Candidate(q, smoothing)
+            if self._is_better(candidate, best):
+                best = candidate
+            elif 2 * len(self._candidates.table(q)) > min(fine.n_samples, 2 * len(fine) - 1):
+                break
+        return best
+
+    def _descend(self, best: Candidate, moves: list[tuple[Move, tuple[int, ...]]]) -> Candidate:
+        groups = [self._axes] * (len(self._axes) > 1) + [[axis] for axis in self._axes]
+        visited = {best}
+        while True:
+            n_visited = len(visited)
+            for move, directions in moves:
+                for axes in groups:
+                    best = self._follow(best, move, axes, directions, visited)
+            if len(visited) == n_visited:
+                return best
+
+    def _follow(
+        self,
+        best: Candidate,
+        move: Move,
+        axes: Sequence[int],
+        directions: Iterable[int],
+        visited: set[Candidate],
+    ) -> Candidate:
+        """Repeat a move while it helps."""
+        while True:
+            steps = {direction: move(best, axes, direction) for direction in directions}
+            trials = {way: c for way, c in steps.items() if c is not None and c not in visited}
+            self._candidates.losses(list(trials.values()))
+            margin = self._refining_margin(best, axes) if move == self._refine else 0.0
+            directions = []
+            for direction, trial in trials.items():
+                if self._is_better(trial, best, margin):
+                    best, directions = trial, [direction]
+            if not directions:
+                return best
+            visited.add(best)
+
+    def _refining_margin(self, candidate: Candidate, axes: Sequence[int]) -> float:
+        score = self._candidates.score(candidate)
+        return 0.0 if score is None else _WORTH_REFINING * len(axes) * score.leverage / 2
+
+    def _is_better(self, trial: Candidate, best: Candidate, margin: float = 0.0) -> bool:
+        new, old = self._candidates.losses([trial, best])
+        if math.isinf(new) or math.isinf(old):
+            return new < old or (new == old and trial.size < best.size)
+        if abs(new - old) <= _TIE * old + _TIE**2:
+            return trial.size < best.size
+        return new < old * (1 - margin)
+
+    def _loss(self, candidate: Candidate) -> float:
+        return self._candidates.losses([candidate])[0]
+
+    def _regrid(self, start: Candidate, axes: Sequence[int], direction: int) -> Candidate | None:
+        q = list(start.q)
+        for axis in axes:
+            q[axis] = _step(self._ladders[axis], q[axis], direction)
+        return None if tuple(q) == start.q else Candidate(tuple(q), start.smoothing)
+
+    def _leap(self, start: Candidate, axes: Sequence[int], direction: int) -> Candidate | None:
+        """Two steps at once, where one cube spans an axis: a symmetric field has equal halves."""
+        if any(start.q[axis] > 2 for axis in axes):
+            return None
+        return self._regrid(start, axes, 2 * direction)
+
+    def _widen(self, start: Candidate, axes: Sequence[int], direction: int) -> Candidate | None:
+        smoothing = list(start.smoothing)
+        for axis in axes:
+            if start.q[axis] > 1:
+                smoothing[axis] = _step(BANDWIDTHS, smoothing[axis], direction)
+        return None if tuple(smoothing) == start.smoothing else Candidate(start.q, tuple(smoothing))
+
+    def _refine(self, start: Candidate, axes: Sequence[int], direction: int) -> Candidate | None:
+        axes = [
+            axis
+            for axis in axes
+            if 0 < start.smoothing[axis] < 4 and 2 * start.q[axis] in self._ladders[axis]
+        ]
+        finer = self._regrid(start, axes, direction)
+        return None if finer is None else self._widen(finer, axes, 2 * direction)
+
+
+def _step(ladder: Sequence[Rung], value: Rung, rungs: int) -> Rung:
+    return ladder[min(max(ladder.index(value) + rungs, 0), len(ladder) - 1)]
