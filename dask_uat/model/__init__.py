@@ -1,0 +1,1 @@
+"""The fitted model: its stages put together, and what can be asked of it."""

@@ -1,0 +1,72 @@
+"""Apply a function to every row of some samples: at once in memory, or else lazily."""
+
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, Task, TaskRef
+
+from dask_uat.runtime import settings
+from dask_uat.runtime.scheduling import local_threads, parallelism
+from dask_uat.samples import Block, Part, Samples
+
+RowFunction = Callable[[Block], np.ndarray]
+
+#: Few enough rows that a function's temporaries stay in the cache.
+_BLOCK_ROWS = 2**16
+
+
+def map_rows(
+    samples: Samples, function: RowFunction, n_columns: int, dtype: Any = np.float64
+) -> np.ndarray | da.Array:
+    """N × ``n_columns`` results, row for row, from a function of a block."""
+    if samples.in_memory:
+        return _map_now(samples, function, n_columns, dtype)
+    rows_per_run = max(1, settings.task_memory() // (32 * n_columns))
+    n_rows = samples.n_rows
+    n_runs = samples.n_pieces if n_rows is None else -(-n_rows // rows_per_run)
+    runs = samples.runs(max(n_runs, 2 * parallelism()))
+
+    # The function is one key of the graph, so each worker is sent its arrays once.
+    name = f"predict-{uuid.uuid4().hex}"
+    shared = f"model-{name}"
+    layer: dict[Any, Any] = {shared: DataNode(shared, function)}
+    parts = [samples.part(run) for run in runs]
+    for number, part in enumerate(parts):
+        node = TaskRef(part.key) if isinstance(part, Delayed) else DataNode(None, part)
+        key = (name, number, 0)
+        layer[key] = Task(key, _map_part, TaskRef(shared), node, n_columns, dtype)
+    lazy = [part for part in parts if isinstance(part, Delayed)]
+    lengths = [samples.count_rows(run) for run in runs]
+    chunks = (tuple(np.nan if n is None else n for n in lengths), (n_columns,))
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=lazy)
+    return da.Array(graph, name, chunks, meta=np.empty((0, 0), dtype))
+
+
+def _map_part(function: RowFunction, part: Part, n_columns: int, dtype: Any) -> np.ndarray:
+    results = [function(rows) for block in part.blocks() for rows in block.slices(_BLOCK_ROWS)]
+    return np.concatenate([np.empty((0, n_columns), dtype), *results])
+
+
+def _map_now(samples: Samples, function: RowFunction, n_columns: int, dtype: Any) -> np.ndarray:
+    runs = samples.runs(4 * local_threads())
+    starts = np.cumsum([0, *(samples.count_rows(run) or 0 for run in runs)])
+    results = np.empty((starts[-1], n_columns), dtype)
+
+    def fill(run: range, start: int) -> None:
+        for block in samples.part(run).blocks():
+            for rows in block.slices(_BLOCK_ROWS):
+                results[start : start + len(rows)] = function(rows)
+                start += len(rows)
+
+    if len(runs) == 1:
+        fill(runs[0], 0)
+    else:
+        with ThreadPoolExecutor(local_threads()) as pool:
+            list(pool.map(fill, runs, starts))
+    return results
