@@ -1,5 +1,7 @@
 """Turn noisy, scattered samples into a small model with a worst-case error bound."""
 
+from dask_uat import symmetry
+from dask_uat.baseline import RandomFeatureRegressor
 from dask_uat.denoising import CubeTable, denoise
 from dask_uat.encoding import Encoder
 from dask_uat.loading import load
@@ -12,6 +14,7 @@ __all__ = [
     "CubeTable",
     "Encoder",
     "Plan",
+    "RandomFeatureRegressor",
     "Samples",
     "UniformRegressor",
     "__version__",
@@ -19,4 +22,5 @@ __all__ = [
     "load",
     "open_samples",
     "plan",
+    "symmetry",
 ]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from dask.utils import format_bytes
 
 from dask_uat.runtime.arguments import whole_number
@@ -20,6 +21,13 @@ def bounded(value: Any, name: str, *, least: int = 1, most: int = 2**62) -> int:
 def seed_from(random_state: Any) -> int:
     """The seed is Philox's 64-bit key."""
     return bounded(random_state, "random_state", least=0, most=2**64 - 1)
+
+
+def draw_seed(random_state: Any) -> int:
+    """For estimators: as in scikit-learn, None or a generator gives a fresh seed."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int((random_state or np.random).randint(2**31))
+    return seed_from(random_state)
 
 
 def one_of(value: Any, name: str, choices: Sequence[Any]) -> Any:

@@ -8,6 +8,7 @@ import cupy as xp
 import numpy as np
 
 from dask_uat.backend.stream import Stream
+from dask_uat.runtime.settings import task_memory
 
 to_device = xp.asarray
 
@@ -47,8 +48,7 @@ def screen(stream: Stream, rows: range, weights: Any, threshold: float) -> Any:
 
 
 def add_product(stream: Stream, rows: Any, weights: Any, first_column: int, out: Any) -> None:
-    # A tile of the stream is no larger than the arrays that the caller has budgeted for.
-    step = max(1, max(weights.size, out.size) // out.shape[1])
+    step = max(1, task_memory() // 8 // (8 * out.shape[1]))
     for start in range(0, len(rows), step):
         tile = normals(stream, rows[start : start + step], out.shape[1], first_column)
         out += weights[:, start : start + step] @ tile.T
