@@ -1,0 +1,132 @@
+"""The manifests: on a real API server with the operator, and their commands as plain processes."""
+
+import json
+import re
+import uuid
+from collections import Counter
+from contextlib import ExitStack
+
+import pytest
+import yaml
+from distributed import Client
+
+from tests.deploy.harness import (
+    DEPLOY,
+    FIT_SETTINGS,
+    LOOPBACK,
+    PATIENCE,
+    Service,
+    assert_fits_survey,
+    background,
+    environment,
+    eventually,
+    run,
+    scheduler_address,
+    write_survey,
+)
+
+MANIFESTS = DEPLOY / "kubernetes"
+VALIDATE = ["apply", "--dry-run=server", "--validate=strict", "--filename"]
+
+
+def documents(name):
+    return list(yaml.safe_load_all((MANIFESTS / name).read_text()))
+
+
+def selects(labels, item):
+    return labels.items() <= item["metadata"]["labels"].items()
+
+
+@pytest.fixture
+def kubectl():
+    """kubectl in a new namespace, which admits only Pods of the restricted security standard."""
+    service = Service.find("kubernetes")
+    name = f"test-{uuid.uuid4().hex}"
+    service.output("kubectl", "create", "namespace", name)
+    service.output("kubectl", "label", "ns", name, "pod-security.kubernetes.io/enforce=restricted")
+    kubectl = Service((*service.prefix, "kubectl", "--namespace", name))
+    eventually(lambda: kubectl.run("get", "serviceaccount", "default").returncode == 0)
+    return kubectl
+
+
+def test_the_manifests_pass_strict_validation(kubectl):
+    accepted = kubectl.output(*VALIDATE, MANIFESTS, "--output=name")
+
+    assert sorted(re.findall(r"^\w+", accepted, re.MULTILINE)) == [
+        "daskcluster",
+        "daskjob",
+        "daskworkergroup",
+        "networkpolicy",
+        "persistentvolumeclaim",
+    ]
+
+
+@pytest.mark.parametrize("name", ["cluster.yaml", "job.yaml"])
+@pytest.mark.parametrize(
+    ("right", "wrong", "named"),
+    [("volumeMounts:", "volumeMount:", "volumeMount"), ("replicas: 4", "replicas: x", "replicas")],
+)
+def test_a_broken_manifest_is_rejected(kubectl, name, right, wrong, named):
+    result = kubectl.run(*VALIDATE, "-", input=(MANIFESTS / name).read_text().replace(right, wrong))
+
+    assert result.returncode != 0
+    assert named in result.stderr
+
+
+def test_the_operator_makes_private_unprivileged_pods(kubectl):
+    def get(kind):
+        return json.loads(kubectl.output("get", kind, "--output=json"))["items"]
+
+    kubectl.output("apply", "--filename", MANIFESTS)
+    eventually(lambda: len(get("pods")) >= 12)
+    pods, services, [policy] = get("pods"), get("services"), get("networkpolicies")
+
+    roles = Counter(pod["metadata"]["labels"]["dask.org/component"] for pod in pods)
+    assert roles == {"scheduler": 2, "worker": 9, "job-runner": 1}
+    assert all(selects(policy["spec"]["podSelector"]["matchLabels"], pod) for pod in pods)
+    assert [service["spec"]["type"] for service in services] == ["ClusterIP"] * 2
+    for service in services:
+        assert sum(selects(service["spec"]["selector"], pod) for pod in pods) == 1
+    containers = [container for pod in pods for container in pod["spec"]["containers"]]
+    [gpu] = [container for container in containers if "GPU=1" in container["args"]]
+    assert gpu["resources"]["limits"]["nvidia.com/gpu"] == "1"
+    [runner] = [pod for pod in pods if "initContainers" in pod["spec"]]
+    host = runner["spec"]["initContainers"][0]["args"][-2].removesuffix(":8786")
+    assert host == runner["metadata"]["labels"]["dask.org/cluster-name"] + "-scheduler"
+    assert host in [service["metadata"]["name"] for service in services]
+
+
+def test_the_containers_commands_run_a_fit(tmp_path):
+    """There is no kubelet, so this test fills in the variables and starts the processes."""
+    [job] = documents("job.yaml")
+    _, gpu_group = documents("cluster.yaml")
+    cluster, runner = job["spec"]["cluster"]["spec"], job["spec"]["job"]["spec"]
+    write_survey(tmp_path / "samples.zarr")
+    variables = {"CORES": "1", "MEMORY": str(2**31)}
+
+    def command(pod):
+        filled = (
+            re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], word)
+            for word in pod["containers"][0]["args"]
+        )
+        return [word.replace("/data/", f"{tmp_path}/") for word in filled]
+
+    with ExitStack() as stack:
+        file = tmp_path / "scheduler.json"
+        scheduler = [*command(cluster["scheduler"]["spec"]), "--port=0", "--scheduler-file", file]
+        stack.enter_context(background([*scheduler, *LOOPBACK], env=environment()))
+        address = variables["DASK_SCHEDULER_ADDRESS"] = scheduler_address(file)
+        for name, group in [("cpu", cluster), ("gpu", gpu_group["spec"])]:
+            variables["DASK_WORKER_NAME"] = name
+            worker = [*command(group["worker"]["spec"]), *LOOPBACK]
+            stack.enter_context(background(worker, env=environment(**variables)))
+
+        waited = run([*runner["initContainers"][0]["args"][:-2], address, "2"])
+        assert waited.returncode == 0, waited.stderr
+        with Client(address, timeout=PATIENCE, set_as_default=False) as client:
+            workers = client.scheduler_info()["workers"].values()
+        assert {w["name"]: w["resources"] for w in workers} == {"cpu": {}, "gpu": {"GPU": 1}}
+
+        fit = run([*command(runner), *FIT_SETTINGS])
+        assert fit.returncode == 0, fit.stderr
+    assert_fits_survey(tmp_path / "model.zarr")

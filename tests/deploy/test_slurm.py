@@ -1,0 +1,178 @@
+"""Both SLURM scripts, on a real one-node SLURM."""
+
+import json
+import re
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+
+from tests.deploy.harness import (
+    DEPLOY,
+    FIT_SETTINGS,
+    PATIENCE,
+    Service,
+    assert_fits_survey,
+    background,
+    environment,
+    eventually,
+    make_tls,
+    write_survey,
+)
+
+SOURCE = "Ann's survey; $(touch injected).zarr"
+MODEL = "the model.zarr"
+FIT = [SOURCE, "--out", MODEL, *FIT_SETTINGS]
+both_scripts = pytest.mark.parametrize("script", ["sbatch", "jobqueue"])
+
+
+class Site:
+    """One user's folder and jobs."""
+
+    def __init__(self, slurm, tmp_path):
+        self.slurm = slurm
+        self.name = f"test-{uuid.uuid4().hex}"
+        self.folder, self.scratch, self.witness = (
+            tmp_path / name for name in ("my work", "scratch", "witness")
+        )
+        for folder in (self.folder, self.scratch, self.witness):
+            folder.mkdir()
+        write_survey(self.folder / SOURCE)
+        self.env = environment(
+            DASK_UAT_INTERFACE="lo",
+            TMPDIR=self.scratch,
+            SBATCH_JOB_NAME=self.name,
+            WITNESS_FOLDER=self.witness,
+            DASK_DISTRIBUTED__WORKER__PRELOAD=[str(Path(__file__).with_name("witness.py"))],
+            DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT="100ms",
+        )
+
+    def command(self, script, *options, workers=1, gpu=False, fit=FIT):
+        if script == "sbatch":
+            size = [f"--ntasks={workers}", "--cpus-per-task=2"]
+            size += ["--gpus-per-task=1", f"--mem={4 * workers}G"] if gpu else ["--mem-per-cpu=2G"]
+            return ["sbatch", "--parsable", *size, *options, DEPLOY / "slurm/fit.sbatch", *fit]
+        size = [f"--jobs={workers}", "--cores=2", "--memory=4GiB", *["--gpu"] * gpu]
+        return [sys.executable, DEPLOY / "slurm/fit_jobqueue.py", *size, *options, *fit]
+
+    def run(self, script, *options, **settings):
+        """The exit status, and all that the script and its jobs wrote."""
+        command = self.command(script, *options, **settings)
+        result = self.slurm.run(*command, cwd=self.folder, env=self.env)
+        status = result.returncode
+        if script == "sbatch" and status == 0:
+            # `sbatch --wait` would look only every half minute.
+            eventually(lambda: not self.jobs())
+            job = self.slurm.output("scontrol", "show", "job", result.stdout.strip())
+            status = int(re.search(r" ExitCode=(\d+):0", job)[1])
+        logs = [log.read_text() for log in self.folder.glob("slurm-*.out")]
+        return status, "\n".join([result.stdout, result.stderr, *logs])
+
+    def workers(self):
+        return [json.loads(file.read_text()) for file in self.witness.glob("*.json")]
+
+    def jobs(self, *options):
+        return self.slurm.output("squeue", "--noheader", "--name", self.name, *options).split()
+
+    def cancel(self):
+        self.slurm.output("scancel", "--name", self.name)
+
+    def assert_tidy(self):
+        assert not self.jobs("--states=PENDING,RUNNING")
+        eventually(lambda: not self.jobs())
+        assert not list(self.scratch.rglob("scheduler.json"))
+
+
+@pytest.fixture
+def site(tmp_path):
+    site = Site(Service.find("slurm"), tmp_path)
+    yield site
+    site.cancel()
+
+
+@both_scripts
+def test_a_fit_runs_on_the_workers(site, script):
+    status, log = site.run(script, workers=2)
+
+    assert status == 0, log
+    assert_fits_survey(site.folder / MODEL)
+    assert list(site.witness.glob("*.worked"))
+    assert len(site.workers()) == 2
+    for worker in site.workers():
+        assert worker["address"].startswith("tcp://127.0.0.1:")
+        assert (worker["threads"], worker["memory"], worker["resources"]) == (2, 4 * 2**30, {})
+    site.assert_tidy()
+    left = {path.name for path in site.folder.iterdir() if not path.match("slurm-*.out")}
+    assert left == {SOURCE, MODEL}
+
+
+@both_scripts
+def test_gpu_workers_start_under_tls_and_a_refused_fit_gives_its_status(site, script, tmp_path):
+    site.env["DASK_CONFIG"] = str(make_tls(tmp_path / "tls"))
+
+    status, log = site.run(script, workers=2, gpu=True, fit=[*FIT, "--no-such-flag"])
+
+    assert status == 2, log
+    assert "--no-such-flag" in log
+    assert len({worker["devices"] for worker in site.workers()}) == 2
+    for worker in site.workers():
+        assert worker["address"].startswith("tls://")
+        assert (worker["memory"], worker["resources"]) == (4 * 2**30, {"GPU": 1})
+    site.assert_tidy()
+
+
+@both_scripts
+def test_an_unknown_interface_is_named(site, script):
+    site.env["DASK_UAT_INTERFACE"] = "nowhere0"
+
+    status, log = site.run(script)
+
+    assert status == 1
+    assert "nowhere0" in log
+    site.assert_tidy()
+
+
+@both_scripts
+def test_workers_that_cannot_start_end_the_run(site, script):
+    site.env["DASK_DISTRIBUTED__WORKER__HTTP__ROUTES"] = "['no_such_module']"
+
+    status, log = site.run(script)
+
+    assert status == 1
+    assert "no_such_module" in log
+    assert "every worker has ended" in log or "ended before any worker connected" in log
+    site.assert_tidy()
+
+
+def test_a_cancelled_job_is_replaced(site):
+    site.env["WITNESS_CANCELS_FIRST_JOB"] = "1"
+
+    status, log = site.run("jobqueue")
+
+    assert status == 0, log
+    assert len(list(site.folder.glob("slurm-*.out"))) == 2
+    assert_fits_survey(site.folder / MODEL)
+    site.assert_tidy()
+
+
+def test_a_job_that_slurm_refuses_is_a_clear_error(site):
+    status, log = site.run("jobqueue", "--queue=nowhere")
+
+    assert status == 1
+    assert "invalid partition" in log
+    assert "Traceback" not in log
+
+
+@both_scripts
+def test_a_stopped_run_leaves_no_jobs(site, script):
+    command = [*site.slurm.prefix, *site.command(script)]
+    with background(command, cwd=site.folder, env=site.env) as process:
+        eventually(lambda: list(site.witness.glob("*.json")))
+        if script == "sbatch":
+            site.cancel()
+        else:
+            process.terminate()
+            assert process.wait(PATIENCE) == 143
+    site.assert_tidy()
+    assert not (site.folder / MODEL).exists()
