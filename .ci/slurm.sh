@@ -21,8 +21,8 @@ install_service() (
 
 start_service() {
     # The node claims more than the machine has, so that jobs of the default size start at once.
-    # Its GPUs are plain files, which is enough for SLURM to hand them out.
-    touch "$state"/gpu{0..3}
+    # Its GPUs are links to the null device, which is enough for SLURM to hand them out.
+    for gpu in "$state"/gpu{0..3}; do ln -s /dev/null "$gpu"; done
     echo "Name=gpu File=$state/gpu[0-3]" >"$state/gres.conf"
     cat >"$state/slurm.conf" <<CONF
 ClusterName=test
