@@ -1,0 +1,121 @@
+"""Predict for every row of a source, and stream the answers to a file."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import dask
+import pyarrow as pa
+from fsspec.implementations.local import LocalFileSystem
+from tqdm import tqdm
+
+from dask_uat.export.destination import Destination
+from dask_uat.export.names import per_output
+from dask_uat.export.row_formats import KIND, WRITERS, Rows
+from dask_uat.export.spool import DATE, Spool
+from dask_uat.runtime.progress import progress_is_shown
+from dask_uat.runtime.scheduling import active_client, compute, parallelism
+from dask_uat.runtime.settings import task_memory
+from dask_uat.samples import as_queries
+from dask_uat.samples.schema import Schema
+
+if TYPE_CHECKING:
+    from dask_uat.model.regressor import UniformRegressor
+
+_RUNS_PER_THREAD = 8
+_FEWEST_RUNS = 64
+_LARGEST_GROUP = 2**20
+
+
+@dataclass(frozen=True)
+class Written:
+    """How many rows were written, and how many of them have no prediction."""
+
+    n_rows: int
+    n_unanswered: int
+
+
+def write_predictions(
+    model: "UniformRegressor",
+    X: Any,
+    path: str | os.PathLike[str],
+    *,
+    return_std: bool = False,
+    max_distance: Any = None,
+    overwrite: bool = False,
+    storage_options: dict[str, Any] | None = None,
+) -> Written:
+    """Write the inputs and the prediction of each row of X to .parquet, .csv or .zarr.
+
+    X is anything that ``model.predict`` takes. It is streamed, on the active client or on
+    threads, and the rows keep their order.
+    """
+    destination = Destination.checked(
+        path, kind=KIND, suffixes=WRITERS, overwrite=overwrite, storage_options=storage_options
+    )
+    predictor = model.predictor(return_std=return_std, max_distance=max_distance)
+    queries = as_queries(X, model.schema_)
+    # The columns keep the source's names, where it has any.
+    labels = queries.schema.input_names or model.schema_.input_labels
+    columns = _columns(labels, model.schema_, return_std)
+    with destination.draft() as draft, _spool(destination, draft.parent, columns) as spool:
+        shared = dask.delayed(predictor, traverse=False)
+        write = dask.delayed(Spool.write)
+        runs = queries.runs(max(_FEWEST_RUNS, _RUNS_PER_THREAD * parallelism()))
+        tasks = [write(_opaque(spool), _opaque(queries.part(run)), shared) for run in runs]
+        files = compute(*tasks, label="predict")
+        if all(file.whole_seconds for file in files):
+            columns = _in_seconds(columns)
+        rows = Rows(
+            schema=columns,
+            n_inputs=len(labels),
+            n_rows=sum(file.n_rows for file in files),
+            group_rows=spool.batch_rows,
+            batches=spool.drain(
+                tqdm(files, "write", unit="part", leave=False, disable=not progress_is_shown())
+            ),
+        )
+        WRITERS[destination.suffix](rows, draft)
+    return Written(rows.n_rows, sum(file.n_unanswered for file in files))
+
+
+def _opaque(value: Any) -> Any:
+    """Keep dask from taking a record apart in search of collections."""
+    return dask.delayed(value, traverse=False)
+
+
+def _columns(labels: tuple[str, ...], schema: Schema, return_std: bool) -> pa.Schema:
+    inputs = [
+        (label, DATE if axis in schema.time_inputs else pa.float64())
+        for axis, label in enumerate(labels)
+    ]
+    answers = per_output("prediction", schema) + (per_output("std", schema) if return_std else [])
+    return pa.schema(inputs + [(name, pa.float64()) for name in answers])
+
+
+def _in_seconds(columns: pa.Schema) -> pa.Schema:
+    """Dates that print without six zeros after each."""
+    return pa.schema(
+        [field.with_type(pa.timestamp("s")) if field.type == DATE else field for field in columns]
+    )
+
+
+@contextmanager
+def _spool(destination: Destination, scratch: Path, columns: pa.Schema) -> Iterator[Spool]:
+    # A batch is copied several times on its way to the file.
+    batch_rows = max(1, min(_LARGEST_GROUP, task_memory() // (8 * 8 * len(columns))))
+    if destination.is_local or active_client() is None:
+        spool = Spool(LocalFileSystem(), str(scratch / "spool"), columns, batch_rows)
+    else:
+        folder = f"{destination.path}.partial-{uuid.uuid4().hex}"
+        spool = Spool(destination.filesystem, folder, columns, batch_rows)
+    spool.open()
+    try:
+        yield spool
+    finally:
+        with suppress(OSError):
+            spool.filesystem.rm(spool.folder, recursive=True)
