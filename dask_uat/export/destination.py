@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, Final
 
 import psutil
 from fsspec import AbstractFileSystem
@@ -23,7 +23,7 @@ from dask_uat.export.swap import move_into_place
 #: The root attribute by which a Zarr folder is known as ours, and of which kind.
 KIND_ATTRIBUTE = "dask_uat_output"
 #: Version 2 with consolidated metadata is what GDAL, netCDF-C and xarray all open.
-ZARR_FORMAT = 2
+ZARR_FORMAT: Final = 2
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.dates import date2num
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import Locator, LogLocator, MaxNLocator, NullFormatter
 
 from dask_uat.export.axes import axis_roles
 from dask_uat.export.destination import Destination
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 _CURVE_CELLS = 4096
 _MAP_CELLS = 768
+#: Coarser, so that a lone sample is more than a pixel.
+_COUNT_CELLS = 256
 _SLICES = 4
 _MOST_OUTPUTS = 6
 _LONGEST_LABEL = 48
@@ -106,32 +108,47 @@ def _curves(model: "UniformRegressor", predict: Predictor, chosen: dict[int, str
 
 def _maps(model: "UniformRegressor", predict: Predictor, chosen: dict[int, str]) -> Figure:
     x, y, *others = _map_axes(model)
-    places, counts = model.table_.centers, model.table_.count
-    cuts = _cuts(others, places, counts)
+    cuts = _cuts(others, model.table_.centers, model.table_.count)
     surfaces = np.stack([_surface(predict, x, y, cut) for cut in cuts])
-    tallies = []
-    for cut in cuts:
-        # Counts are of the layer along the sliced input, over all values of any further ones.
-        inside: Any = slice(None)
-        if others:
-            inside = others[0].cell(places[:, others[0].position]) == cut[others[0]]
-        tallies.append(counts_on(x, y, places[inside], counts[inside]))
-
     figure, rows = _panels(len(chosen) + 1, len(cuts), _box_aspect(x, y))
     for row, (output, label) in zip(rows, chosen.items(), strict=False):
         layers = surfaces[..., output]
         images = _draw_row(row, x, y, layers, _value_scale(layers), "viridis")
         figure.colorbar(images, ax=row, label=label)
-    most = max(2.0, float(np.nanmax(tallies)))
-    images = _draw_row(rows[-1], x, y, tallies, LogNorm(1, most), "magma_r")
-    ticks = LogLocator(subs=(1, 2, 5) if most < 1000 else (1,))
-    bar = figure.colorbar(images, ax=rows[-1], label="samples", ticks=ticks, format="{x:,.0f}")
-    bar.ax.yaxis.set_minor_formatter(NullFormatter())
+    _draw_counts(figure, rows[-1], model, x, y, cuts)
     for number, row in enumerate(rows):
         for panel, cut in zip(row, cuts, strict=True):
             title = "prediction" if number < len(chosen) else "samples per cell"
             panel.set_title(_cut_title(cut) if number == 0 and cut else title, fontsize="medium")
     return figure
+
+
+def _draw_counts(
+    figure: Figure,
+    row: Any,
+    model: "UniformRegressor",
+    x: Axis,
+    y: Axis,
+    cuts: list[dict[Axis, int]],
+) -> None:
+    x, y = (axis_of(model, axis.position, _COUNT_CELLS) for axis in (x, y))
+    places, counts = model.table_.centers, model.table_.count
+    tallies = []
+    for cut in cuts:
+        # Counts are of the layer along the sliced input, over all values of any further ones.
+        inside: Any = slice(None)
+        if cut:
+            sliced, cell = next(iter(cut.items()))
+            inside = sliced.cell(places[:, sliced.position]) == cell
+        tallies.append(counts_on(x, y, places[inside], counts[inside]))
+    least, most = np.nanmin(tallies), np.nanmax(tallies)
+    scale = Normalize(0, most)
+    ticks: Locator = MaxNLocator(5, integer=True)
+    if most > 20 * least:
+        scale, ticks = LogNorm(least, most), LogLocator(subs=(1, 3) if most < 1e4 * least else (1,))
+    image = _draw_row(row, x, y, tallies, scale, "plasma")
+    bar = figure.colorbar(image, ax=row, label="samples", ticks=ticks, format="{x:,.0f}")
+    bar.ax.yaxis.set_minor_formatter(NullFormatter())
 
 
 def _map_axes(model: "UniformRegressor") -> list[Axis]:
@@ -156,7 +173,7 @@ def _cuts(others: list[Axis], places: np.ndarray, counts: np.ndarray) -> list[di
 def _surface(predict: Predictor, x: Axis, y: Axis, cut: dict[Axis, int]) -> np.ndarray:
     """Predictions as (y, x, output)."""
     across, up = np.meshgrid(np.arange(x.n_cells), np.arange(y.n_cells))
-    cells = {x: across.ravel(), y: up.ravel(), **cut}
+    cells: dict[Axis, Any] = {x: across.ravel(), y: up.ravel(), **cut}
     inputs = tuple(
         np.broadcast_to(axis.centre(cells[axis]), across.size)
         for axis in sorted(cells, key=lambda axis: axis.position)
@@ -220,7 +237,7 @@ def _draw_row(
             if axis.is_date:
                 ruler.axis_date()
             else:
-                ruler.set_major_locator(MaxNLocator(5))
+                ruler.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         panel.set_xlabel(_short(x.label))
     row[0].set_ylabel(_short(y.label))
     for panel in row[1:]:

@@ -1,0 +1,74 @@
+"""The paths and URLs that a command reads and writes."""
+
+import glob
+import os
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+
+def options_for(path: str, storage: dict[str, Any]) -> dict[str, Any] | None:
+    """One command may mix URLs and local paths, and the options are for the URLs."""
+    return storage if storage and "://" in path else None
+
+
+def matches(source: str, storage: dict[str, Any]) -> list[str]:
+    """The paths that a pattern names. Any other source, or one with no match, stands for itself."""
+    from fsspec.core import url_to_fs
+
+    filesystem, pattern = url_to_fs(source, **(options_for(source, storage) or {}))
+    if not glob.has_magic(pattern) or filesystem.exists(pattern):
+        return [source]
+    found = sorted(filesystem.glob(pattern))
+    return [filesystem.unstrip_protocol(p) if "://" in source else p for p in found] or [source]
+
+
+def saved_kind(path: str, storage: dict[str, Any]) -> str | None:
+    """Whether the path holds a "table" or a "model" of ours, if either."""
+    from dask_uat.store.layout import Location
+
+    return (Location(path, options_for(path, storage)).header() or {}).get("kind")
+
+
+def check_store(
+    out: str, kind: str, sources: Sequence[str], overwrite: bool, storage: dict[str, Any]
+) -> None:
+    """Refuse now what saving would refuse after the work."""
+    from dask_uat.store import check_writable
+
+    protect_inputs(out, *sources, storage=storage)
+    if (found := saved_kind(out, storage)) not in (None, kind):
+        raise FileExistsError(
+            f"{out} already exists and holds a {found}, which a {kind} never overwrites. "
+            "Choose another path."
+        )
+    check_writable(out, overwrite=overwrite, storage_options=options_for(out, storage))
+    if "://" not in out:
+        path = Path(out).expanduser().absolute()
+        nearest = next(folder for folder in (path, *path.parents) if folder.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            raise PermissionError(
+                f"Cannot write {out}: {nearest} is not a writable folder. Choose another path."
+            )
+
+
+def protect_inputs(out: str, *sources: str, storage: dict[str, Any]) -> None:
+    """Refuse an output that is one of the sources, holds one, or is a part of one."""
+    from fsspec.core import url_to_fs
+
+    def locate(path: str) -> tuple[Any, PurePosixPath]:
+        filesystem, inner = url_to_fs(path, **(options_for(path, storage) or {}))
+        is_local = "file" in filesystem.protocol
+        return filesystem, PurePosixPath(os.path.realpath(inner) if is_local else inner)
+
+    filesystem, target = locate(out)
+    if not filesystem.exists(str(target)):
+        return
+    for source in sources:
+        for other, used in map(locate, matches(source, storage)):
+            overlaps = used.is_relative_to(target) or target.is_relative_to(used)
+            if overlaps and other.protocol == filesystem.protocol:
+                raise FileExistsError(
+                    f"{out} exists, and writing it would replace the input {source} or a part of "
+                    "it, which --overwrite does not allow. Choose another path."
+                )

@@ -1,0 +1,87 @@
+"""Flags that several commands share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from dask_uat.command.values import BOUNDS, LENGTHS, NAMES, STORAGE_OPTION
+
+Decorator = Callable[[Any], Any]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def names(flag: str, help: str) -> Decorator:
+    """A list of names, given with commas or by repeating the flag; None if it is absent."""
+    return click.option(
+        flag,
+        type=NAMES,
+        multiple=True,
+        callback=lambda _, __, lists: [name for names in lists for name in names] or None,
+        help=help,
+    )
+
+
+def output(metavar: str, help: str) -> Decorator:
+    return together(
+        click.option("--out", "-o", required=True, metavar=metavar, help=help),
+        click.option("--overwrite", is_flag=True, help="Replace an earlier output of this kind."),
+    )
+
+
+inputs = names("--inputs", "The input columns, arrays or coordinates.")
+model_inputs = names("--inputs", "The source's names for the model's inputs, if they differ.")
+target_and_weight = together(
+    names("--target", "The output column or columns."),
+    click.option("--weight", metavar="NAME", help="A column of reliabilities."),
+)
+grid_and_checkpoint = together(
+    click.option("--spacing", type=LENGTHS, help="A cube's side in the inputs' units, for --q."),
+    click.option("--bounds", type=BOUNDS, help="The domain. [default: the range of the samples]"),
+    click.option("--checkpoint", metavar="DIR", help="A folder from which a broken run resumes."),
+)
+max_distance = click.option(
+    "--max-distance",
+    type=LENGTHS,
+    help="Give no value farther than this from the samples, in the inputs' units.",
+)
+storage = click.option(
+    "--storage-option",
+    "storage",
+    type=STORAGE_OPTION,
+    multiple=True,
+    callback=lambda _, __, pairs: dict(pairs),
+    help="An fsspec option for URLs, such as anon=true or endpoint_url=URL. May be repeated.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+seed = click.option(
+    "--random-state", "--seed", type=int, default=0, show_default=True, help="The seed."
+)
+network = together(
+    click.option(
+        "--method",
+        type=click.Choice(["projected", "dense"], case_sensitive=False),
+        default="projected",
+        show_default=True,
+        help="How the second layer is drawn.",
+    ),
+    click.option(
+        "--device",
+        type=click.Choice(["cpu", "gpu"], case_sensitive=False),
+        default="cpu",
+        show_default=True,
+        help="Where the features are made.",
+    ),
+    seed,
+)
+delta = click.option(
+    "--delta", type=float, default=0.05, show_default=True, help="The chance that the bound fails."
+)
