@@ -1,0 +1,88 @@
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from dask_uat import load
+from tests.export.models import survey
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch, capsys):
+    """Run a script in an empty folder, and return what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def figure(label, text):
+    return float(re.search(rf"{label}.*: ([\d.]+)", text)[1])
+
+
+def test_lidar_terrain(example):
+    pytest.importorskip("laspy")
+    rasterio = pytest.importorskip("rasterio")
+    assert figure("RMSE", example("lidar_terrain.py")) < 0.4
+    with rasterio.open("lidar-terrain/terrain.tif") as raster:
+        assert tuple(raster.bounds) == (494_000, 4_877_000, 494_600, 4_877_400)
+        assert np.isnan(next(raster.sample([(494_430, 4_877_110)]))), "the lake has no height"
+    example("lidar_terrain.py", "lidar-terrain/made-up.laz", "--spacing", "50", "--out", "own")
+    with rasterio.open("own/terrain.tif") as raster:
+        assert raster.shape == (8, 12)
+
+
+def test_survey_grid(example):
+    assert figure("RMSE", example("survey_grid.py")) < 20
+    grid = xr.load_dataset("survey-grid/survey.nc")["prediction"]
+    assert grid.dims == ("latitude", "longitude")
+    assert np.isnan(grid[-1, -1]), "that corner was not flown"
+    survey().to_csv("own.csv")
+    example(
+        "survey_grid.py",
+        "own.csv",
+        "--inputs",
+        "east",
+        "north",
+        "--target",
+        "depth",
+        "--out",
+        "own",
+    )
+    assert xr.load_dataset("own/survey.nc")["count"].sum() == len(survey())
+
+
+def test_monte_carlo_surrogate(example):
+    text = example("monte_carlo_surrogate.py", "--paths", "1e6")
+    assert figure("RMSE", text) < 0.4
+    assert figure("worst error", text) < figure("bound", text)
+    survey().to_csv("own.csv")
+    example(
+        "monte_carlo_surrogate.py",
+        "own.csv",
+        "--inputs",
+        "north",
+        "--target",
+        "depth",
+        "--out",
+        "own",
+    )
+    predicted = load("own/surrogate.zarr").predict(pd.DataFrame({"north": [3.0]}))
+    assert predicted == pytest.approx([4], abs=0.3)
+
+
+@pytest.mark.skipif(not (EXAMPLES / "spectrum.py").exists(), reason="there is no spectrum.py")
+def test_spectrum(example, tmp_path):
+    example("spectrum.py")
+    assert list(tmp_path.rglob("*.png"))
