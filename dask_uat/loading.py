@@ -18,5 +18,5 @@ def load(path: str | os.PathLike[str], *, storage_options: dict[str, Any] | None
     except (KeyError, TypeError) as error:
         raise ValueError(
             f"The store {os.fspath(path)} is damaged: it does not hold a whole {kind}. "
-            "Restore it from a copy, or save it again."
+            "Restore a copy, or make it again."
         ) from error

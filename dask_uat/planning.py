@@ -72,7 +72,7 @@ def plan(
 
 def _cubes(rises: np.ndarray, budget: float, *, has_noise: bool) -> tuple[int, ...]:
     """Equal rises across a cube on every axis; giving them d / (d + 2) of the budget is best."""
-    n_axes = max(1, np.count_nonzero(rises))
+    n_axes = max(1, int(np.count_nonzero(rises)))
     resolution = budget * (n_axes / (n_axes + 2) if has_noise else 1.0)
     return tuple(max(1, math.ceil(rise * n_axes**0.5 / resolution)) for rise in rises.tolist())
 

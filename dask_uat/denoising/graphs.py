@@ -1,16 +1,15 @@
 """The bags of a pass: a partition for each run of pieces, then a reduction keyed by shard."""
 
 import operator
-import uuid
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from dask.bag import Bag
-from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import Task, TaskRef
 
 from dask_uat.denoising.totals import Totals
+from dask_uat.runtime import layers
 
 FAN_IN = 8
 #: A stage of the shuffle makes about this many pieces, or else four for each of its inputs.
@@ -19,13 +18,11 @@ _PIECES_PER_STAGE = 2048
 
 def map_parts(calls: Sequence[tuple[Callable[[Any], Any], Any]], label: str) -> Bag:
     """A bag with one partition for each (function, argument), holding the call's result."""
-    name = _unique(label)
+    name = layers.unique_name(label)
     layer = {}
     for number, (function, argument) in enumerate(calls):
-        node = TaskRef(argument.key) if isinstance(argument, Delayed) else DataNode(None, argument)
-        layer[name, number] = Task((name, number), _partition, function, node)
-    lazy = [argument for _, argument in calls if isinstance(argument, Delayed)]
-    return Bag(HighLevelGraph.from_collections(name, layer, dependencies=lazy), name, len(calls))
+        layer[name, number] = Task((name, number), _partition, function, layers.argument(argument))
+    return Bag(layers.graph(name, layer, (argument for _, argument in calls)), name, len(calls))
 
 
 def merge_tree(bag: Bag, merge: Callable[[list[Any]], Any]) -> Bag:
@@ -48,23 +45,20 @@ def shuffle(bag: Bag, n_shards: int, max_cubes: int) -> Bag:
         if ways > 1:
             bag = _split_stage(bag, current, ways)
             current *= ways
-        bag = _merge_stage(bag, current, _ShardMerge(max_cubes, current))
+        merge = partial(_merge_shard, max_cubes=max_cubes, n_shards=current)
+        bag = _merge_stage(bag, current, merge)
     return bag
 
 
-class _ShardMerge:
-    def __init__(self, max_cubes: int, n_shards: int) -> None:
-        self.limits = max_cubes, n_shards
-
-    def __call__(self, parts: list[Totals]) -> Totals:
-        return Totals.merge(parts).check_size(*self.limits)
+def _merge_shard(parts: list[Totals], *, max_cubes: int, n_shards: int) -> Totals:
+    return Totals.merge(parts).check_size(max_cubes, n_shards)
 
 
 # In both stages, partition number ``group * n_shards + shard`` holds that shard of that group.
 
 
 def _split_stage(bag: Bag, n_shards: int, ways: int) -> Bag:
-    split, name = _unique("split"), _unique("shard")
+    split, name = layers.unique_name("split"), layers.unique_name("shard")
     layer = {}
     for number in range(bag.npartitions):
         whole = (split, number)
@@ -72,12 +66,11 @@ def _split_stage(bag: Bag, n_shards: int, ways: int) -> Bag:
         for way in range(ways):
             key = (name, number * ways + way)
             layer[key] = Task(key, operator.getitem, TaskRef(whole), way)
-    graph = HighLevelGraph.from_collections(name, layer, dependencies=[bag])
-    return Bag(graph, name, bag.npartitions * ways)
+    return Bag(layers.graph(name, layer, [bag]), name, bag.npartitions * ways)
 
 
 def _merge_stage(bag: Bag, n_shards: int, merge: Callable[[list[Any]], Any]) -> Bag:
-    name = _unique("merge")
+    name = layers.unique_name("merge")
     n_groups = bag.npartitions // n_shards
     n_merged = -(-n_groups // FAN_IN)
     layer = {}
@@ -87,7 +80,7 @@ def _merge_stage(bag: Bag, n_shards: int, merge: Callable[[list[Any]], Any]) -> 
             key = (name, merged * n_shards + shard)
             inputs = [TaskRef((bag.name, group * n_shards + shard)) for group in groups]
             layer[key] = Task(key, _merge, merge, *inputs)
-    return Bag(HighLevelGraph.from_collections(name, layer, dependencies=[bag]), name, len(layer))
+    return Bag(layers.graph(name, layer, [bag]), name, len(layer))
 
 
 def _partition(function: Callable[[Any], Any], argument: Any) -> list[Any]:
@@ -100,8 +93,3 @@ def _split(partition: list[Totals], n_shards: int, ways: int) -> tuple[list[Tota
 
 def _merge(merge: Callable[[list[Any]], Any], *partitions: list[Any]) -> list[Any]:
     return [merge([partition[0] for partition in partitions])]
-
-
-def _unique(label: str) -> str:
-    # Not a token of the data: hashing it would cost more than binning it.
-    return f"{label}-{uuid.uuid4().hex}"

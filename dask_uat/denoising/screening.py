@@ -105,7 +105,7 @@ def _guess_strip(
 @inlined
 def _exact_cell(value: float, lo: float, hi: float, q: int, scale: float) -> int:
     """The last cube whose left edge is at or below a value in the bounds."""
-    near = min(np.int64((value - lo) * scale), q - 1)
+    near = min(int((value - lo) * scale), q - 1)
     first, last = max(near - 1, 0), min(near + 1, q - 1)
     if lo + (hi - lo) * first / q > value:
         first = 0

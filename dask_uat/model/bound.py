@@ -76,7 +76,7 @@ class Bound:
         predictions = self.predictor(block)
         rows = self.evidence.keys.nearest(block.inputs)
         parts = self._parts(np.column_stack(block.inputs), rows, predictions, predictions, 0.0)
-        return np.hstack(np.where(np.isnan(predictions), np.nan, parts))
+        return np.hstack(list(np.where(np.isnan(predictions), np.nan, parts)))
 
     def everywhere(self, fitted: Fitted) -> np.ndarray:
         """3 × D: the parts where their sum is largest, over every point of every occupied cube."""

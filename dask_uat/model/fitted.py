@@ -80,7 +80,7 @@ class Fitted:
 
     @classmethod
     def from_record(cls, record: store.Record) -> "Fitted":
-        arrays = record.arrays
+        arrays: dict[str, Any] = record.arrays
         table_arrays = {n[len("table_") :]: a for n, a in arrays.items() if n.startswith("table_")}
         table = table_from_record(store.Record(record.fields["table"], table_arrays))
         return cls(

@@ -248,7 +248,7 @@ class UniformRegressor(RegressorMixin, BaseEstimator):
         self._state = fitted
         schema = fitted.table.schema
         self.n_features_in_ = schema.n_inputs
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if schema.input_names is not None:
             self.feature_names_in_ = np.array(schema.input_names, dtype=object)
         return self

@@ -1,17 +1,14 @@
 """Apply a function to every row of some samples: at once in memory, or else lazily."""
 
-import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from dask_uat.runtime import settings
+from dask_uat.runtime import layers, settings
 from dask_uat.runtime.scheduling import local_threads, parallelism
 from dask_uat.samples import Block, Part, Samples
 
@@ -33,18 +30,16 @@ def map_rows(
     runs = samples.runs(max(n_runs, 2 * parallelism()))
 
     # The function is one key of the graph, so each worker is sent its arrays once.
-    name = f"predict-{uuid.uuid4().hex}"
+    name = layers.unique_name("predict")
     shared = f"model-{name}"
     layer: dict[Any, Any] = {shared: DataNode(shared, function)}
     parts = [samples.part(run) for run in runs]
     for number, part in enumerate(parts):
-        node = TaskRef(part.key) if isinstance(part, Delayed) else DataNode(None, part)
         key = (name, number, 0)
-        layer[key] = Task(key, _map_part, TaskRef(shared), node, n_columns, dtype)
-    lazy = [part for part in parts if isinstance(part, Delayed)]
+        layer[key] = Task(key, _map_part, TaskRef(shared), layers.argument(part), n_columns, dtype)
     lengths = [samples.count_rows(run) for run in runs]
     chunks = (tuple(np.nan if n is None else n for n in lengths), (n_columns,))
-    graph = HighLevelGraph.from_collections(name, layer, dependencies=lazy)
+    graph = layers.graph(name, layer, parts)
     return da.Array(graph, name, chunks, meta=np.empty((0, 0), dtype))
 
 

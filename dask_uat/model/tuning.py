@@ -65,8 +65,8 @@ def table_like(fitted: Fitted, source: Samples | CubeTable) -> CubeTable | Point
             f"The table has {source.grid.describe()}, which is not the model's grid. "
             "Pass the samples themselves."
         )
-    inputs = {"input_names": old.schema.input_names, "time_inputs": old.schema.time_inputs}
-    return replace(table, schema=replace(table.schema, **inputs))
+    names, times = old.schema.input_names, old.schema.time_inputs
+    return replace(table, schema=replace(table.schema, input_names=names, time_inputs=times))
 
 
 def classes_of(fitted: Fitted, table: CubeTable | PointTable) -> np.ndarray:

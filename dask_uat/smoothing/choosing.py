@@ -67,7 +67,7 @@ def choose_from(passes: Passes, smoothing: tuple[float, ...] | None) -> Choice:
             "Reduce the inputs first, or use q=None to memorise the points."
         )
     bounds, budget = passes.bounds(), min(_BUDGET, settings.max_cubes())
-    n_spread = max(1, np.count_nonzero(bounds[:, 1] > bounds[:, 0]))
+    n_spread = max(1, int(np.sum(bounds[:, 1] > bounds[:, 0])))
     most_bits = min(_ID_BITS // n_spread, MAX_SWEPT_BITS)
 
     def table(bits: list[int]) -> CubeTable:

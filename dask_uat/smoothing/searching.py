@@ -9,10 +9,14 @@ from dask_uat.smoothing.candidates import BANDWIDTHS, Candidate, Candidates, hal
 #: Losses this close tie, so that rounding never decides.
 _TIE = 1e-9
 #: Halving the cubes at one bandwidth must remove this share of the surface's own variance.
-_WORTH_REFINING = 0.03
+_WORTH_REFINING = 0.05
+#: Past this many cubes, a grid is refined only along axes whose bandwidth is about one cube.
+_SMALL_GRID = 2**21
+_BOTH_WAYS = (1, -1)
 
 Rung = TypeVar("Rung", int, float)
 Move = Callable[[Candidate, Sequence[int], int], Candidate | None]
+Moves = Sequence[tuple[Move, tuple[int, ...]]]
 
 
 class Search:
@@ -30,19 +34,19 @@ class Search:
 
     def best_grid(self, smoothing: tuple[float, ...]) -> Candidate:
         """The best grid for given bandwidths."""
-        return self._descend(self._scan(smoothing), [(self._regrid, (1, -1)), (self._leap, (1,))])
+        moves: Moves = [(self._regrid, _BOTH_WAYS), (self._leap, (1,))]
+        return self._descend(self._scan(smoothing), moves)
 
     def best(self) -> Candidate:
         plain = self.best_grid((0.0,) * len(self._ladders))
         # A plain cube averages about as widely as a Gaussian of half its side.
         start = Candidate(plain.q, tuple(0.5 * (q > 1) for q in plain.q))
-        for axis in self._axes:
-            finer = self._refine(start, [axis], 1)
-            if finer is not None and self._loss(finer) < math.inf:
-                start = finer
-        both = (1, -1)
-        moves = [(self._regrid, both), (self._refine, (1,)), (self._widen, both)]
-        smoothed = self._descend(start, moves)
+        finer = self._refine(start, self._axes, 1)
+        if finer is not None and self._is_better(finer, start):
+            start = finer
+        smoothed = self._descend(start, [(self._regrid, _BOTH_WAYS), (self._widen, _BOTH_WAYS)])
+        # Refined grids are the dearest to score, so they come last.
+        smoothed = self._descend(smoothed, [(self._refine, (1,)), (self._widen, _BOTH_WAYS)])
         return smoothed if self._is_better(smoothed, plain) else plain
 
     def _scan(self, smoothing: tuple[float, ...]) -> Candidate:
@@ -66,7 +70,7 @@ class Search:
                 break
         return best
 
-    def _descend(self, best: Candidate, moves: list[tuple[Move, tuple[int, ...]]]) -> Candidate:
+    def _descend(self, best: Candidate, moves: Moves) -> Candidate:
         groups = [self._axes] * (len(self._axes) > 1) + [[axis] for axis in self._axes]
         visited = {best}
         while True:
@@ -111,9 +115,6 @@ class Search:
             return trial.size < best.size
         return new < old * (1 - margin)
 
-    def _loss(self, candidate: Candidate) -> float:
-        return self._candidates.losses([candidate])[0]
-
     def _regrid(self, start: Candidate, axes: Sequence[int], direction: int) -> Candidate | None:
         q = list(start.q)
         for axis in axes:
@@ -134,11 +135,9 @@ class Search:
         return None if tuple(smoothing) == start.smoothing else Candidate(start.q, tuple(smoothing))
 
     def _refine(self, start: Candidate, axes: Sequence[int], direction: int) -> Candidate | None:
-        axes = [
-            axis
-            for axis in axes
-            if 0 < start.smoothing[axis] < 4 and 2 * start.q[axis] in self._ladders[axis]
-        ]
+        axes = [axis for axis in axes if 2 * start.q[axis] in self._ladders[axis]]
+        widest = 4 if math.prod(start.q) << len(axes) <= _SMALL_GRID else 1.2
+        axes = [axis for axis in axes if 0 < start.smoothing[axis] < widest]
         finer = self._regrid(start, axes, direction)
         return None if finer is None else self._widen(finer, axes, 2 * direction)
 

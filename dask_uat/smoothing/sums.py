@@ -58,7 +58,7 @@ class KernelSums:
     def everywhere(
         self, terms: Sequence[Term], limit: int
     ) -> tuple[np.ndarray, list[np.ndarray]] | None:
-        """The ids that the kernel covers and each term's sums there; None if they pass the limit."""
+        """The ids that the kernel covers, and each term's sums there; None past the limit."""
         values, taps = _stack(terms)
         if all(len(axis_taps) == 1 for axis_taps in self.kernel):
             return self.table.ids, _unstack(values * np.prod(taps, axis=0).T, terms)

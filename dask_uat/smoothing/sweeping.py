@@ -86,11 +86,15 @@ def _sweep(
             for row in range(start, stop):
                 padded[np.uint64(ids[row] - origin)] = values[np.uint64(row), column]
             for at in range(length):
-                sums[column, at] = 0.0
-            for step in range(2 * radius + 1):
-                tap = taps[column, step]
+                sums[column, at] = taps[column, 0] * padded[at]
+            for step in range(1, 2 * radius + 1, 2):
+                tap, next_tap = taps[column, step], taps[column, step + 1]
                 for at in range(length):
-                    sums[column, at] += tap * padded[at + step]
+                    # Unsigned indices spare Numba's test for negative ones, so this vectorises.
+                    sums[column, np.uint64(at)] += (
+                        tap * padded[np.uint64(at + step)]
+                        + next_tap * padded[np.uint64(at + step + 1)]
+                    )
         for at in range(length):
             place = np.uint64(places[np.uint64(first + at)])
             places[np.uint64(first + at)] += 1

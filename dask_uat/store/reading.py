@@ -65,5 +65,5 @@ def _read_array(group: zarr.Group, name: str) -> np.ndarray:
 
 def _damaged(location: Location, problem: str) -> ValueError:
     return ValueError(
-        f"The store {location.name} is damaged: {problem}. Restore it from a copy, or save it again."
+        f"The store {location.name} is damaged: {problem}. Restore a copy, or make it again."
     )

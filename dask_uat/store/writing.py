@@ -88,7 +88,7 @@ def _write_subgroup(location: Location, name: str, record: Record) -> None:
 
 
 def _switch(location: Location, kind: str, name: str) -> None:
-    header = {
+    header: dict[str, Any] = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "kind": kind,
