@@ -41,7 +41,9 @@ def as_samples(X: Any, y: Any = None, sample_weight: Any = None) -> Samples:
 
 def as_queries(X: Any, schema: Schema, owner: str = "UniformRegressor") -> Samples:
     """The inputs of X, checked against those that ``owner`` was fitted to."""
-    if isinstance(X, Samples):
+    if isinstance(X, OpenedSamples):
+        queries = X.queries(schema.input_names or X.guess_inputs(schema))
+    elif isinstance(X, Samples):
         queries = X.queries(schema.input_names)
     else:
         inputs = to_argument(X, "X", schema.time_inputs)

@@ -10,7 +10,6 @@ from itertools import accumulate
 from typing import Any, TypeVar, cast
 
 from dask_uat.samples.base import Block, Part, Samples
-from dask_uat.samples.layout import Roles
 from dask_uat.samples.schema import Schema
 from dask_uat.samples.selection import Selection, Source, fold, listed, match
 from dask_uat.samples.stamps import digest
@@ -102,6 +101,15 @@ class OpenedSamples(Samples):
         queries = copy(self)
         queries._join([member for member in members if member is not None])
         return queries
+
+    def guess_inputs(self, schema: Schema) -> Sequence[str] | None:
+        """For a model with unnamed inputs: the columns x0, x1, ..., or all if as many."""
+        if self.schema.n_inputs:
+            return None
+        columns = self._sources[0].columns()
+        if set(columns).issuperset(schema.input_labels):
+            return schema.input_labels
+        return columns if len(columns) == schema.n_inputs else None
 
     def describe_columns(self) -> str:
         return f"{self._sources[0].label} has {listed(self._sources[0].columns())}."

@@ -40,7 +40,7 @@ def open_samples(
     Parameters
     ----------
     source
-        A path, folder, glob or fsspec URL, a list of those, or an open Zarr group or array.
+        A path, folder, glob or fsspec URL, a list of those, or an open Zarr or xarray object.
     inputs, target
         A name or a list of names, of columns, arrays or coordinates. Names match exactly, or else
         without regard to case. A Zarr group with arrays ``X`` and ``y`` needs none, and the inputs
@@ -63,6 +63,10 @@ def open_samples(
 
         opened = ZarrSource(source)
         return OpenedSamples(opened.label, [opened], selection)
+    if is_instance(source, "xarray", "Dataset", "DataArray"):
+        from dask_uat.samples.formats.xarray_source import XarraySource
+
+        return OpenedSamples(XarraySource.label, [XarraySource(source)], selection)
     paths = list(source) if isinstance(source, list | tuple) else [source]
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise TypeError(

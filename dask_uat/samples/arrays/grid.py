@@ -104,10 +104,13 @@ class GridSamples(Samples):
         self.n_pieces = max(1, math.prod(self._tiling.counts))
 
     def part(self, run: range) -> GridPart:
-        fields = [
-            Field(field.array.for_rows(0, sum(field.array.shape[:1])), field.axes)
-            for field in self._fields.all
-        ]
+        first, last = (next(self._tiling.boxes(end), None) for end in (run[:1], run[-1:]))
+        fields = []
+        for field in self._fields.all:
+            rows = 0, sum(field.array.shape[:1])
+            if first and last and field.axes[:1] == (0,):
+                rows = first[0].start, last[0].stop
+            fields.append(Field(field.array.for_rows(*rows), field.axes))
         n_inputs, max_rows = self.schema.n_inputs, block_rows(len(fields))
         return GridPart(fields, n_inputs, self.weighted, self._tiling, run, self._chunks, max_rows)
 

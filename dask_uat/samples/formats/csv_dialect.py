@@ -75,6 +75,9 @@ class Head:
     n_lines: int
     rows: list[list[str]]
 
+    def has(self, wanted: Collection[str]) -> bool:
+        return set(map(fold, wanted)) <= set(map(fold, self.names))
+
 
 @cache
 def _duckdb() -> Any:
@@ -125,27 +128,23 @@ def read_head(text: str, dialect: Dialect, wanted: Collection[str] = ()) -> Head
         raise ValueError("it is empty")
     folded = set(map(fold, wanted))
     above = list(takewhile(lambda record: not _is_row(record[1]), records[:1000]))
-    candidates = [(line, _header_names(cells)) for line, cells in above]
     body = Counter(len(cells) for _, cells in records[len(above) :] if not is_comment(cells))
     width = body.most_common(1)[0][0] if body else None
-    # Names such as 2020 make a header look like a row.
-    candidates += [
-        (line, _header_names(cells))
-        for line, cells in records[len(above) : len(above) + 1]
-        if folded and folded <= set(map(fold, cells))
-    ]
+    # Numbers in a title, or names such as 2020, make what is above the rows look like a row.
+    named = (each for each in records[:1000] if folded and folded <= set(map(fold, each[1])))
+    candidates = [*above, *islice(named, 1)]
     if not candidates:
         return Head(
             dialect, tuple(f"column{i}" for i in range(width or 0)), 0, [c for _, c in records]
         )
-    n_lines, names = max(
-        candidates,
-        key=lambda each: (
-            len(folded.intersection(map(fold, each[1]))),
-            len(each[1]) == width,
-            sum(map(bool, each[1])),
-        ),
-    )
+
+    def merit(record: tuple[int, list[str]]) -> tuple[int, ...]:
+        names = _header_names(record[1])
+        n_wanted = len(folded.intersection(map(fold, names)))
+        return n_wanted, len(names) == width, not is_comment(record[1]), sum(map(bool, names))
+
+    n_lines, header = max(candidates, key=merit)
+    names = _header_names(header)
     rows = [cells for line, cells in records if line > n_lines and not is_comment(cells)]
     return Head(dialect, _fit_to_rows(names, rows), n_lines, rows)
 

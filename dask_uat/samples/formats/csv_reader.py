@@ -22,6 +22,7 @@ from dask_uat.samples.formats.files import File
 
 #: The longest record, and how far past a cut to look for the start of the next.
 WINDOW_BYTES = 2**18
+_LAST_CELL = "-9182736450"
 _REMEDY = "Write numbers as 1234.5 and dates as 2024-01-31, and leave a missing value blank."
 
 
@@ -82,7 +83,7 @@ class CsvReader:
             for start in range(0, len(columns[0]), max_rows):
                 yield [column[start : start + max_rows] for column in columns]
 
-    def _pieces(self, run: range) -> Iterator[memoryview]:
+    def _pieces(self, run: range) -> Iterator[bytes]:
         """Whole records. Piece k begins at the first record after k times ``piece_bytes``."""
         with self.text.open() as stream:
             if run.start:
@@ -96,7 +97,7 @@ class CsvReader:
                 data = ahead + stream.read(self.piece_bytes)
                 ahead = data[self.piece_bytes :]
                 cut = self._record_start(ahead)
-                yield memoryview(data)[start : self.piece_bytes + cut]
+                yield data[start : self.piece_bytes + cut]
                 if not ahead:
                     return
                 start = cut
@@ -107,7 +108,7 @@ class CsvReader:
             raise ValueError(f"it has a line of over {WINDOW_BYTES:,} bytes")
         return len(window) if start is None else start
 
-    def _parse(self, records: memoryview) -> list[np.ndarray]:
+    def _parse(self, records: bytes) -> list[np.ndarray]:
         """Plain numbers take one pass of the parser; anything else is tidied, and read as text."""
         if self.dialect.delimiter != " ":
             with suppress(pa.ArrowInvalid):
@@ -129,9 +130,9 @@ class CsvReader:
                 f"{ragged[1]}. If the file is not truncated, mend that row or remove it."
             ) from None
 
-    def _tidy(self, records: memoryview) -> bytes:
+    def _tidy(self, records: bytes) -> bytes:
         """Without comments and empty rows, and with single spaces where spaces separate."""
-        data = bytes(records).replace(b"\r", b"\n").rstrip(b"\x1a")
+        data = records.replace(b"\r", b"\n").rstrip(b"\x1a")
         if self.dialect.delimiter == " ":
             data = re.sub(rb"(?m)^ | $", b"", re.sub(rb"[ \t]+", b" ", data))
         blank = re.escape(self.dialect.delimiter.encode())
@@ -151,7 +152,7 @@ class CsvReader:
             return not is_comment(cells)
         return len(cells) == self.n_fields or '"' in text
 
-    def _table(self, records: bytes | memoryview, as_text: bool) -> pa.Table:
+    def _table(self, records: bytes, as_text: bool) -> pa.Table:
         numbers = [each.spelling for each in self.columns if isinstance(each.spelling, Numbers)]
         types = {
             str(each.position): pa.float64()
@@ -159,8 +160,10 @@ class CsvReader:
             else pa.string()
             for each in self.columns
         }
-        return csv.read_csv(
-            pa.py_buffer(records or b"\n"),
+        # A quote that is never closed swallows the rows after it, and with them this one.
+        records += b"\n" + self.dialect.delimiter.join([_LAST_CELL] * self.n_fields).encode()
+        table = csv.read_csv(
+            pa.py_buffer(records),
             csv.ReadOptions(
                 use_threads=False,
                 block_size=len(records) + 1,
@@ -179,6 +182,9 @@ class CsvReader:
                 decimal_point=(numbers[0].decimal_mark if numbers else None) or ".",
             ),
         )
+        if table[0][-1].as_py() not in (_LAST_CELL, float(_LAST_CELL)):
+            raise ValueError('a quote (") is opened and never closed')
+        return table[:-1]
 
     def _values(self, table: pa.Table) -> list[np.ndarray]:
         columns = []

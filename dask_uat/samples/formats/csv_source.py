@@ -1,8 +1,10 @@
 """Delimited text: the layout is judged once, and the rows are split among tasks by bytes."""
 
 import json
+import re
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 import pyarrow as pa
 from fsspec.utils import infer_compression
@@ -11,7 +13,13 @@ from dask_uat.samples.base import Samples
 from dask_uat.samples.errors import UnreadableError, reading
 from dask_uat.samples.formats.csv_dialect import Dialect, Head, read_head, sniff
 from dask_uat.samples.formats.csv_reader import CsvColumn, CsvReader, TextFile, explain
-from dask_uat.samples.formats.csv_values import BadValue, Numbers, guess_dates, guess_numbers
+from dask_uat.samples.formats.csv_values import (
+    MISSING,
+    BadValue,
+    Numbers,
+    guess_dates,
+    guess_numbers,
+)
 from dask_uat.samples.formats.files import File
 from dask_uat.samples.formats.table import TableSamples
 from dask_uat.samples.layout import Column
@@ -38,7 +46,7 @@ class CsvSource(Source):
         """The first whole lines. They are not kept, since a folder may hold many files."""
         with reading(self.label), self._text.open() as stream:
             top = stream.read(HEAD_BYTES)
-        if b"\0" in top or top.startswith((b"PK\x03\x04", b"\x1f\x8b")):
+        if top.count(b"\0") > 2 + len(top) // 500 or top.startswith((b"PK\x03\x04", b"\x1f\x8b")):
             raise UnreadableError(
                 f"{self.label} is not text, Zarr, Parquet, NetCDF, LAS or LAZ, or else it is "
                 "corrupt. Save it in one of those formats; name a gzipped file *.gz."
@@ -53,7 +61,13 @@ class CsvSource(Source):
 
     def _head(self, top: bytes, wanted: tuple[str, ...] = ()) -> Head:
         with reading(self.label):
-            return read_head(_decode(top), self._dialect, wanted)
+            text = _decode(top)
+            head = read_head(text, self._dialect, wanted)
+            # A few rows can split evenly in two ways; the header then settles it.
+            others = (
+                read_head(text, replace(self._dialect, delimiter=d), wanted) for d in ",;\t| "
+            )
+            return next((each for each in chain([head], others) if each.has(wanted)), head)
 
     def columns(self) -> tuple[str, ...]:
         return self._head(self._top()).names
@@ -68,6 +82,8 @@ class CsvSource(Source):
         if numbers.decimal_mark is None:
             numbers = guess_numbers([c for row in rows for c in row], head.dialect.delimiter)
         columns = tuple(self._column(head, rows, position, numbers) for position in positions)
+        if self._text.can_seek and len(head.names) - 1 in positions:
+            self._check_last_cell([row[-1] for row in rows], head.dialect)
         n_head_bytes = sum(map(len, top.splitlines(keepends=True)[: head.n_lines]))
         reader = CsvReader(
             self._text,
@@ -84,6 +100,19 @@ class CsvSource(Source):
         pieces = [0] if is_empty else max(1, -(-n_bytes // PIECE_BYTES))
         return TableSamples(reader, selection.names.like(described), pieces)
 
+    def _check_last_cell(self, first_cells: list[str], dialect: Dialect) -> None:
+        """A file cut inside its last number still parses, but fixed decimals give it away."""
+        with reading(self.label), self._text.open() as stream:
+            stream.seek(max(0, (self._file.size or 0) - 64))
+            last = re.split(rf"[\r\n\t{dialect.delimiter}]", _decode(stream.read()))[-1].strip()
+        decimals = {_decimals(cell) for cell in first_cells[:-1] if cell not in MISSING}
+        is_fixed = len(first_cells) > 100 and len(decimals) == 1
+        if is_fixed and re.fullmatch(r"[-+\d.,]+", last) and _decimals(last) < decimals.pop():
+            raise UnreadableError(
+                f"{self.label} seems truncated: it stops at {last!r}, with fewer decimals than "
+                "the rows above. If it is whole, end it with a line break."
+            )
+
     def _column(
         self, head: Head, rows: list[list[str]], position: int, numbers: Numbers
     ) -> CsvColumn:
@@ -95,6 +124,11 @@ class CsvSource(Source):
         except BadValue as bad:
             raise explain(bad, name, self._text, head.n_lines) from None
         return CsvColumn(name, position, spelling)
+
+
+def _decimals(cell: str) -> int:
+    found = re.search(r"[.,](\d*)$", cell.strip())
+    return len(found[1]) if found else 0
 
 
 def _decode(top: bytes) -> str:

@@ -1,6 +1,5 @@
 """NetCDF files through xarray's back ends."""
 
-import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,8 +10,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from dask_uat.samples.arrays.base import Array, Box, Read, Shape, by_whole_chunks
+from dask_uat.samples.arrays.base import Array, Box, Read, Shape, by_whole_chunks, grown
 from dask_uat.samples.arrays.cf import cf_decoded
+from dask_uat.samples.arrays.rows import PIECE_ROWS
 from dask_uat.samples.columns import check_dtype
 from dask_uat.samples.errors import reading
 from dask_uat.samples.formats.files import File
@@ -25,36 +25,56 @@ _LIBRARY_LOCK = threading.RLock()
 _DEFAULT_FILL = 9.969209968386869e36
 
 
+@dataclass
+class _Handle:
+    dataset: xr.Dataset
+    closing: ExitStack
+    n_users: int = 0
+
+
+# Readers share a handle: netCDF-C can crash when one of several handles on a file is closed.
+_handles: dict[tuple[Any, str], _Handle] = {}
+
+
 @contextmanager
 def _open(file: File) -> Iterator[xr.Dataset]:
-    """The file with nothing decoded. Use it under the lock."""
-    stack = ExitStack()
+    """The file with nothing decoded. Read from it under the lock."""
+    key = file.filesystem, file.path
+    with _LIBRARY_LOCK, reading(file.label):
+        if key not in _handles:
+            _handles[key] = _new_handle(file)
+        handle = _handles[key]
+        handle.n_users += 1
     try:
-        with _LIBRARY_LOCK, reading(file.label):
-            stream = stack.enter_context(file.open())
-            signature = stream.read(4)
-            stream.seek(0)
-            # netCDF-C reads zeros past the end of a truncated classic file; SciPy refuses it.
-            if signature in (b"CDF\x01", b"CDF\x02"):
-                engine = "scipy"
-            else:
-                engine = "netcdf4" if file.is_local else "h5netcdf"
-            source = file.path if file.is_local else stream
-            dataset = stack.enter_context(
-                xr.open_dataset(
-                    source,
-                    engine=engine,
-                    decode_cf=False,
-                    create_default_indexes=False,
-                    cache=False,
-                )
-            )
-            if signature == b"CDF\x05" and dataset.nbytes > (file.size or 0):
-                raise ValueError("it is shorter than its variables")
-        yield dataset
+        yield handle.dataset
     finally:
         with _LIBRARY_LOCK:
-            stack.close()
+            handle.n_users -= 1
+            if not handle.n_users:
+                _handles.pop(key).closing.close()
+
+
+def _new_handle(file: File) -> _Handle:
+    with ExitStack() as stack:
+        stream = stack.enter_context(file.open())
+        signature = stream.read(4)
+        stream.seek(0)
+        # netCDF-C reads zeros past the end of a truncated classic file; SciPy refuses it.
+        if signature in (b"CDF\x01", b"CDF\x02"):
+            engine = "scipy"
+        else:
+            engine = "netcdf4" if file.is_local else "h5netcdf"
+        dataset = xr.open_dataset(
+            file.path if file.is_local else stream,
+            engine=engine,
+            decode_cf=False,
+            create_default_indexes=False,
+            cache=False,
+        )
+        stack.enter_context(dataset)
+        if signature == b"CDF\x05" and dataset.nbytes > (file.size or 0):
+            raise ValueError("it is shorter than its variables")
+        return _Handle(dataset, stack.pop_all())
 
 
 class NetcdfArray(Array):
@@ -62,7 +82,7 @@ class NetcdfArray(Array):
         self._file, self._name, self.label = file, name, f"{name!r} in {file.label}"
         self.shape, self.chunks = shape, chunks
         # Tables are often written a row to a chunk, which is too little for a task.
-        self.shards = chunks if chunks and math.prod(chunks) >= 2**16 else None
+        self.shards = grown(chunks, shape, PIECE_ROWS) if chunks else None
 
     @contextmanager
     def reader(self) -> Iterator[Read]:

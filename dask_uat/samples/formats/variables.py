@@ -74,8 +74,13 @@ class VariableSource(Source):
         names = names or full.inputs
         if not names:
             return None
-        # The target lays out a grid's rows, so it takes part and is then dropped.
-        return self.select(Selection(Roles(tuple(names), full.outputs))).queries()
+        # A target lays out the rows of a grid, so it takes part and is then dropped.
+        outputs = selection.names.outputs or tuple(
+            name
+            for name in full.outputs
+            if not self._has_x and len(self.variables[name].shape) <= len(names)
+        )
+        return self.select(Selection(Roles(tuple(names), outputs))).queries()
 
     def _find(self, name: str, selection: Selection) -> Variable:
         """The variable of that name, or else the axis, whose values are its positions."""
@@ -92,7 +97,8 @@ class VariableSource(Source):
     def select(self, selection: Selection) -> Samples:
         chosen = selection.names.like([self._find(n, selection) for n in selection.names.all])
         if self._is_table(chosen):
-            return self._table(chosen, selection.flat_output)
+            named = not (self._has_x and selection.names.inputs == ("X",))
+            return self._table(chosen, selection.flat_output, named)
         return self._grid(chosen, selection.flat_output)
 
     def _is_table(self, chosen: Roles[Variable]) -> bool:
@@ -118,7 +124,7 @@ class VariableSource(Source):
             return self.array(variable.name)
         return Positions(variable.shape[0], variable.name)
 
-    def _table(self, chosen: Roles[Variable], flat_output: bool, named: bool = True) -> Samples:
+    def _table(self, chosen: Roles[Variable], flat_output: bool, named: bool) -> Samples:
         arrays = chosen.like([self._open(each) for each in chosen.all])
 
         def columns(variables: Sequence[Variable], of: Sequence[Array]) -> tuple[Column, ...]:
