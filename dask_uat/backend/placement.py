@@ -1,12 +1,14 @@
 """Whether a device is there, and how tasks reach it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 from uuid import uuid4
 
 import dask
 from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, Task, TaskRef
 
 from dask_uat.backend import backend_for
 from dask_uat.backend.blas import blas_threads
@@ -51,19 +53,35 @@ def threads_per_task(n_tasks: int, n_columns: int) -> int:
     return max(1, local_threads() // n_tasks)
 
 
-def task(
-    name: str, function: Callable[..., Any], *inputs: Any, device: str = "cpu", threads: int = 1
-) -> Delayed:
-    """``function(*inputs)`` on a worker that has the device, with BLAS threads capped.
+def tasks(
+    label: str, calls: Sequence[tuple[Any, ...]], *, device: str = "cpu", threads: int = 1
+) -> list[Delayed]:
+    """Each call ``(function, *inputs)`` on a worker that has the device, with BLAS capped.
 
-    Plain ``delayed`` keeps its resource annotation through optimisation; arrays and bags do not.
+    Delayed objects keep a resource annotation through optimisation; arrays and bags do not. They
+    share one layer, because a layer for each makes building the graph quadratic.
     """
+    name = f"{label}-{uuid4().hex}"
+    layer = {
+        (name, number): Task((name, number), _run, device, threads, *map(_node, call))
+        for number, call in enumerate(calls)
+    }
+    lazy = {item.key: item for call in calls for item in call if isinstance(item, Delayed)}
     with dask.annotate(resources={RESOURCE: 1}) if device == "gpu" else nullcontext():
-        key = f"{name}-{uuid4().hex}"
-        return dask.delayed(_run)(function, device, threads, *inputs, dask_key_name=key)
+        graph = HighLevelGraph.from_collections(name, layer, dependencies=list(lazy.values()))
+    return [Delayed(key, graph, layer=name) for key in layer]
 
 
-def _run(function: Callable[..., Any], device: str, threads: int, *inputs: Any) -> Any:
+def task(label: str, *call: Any, device: str = "cpu", threads: int = 1) -> Delayed:
+    """One call, as in ``tasks``."""
+    return tasks(label, [call], device=device, threads=threads)[0]
+
+
+def _node(item: Any) -> TaskRef | DataNode:
+    return TaskRef(item.key) if isinstance(item, Delayed) else DataNode(None, item)
+
+
+def _run(device: str, threads: int, function: Callable[..., Any], *inputs: Any) -> Any:
     if device == "gpu":
         _require_gpu_here()
     with blas_threads(threads):

@@ -11,7 +11,7 @@ import scipy.linalg
 from dask_uat.backend import backend_for
 from dask_uat.backend.arguments import spare_task_memory
 from dask_uat.backend.blas import blas_threads
-from dask_uat.backend.placement import require_device, task, threads_per_task
+from dask_uat.backend.placement import require_device, task, tasks, threads_per_task
 from dask_uat.baseline.features import CACHED_ENTRIES, Architecture, Network, Scaling
 from dask_uat.denoising.extent import Extent
 from dask_uat.denoising.graphs import map_parts, merge_tree
@@ -57,10 +57,8 @@ def fit_features(samples: Samples, shape: Architecture, ridge: float, device: st
         rounds = -(-extent.tally.usable * n_columns**2 // (_RUN_WORK * parallelism()))
         runs = samples.runs(min(rounds * parallelism(), _MAX_RUNS))
         threads = threads_per_task(len(runs), n_columns)
-        parts = [
-            task("features", rows.factor, samples.part(run), device=device, threads=threads)
-            for run in runs
-        ]
+        calls = [(rows.factor, samples.part(run)) for run in runs]
+        parts = tasks("features", calls, device=device, threads=threads)
         lazy = reduce_tree(parts, merge_factors, n_columns)
     (factor,) = compute(lazy, label="features")
     with blas_threads(threads_per_task(1, len(factor))):

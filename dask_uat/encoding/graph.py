@@ -12,7 +12,7 @@ from dask.delayed import Delayed
 
 from dask_uat.backend import backend_for, cpu
 from dask_uat.backend.blas import blas_threads
-from dask_uat.backend.placement import task, threads_per_task
+from dask_uat.backend.placement import task, tasks, threads_per_task
 from dask_uat.backend.stream import Matrix, Stream
 from dask_uat.encoding.job import Job
 from dask_uat.encoding.layers import Activations, first_layer, gather, multiplier, second_layer
@@ -43,17 +43,19 @@ def encode(job: Job, codes: np.ndarray) -> Encoding:
     """The graph of both layers and the projection."""
     source = dask.delayed(codes, traverse=False)
     alone = threads_per_task(1, job.n_codes)
-    parts = _over_neurons(job, "layer1", partial(_factor, first_layer), source, job.code_length)
+    parts = _over_neurons(
+        job, "first-layer", partial(_factor, first_layer), source, job.code_length
+    )
     first = reduce_tree(parts, merge_factors, job.n_codes)
     if job.method == "dense":
-        parts = _over_neurons(job, "layer2", _dense_part, source, job.live_share * job.width)
+        parts = _over_neurons(job, "second-layer", _dense_part, source, job.live_share * job.width)
         both = reduce_tree(parts, _merge_dense_parts, job.n_codes)
         return Encoding(source, first, source, both[0], task("design", _design, both[1]))
     root = task("root", root_of, first, threads=alone)
-    parts = _over_neurons(job, "layer2", partial(_factor, second_layer), root, job.n_codes)
+    parts = _over_neurons(job, "second-layer", partial(_factor, second_layer), root, job.n_codes)
     second = reduce_tree(parts, merge_factors, job.n_codes)
     last_root = task("root", root_of, second, threads=alone)
-    design = task("design", partial(_projected_design, job), last_root, threads=alone)
+    design = task("design", _projected_design, job, last_root, threads=alone)
     return Encoding(source, first, root, second, design)
 
 
@@ -75,10 +77,8 @@ def _over_neurons(
 ) -> list[Delayed]:
     runs = job.split(n_inputs)
     threads = threads_per_task(len(runs), job.n_codes)
-    return [
-        task(name, partial(function, job, run), inputs, device=job.device, threads=threads)
-        for run in runs
-    ]
+    calls = [(function, job, run, inputs) for run in runs]
+    return tasks(name, calls, device=job.device, threads=threads)
 
 
 def _factor(layer: Layer, job: Job, neurons: range, inputs: np.ndarray) -> np.ndarray:

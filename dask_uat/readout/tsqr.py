@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dtrcon
 
 from dask_uat.backend import backend_for
 from dask_uat.backend.lapack import cholesky, fold_rows
-from dask_uat.backend.placement import task, threads_per_task
+from dask_uat.backend.placement import tasks, threads_per_task
 
 #: Above this many columns, a task merges just two results, so that it holds few squares.
 _WIDE = 128
@@ -73,10 +73,7 @@ def reduce_tree(parts: Sequence[Delayed], merge: Callable[..., Any], n_columns: 
     while len(parts) > 1:
         groups = [parts[start : start + fan_in] for start in range(0, len(parts), fan_in)]
         threads = threads_per_task(len(groups), n_columns)
-        parts = [
-            task("merge", merge, *group, threads=threads) if len(group) > 1 else group[0]
-            for group in groups
-        ]
+        parts = tasks("merge", [(merge, *group) for group in groups], threads=threads)
     return parts[0]
 
 
