@@ -37,37 +37,45 @@ def cluster(
     seed: int,
     keep_ratios: bool = True,
 ) -> Classes:
-    """Classes at the first of ε, 2ε, 4ε, ... that gives at most ``max_clusters`` of them.
+    """Classes at ε or, if they pass ``max_clusters``, at about the least larger ε that fits.
 
     Keys are visited in the order of a hash of their ids. A key joins the earliest leader within
-    ε/8 of it in every output, or else becomes a leader. Without ``keep_ratios``, ε doubles only
-    for the outputs that it cuts most finely.
+    ε/8 of it in every output, or else becomes a leader. Without ``keep_ratios``, ε grows only for
+    the outputs that it cuts most finely.
     """
     order = np.argsort(hash_ids(ids, seed))
     ordered = values.take(order, axis=0)
     spread = np.ptp(values, axis=0)
     if not np.isfinite(spread).all():
         raise ValueError("The outputs are too large to average in float64. Rescale the target.")
-    ordered_labels = np.empty(len(ids), np.int32)
-    leaders = np.empty(min(max_clusters, len(ids)), np.int64)
-    while True:
+
+    def attempt(eps: np.ndarray) -> Classes | None:
+        """Classes whose labels are still in the order of the visits."""
+        labels = np.empty(len(ids), np.int32)
+        leaders = np.empty(min(max_clusters, len(ids)), np.int64)
         # Searching by the output that is cut into the most classes leaves the fewest to compare.
+        indexed = int(np.argmax(spread / eps))
+        n_classes = _lead(ordered, eps * _RADIUS_PER_EPS, indexed, labels, leaders)
+        return Classes(labels, order[leaders[:n_classes]], eps) if n_classes else None
+
+    growth = np.ones_like(eps)
+    while (found := attempt(eps)) is None:
         cuts = spread / eps
-        indexed = int(np.argmax(cuts))
-        n_classes = _lead(ordered, eps * _RADIUS_PER_EPS, indexed, ordered_labels, leaders)
-        if n_classes:
-            break
-        eps = np.where(keep_ratios | (cuts >= cuts.max() / 2), 2 * eps, eps)
-    labels = np.empty_like(ordered_labels)
-    labels[order] = ordered_labels
-    return Classes(labels, order[leaders[:n_classes]], eps)
+        growth = np.where(keep_ratios | (cuts >= cuts.max() / 2), 2.0, 1.0)
+        eps = eps * growth
+    if growth.max() > 1:
+        # Win back what the last doubling overshot, to a quarter of an octave.
+        for power in (0.5, 0.25):
+            found = attempt(found.eps / growth**power) or found
+    labels = np.empty_like(found.labels)
+    labels[order] = found.labels
+    return Classes(labels, found.leaders, found.eps)
 
 
-def automatic_eps(values: np.ndarray, standard_errors: np.ndarray) -> np.ndarray:
-    """Three median standard errors, to half an octave: clustering then adds little to the noise."""
-    typical = np.nan_to_num(np.median(standard_errors, axis=0), posinf=0.0)
+def automatic_eps(values: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Twice the values' typical error, to half an octave: clustering then adds about 1% to it."""
     # Without noise, only values that differ by rounding are to share a class.
-    wanted = np.maximum(3 * typical, 2.0**-42 * np.abs(values).max(axis=0))
+    wanted = np.fmax(2 * np.nan_to_num(noise, posinf=0.0), 2.0**-42 * np.abs(values).max(axis=0))
     return 2 ** (np.round(2 * np.log2(np.where(wanted > 0, wanted, 1.0))) / 2)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from dask_uat.denoising.moments import Moments
 from dask_uat.denoising.screening import flatten
-from dask_uat.runtime.jit import kernel
+from dask_uat.runtime.jit import LOOK_AHEAD, kernel, prefetch
 from dask_uat.samples import Block
 
 # A slot's fields lie side by side, so a sample touches one cache line.
@@ -68,6 +68,7 @@ def _add(
 ) -> None:
     """Sums around each slot's first value: no division, and no loss to a large offset."""
     for row in range(len(slots)):
+        prefetch(sums, 4 * slots[np.uint64(min(row + LOOK_AHEAD, len(slots) - 1))])
         if status[row]:
             continue
         # Unsigned indices spare Numba's test for negative ones.
@@ -88,6 +89,7 @@ def _add_weighted(
 ) -> None:
     """West's update: a first value of tiny weight would make a poor shift."""
     for row in range(len(slots)):
+        prefetch(sums, 5 * slots[min(row + LOOK_AHEAD, len(slots) - 1)])
         if status[row]:
             continue
         slot, weight = np.uint64(slots[row]), weights[row]

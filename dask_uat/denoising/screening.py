@@ -59,16 +59,16 @@ def locate(grid: Grid, inputs: tuple[np.ndarray, ...], status: np.ndarray) -> np
 
 
 @inlined
-def _count_missing(values: np.ndarray, step: int, n_rows: int) -> int:
+def _count_missing(values: np.ndarray) -> int:
     n_missing = 0
-    for row in range(n_rows):
-        n_missing += not abs(values[np.uint64(row * step)]) < np.inf
+    for row in range(len(values)):
+        n_missing += not abs(values[row]) < np.inf
     return n_missing
 
 
 @kernel
 def _mark_missing(values: np.ndarray, step: int, status: np.ndarray) -> None:
-    if step == 1 and _count_missing(values, 1, len(status)) == 0:
+    if step == 1 and _count_missing(values) == 0:
         return
     for row in range(len(status)):
         if not abs(values[row * step]) < np.inf:
@@ -86,7 +86,6 @@ def _guess(value: float, lo: float, scale: float, q: int, margin: float) -> tupl
 @inlined
 def _guess_strip(
     values: np.ndarray,
-    step: int,
     lo: float,
     scale: float,
     q: int,
@@ -96,7 +95,7 @@ def _guess_strip(
 ) -> int:
     n_doubtful = 0
     for row in range(len(ids)):
-        cell, sure = _guess(values[np.uint64(row * step)], lo, scale, q, margin)
+        cell, sure = _guess(values[row], lo, scale, q, margin)
         ids[row] = ids[row] * carry + np.int64(cell if sure else 0.0)
         n_doubtful += not sure
     return n_doubtful
@@ -134,14 +133,16 @@ def _locate_axis(
     scale = q / (hi - lo) if hi > lo else 0.0
     # In cubes, with room to spare: how far rounding can move an edge or a position.
     margin = 2.0**-48 * (q + max(abs(lo), abs(hi)) * scale)
+    packed = np.empty(_STRIP, values.dtype)
     for start in range(0, len(ids), _STRIP):
         strip, strip_ids = values[start * step :], ids[start : start + _STRIP]
         if step == 1:
-            n_doubtful = _guess_strip(strip, 1, lo, scale, q, margin, carry, strip_ids)
-        elif step == 2:
-            n_doubtful = _guess_strip(strip, 2, lo, scale, q, margin, carry, strip_ids)
+            n_doubtful = _guess_strip(strip, lo, scale, q, margin, carry, strip_ids)
         else:
-            n_doubtful = _guess_strip(strip, step, lo, scale, q, margin, carry, strip_ids)
+            # A copy and then plain vector loads take half the time of vector gathers.
+            for row in range(len(strip_ids)):
+                packed[row] = strip[np.uint64(row * step)]
+            n_doubtful = _guess_strip(packed, lo, scale, q, margin, carry, strip_ids)
         if n_doubtful == 0:
             continue
         for row in range(len(strip_ids)):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dask_uat.runtime.hashing import mix
-from dask_uat.runtime.jit import kernel
+from dask_uat.runtime.jit import LOOK_AHEAD, inlined, kernel, prefetch
 
 _VACANT = -1
 
@@ -31,18 +31,23 @@ class SlotTable:
         return entries[:, 0].take(order), entries[:, 1].take(order)
 
 
-@kernel
+@inlined
+def _home(entries: np.ndarray, cube: int) -> int:
+    return int(np.int64(mix(np.uint64(cube)) >> np.uint64(1))) & (len(entries) - 1)
+
+
+@inlined
 def _find(entries: np.ndarray, cube: int) -> int:
-    mask = len(entries) - 1
-    at = np.int64(mix(np.uint64(cube)) >> np.uint64(1)) & mask
+    at = _home(entries, cube)
     while entries[at, 0] != cube and entries[at, 0] != _VACANT:
-        at = (at + 1) & mask
-    return int(at)
+        at = (at + 1) & (len(entries) - 1)
+    return at
 
 
 @kernel
 def _assign(entries: np.ndarray, n_slots: int, ids: np.ndarray, status: np.ndarray) -> int:
     for row in range(len(ids)):
+        prefetch(entries, 2 * _home(entries, ids[min(row + LOOK_AHEAD, len(ids) - 1)]))
         if status[row]:
             continue
         at = _find(entries, ids[row])

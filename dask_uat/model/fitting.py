@@ -24,9 +24,10 @@ def fit(source: Samples | CubeTable, options: Options) -> Fitted:
         keys = keys_at(table, table.centers)
     else:
         choice = _choose(source, options)
-        table, surface = choice.table, smooth(choice.table, choice.smoothing)
+        table, surface = choice.table, smooth(choice.table, choice.smoothing, choice.error)
         keys = keys_at(table, surface.ids)
-    classes = _classes(surface, options)
+    error = choice.error if choice else None
+    classes = _classes(surface, error, options)
     n_classes = len(classes.leaders)
     network = options.network(n_classes)
     design = options.encoder(n_classes).design(network.class_codes(keys, classes.leaders))
@@ -44,7 +45,7 @@ def fit(source: Samples | CubeTable, options: Options) -> Fitted:
         smoothing=list(choice.smoothing) if choice else [0.0] * table.schema.n_inputs,
         log_candidates=choice.log_candidates if choice else 0.0,
         is_fine_tuned=False,
-        diagnostics=diagnostics(readout, choice.error if choice else None, options.automatic),
+        diagnostics=diagnostics(readout, error, options.automatic),
     )
 
 
@@ -91,10 +92,14 @@ def _on_requested_grid(table: CubeTable, options: Options) -> CubeTable:
     return table if grid is None else table.coarsened(grid.q)
 
 
-def _classes(surface: Surface, options: Options) -> Classes:
+def _classes(surface: Surface, error: list[float] | None, options: Options) -> Classes:
     eps, limit = options.eps, options.max_clusters
     if eps is None:
-        noise = np.zeros_like(surface.errors[:1]) if options.memorise else surface.errors
+        noise = np.zeros(surface.values.shape[1])
+        if not options.memorise:
+            # The few cubes with two samples, such as where survey lines cross, may overstate the
+            # noise. The leave-one-out error cannot.
+            noise = np.minimum(np.median(surface.errors, axis=0), error or np.inf)
         eps = automatic_eps(surface.values, noise)
     is_given = options.eps is not None
     classes = cluster(

@@ -10,6 +10,7 @@ import numpy as np
 from dask_uat.denoising.table import CubeTable
 from dask_uat.runtime.scheduling import local_threads
 from dask_uat.smoothing.scoring import Score, Scorer
+from dask_uat.smoothing.sums import KernelSums
 
 #: Bandwidths in cubes: off, then half octaves from 0.35 to 32.
 BANDWIDTHS = (0.0, *(2 ** (rung / 2) for rung in range(-3, 11)))
@@ -42,7 +43,7 @@ class Candidates:
     """Scores candidates on coarsened copies of one fine table, each at most once."""
 
     def __init__(self, fine: CubeTable, limit: int) -> None:
-        """``limit`` is the most cubes that a candidate's kernel may cover."""
+        """``limit`` is the most keys that a candidate may have."""
         self.fine, self._limit = fine, limit
         self._scorers = {fine.grid.q: Scorer(fine)}
         self._scores: dict[Candidate, Score | None] = {}
@@ -57,6 +58,15 @@ class Candidates:
     def score(self, candidate: Candidate) -> Score | None:
         self.losses([candidate])
         return self._scores[candidate]
+
+    def fits(self, candidate: Candidate) -> bool:
+        """Whether its keys are within the limit. Counting them is dear, so ask only of winners."""
+        if math.prod(candidate.q) <= self._limit or not any(candidate.smoothing):
+            return True
+        if KernelSums(self.table(candidate.q), candidate.smoothing).keys(self._limit) is not None:
+            return True
+        self._scores[candidate] = None
+        return False
 
     def losses(self, candidates: Sequence[Candidate]) -> list[float]:
         """The leave-one-out error as a share of the variance; infinite past the limit."""

@@ -9,10 +9,11 @@ from dask_uat.denoising import CubeTable, Passes
 from dask_uat.denoising.grid import Grid
 from dask_uat.runtime import settings
 from dask_uat.smoothing.candidates import BANDWIDTHS, Candidate, Candidates, halvings
+from dask_uat.smoothing.scoring import Score, Scorer
 from dask_uat.smoothing.searching import Search
 from dask_uat.smoothing.sweeping import MAX_SWEPT_BITS
 
-#: The most cubes that an automatic grid may have, with those that its kernel covers.
+#: The most keys that an automatic choice may have.
 _BUDGET = 2**23
 #: Up to this many samples, the fine table can give each a cube of its own.
 _FEW_SAMPLES = 2**22
@@ -24,7 +25,7 @@ _MOST_REFINEMENTS = 2
 class Choice:
     table: CubeTable
     smoothing: tuple[float, ...]
-    #: The leave-one-out RMSE of each output, if it was needed.
+    #: The leave-one-out RMSE of each output; None for a given grid without smoothing.
     error: list[float] | None = None
     #: ln C, for the C candidates that could have been chosen.
     log_candidates: float = 0.0
@@ -33,7 +34,8 @@ class Choice:
 def choose_on(fine: CubeTable, smoothing: tuple[float, ...] | None, *, regrid: bool) -> Choice:
     """Choose the bandwidths if they are None and, with ``regrid``, a coarsening of the table."""
     if smoothing is not None and not regrid:
-        return Choice(fine, smoothing)
+        score = Scorer(fine).score(smoothing, settings.max_cubes()) if any(smoothing) else None
+        return Choice(fine, smoothing, _rmse(score, fine))
     limit = min(max(64 * fine.n_samples, 2**16), _BUDGET)
     limit = min(limit if regrid else max(limit, 4 * len(fine)), settings.max_cubes())
     candidates = Candidates(fine, limit)
@@ -43,8 +45,7 @@ def choose_on(fine: CubeTable, smoothing: tuple[float, ...] | None, *, regrid: b
         best = Candidate(
             best.q, tuple(s * (q > 1) for q, s in zip(best.q, best.smoothing, strict=True))
         )
-    score = candidates.score(best)
-    error = None if score is None or fine.n_samples == 1 else np.sqrt(score.errors).tolist()
+    error = _rmse(candidates.score(best), fine)
 
     # Every rung counts, not just those visited: the path of the search depends on the noise.
     # So can the fine table itself, hence the longest ladder that any would have.
@@ -88,6 +89,10 @@ def choose_from(passes: Passes, smoothing: tuple[float, ...] | None) -> Choice:
         fine = table(bits)
         choice = choose_on(fine, smoothing, regrid=True)
     return choice
+
+
+def _rmse(score: Score | None, table: CubeTable) -> list[float] | None:
+    return None if score is None or table.n_samples == 1 else np.sqrt(score.errors).tolist()
 
 
 def _finer_bits(

@@ -11,7 +11,6 @@ from dask_uat.denoising.table import CubeTable
 from dask_uat.runtime.hashing import hash_ids
 from dask_uat.runtime.jit import kernel
 from dask_uat.smoothing.sums import KernelSums
-from dask_uat.smoothing.sweeping import rows_among
 
 #: Lone samples whose neighbour is searched for; the rest are taken to be like them.
 _MOST_SEARCHES = 2**15
@@ -34,17 +33,16 @@ class Scorer:
         self._lock = threading.Lock()
 
     def score(self, smoothing: Sequence[float], limit: int) -> Score | None:
-        """None if the kernel covers more than ``limit`` cubes."""
+        """None if that would mean holding more than ``limit`` cubes."""
         sums, moments = KernelSums(self.table, smoothing), self.table.moments
-        swept = sums.everywhere([sums.weights(), sums.means()], limit)
-        if swept is None:
+        found = sums.quickly_at(self.table.ids, [sums.weights(), sums.means()], limit)
+        if found is None:
             return None
-        ids, (totals, weighted_means) = swept
+        totals, weighted_means = found
         errors, is_lone = np.zeros(moments.mean.shape[1]), np.zeros(len(moments), bool)
         leverage = _add_errors(
             totals,
             weighted_means,
-            rows_among(ids, self.table.ids),
             moments.count,
             sums.weight[:, 0],
             moments.typical_weight / sums.weight_scale,
@@ -77,7 +75,6 @@ class Scorer:
 def _add_errors(
     totals: np.ndarray,
     weighted_means: np.ndarray,
-    rows: np.ndarray,
     count: np.ndarray,
     weight: np.ndarray,
     typical_weight: np.ndarray,
@@ -87,8 +84,8 @@ def _add_errors(
     is_lone: np.ndarray,
 ) -> float:
     leverage = 0.0
-    for cube in range(len(rows)):
-        total = totals[rows[cube], 0]
+    for cube in range(len(count)):
+        total = totals[cube, 0]
         leverage += weight[cube] * typical_weight[cube] / total
         if not total - typical_weight[cube] > 1e-10 * total:
             is_lone[cube] = True
@@ -98,7 +95,7 @@ def _add_errors(
         # the cube is the others', whose errors hardly grow when they are left out.
         mean_growth = total / (total - weight[cube] / count[cube])
         for output in range(len(errors)):
-            gap = mean[cube, output] - weighted_means[rows[cube], output] / total
+            gap = mean[cube, output] - weighted_means[cube, output] / total
             errors[output] += growth * (
                 mean_growth * m2[cube, output] + growth * weight[cube] * gap * gap
             )

@@ -8,8 +8,10 @@ from dask_uat.smoothing.candidates import BANDWIDTHS, Candidate, Candidates, hal
 
 #: Losses this close tie, so that rounding never decides.
 _TIE = 1e-9
-#: Halving the cubes at one bandwidth must remove this share of the surface's own variance.
-_WORTH_REFINING = 0.05
+#: Halving the cubes at one bandwidth must remove this share of the surface's own variance:
+#: on a tiny grid, where more cubes cost nothing, and on a larger one.
+_WORTH_REFINING = (0.01, 0.04)
+_TINY_GRID = 2**18
 #: Past this many cubes, a grid is refined only along axes whose bandwidth is about one cube.
 _SMALL_GRID = 2**21
 _BOTH_WAYS = (1, -1)
@@ -44,10 +46,20 @@ class Search:
         finer = self._refine(start, self._axes, 1)
         if finer is not None and self._is_better(finer, start):
             start = finer
+        elif not self._candidates.fits(start):
+            start = self._shrink(start)
         smoothed = self._descend(start, [(self._regrid, _BOTH_WAYS), (self._widen, _BOTH_WAYS)])
         # Refined grids are the dearest to score, so they come last.
         smoothed = self._descend(smoothed, [(self._refine, (1,)), (self._widen, _BOTH_WAYS)])
         return smoothed if self._is_better(smoothed, plain) else plain
+
+    def _shrink(self, candidate: Candidate) -> Candidate:
+        """The first coarser grid whose keys are within the limit, if there is one."""
+        while (coarser := self._regrid(candidate, self._axes, -1)) is not None:
+            candidate = coarser
+            if self._candidates.fits(candidate):
+                break
+        return candidate
 
     def _scan(self, smoothing: tuple[float, ...]) -> Candidate:
         """The best of the grids that halve every axis together.
@@ -105,9 +117,13 @@ class Search:
 
     def _refining_margin(self, candidate: Candidate, axes: Sequence[int]) -> float:
         score = self._candidates.score(candidate)
-        return 0.0 if score is None else _WORTH_REFINING * len(axes) * score.leverage / 2
+        worth = _WORTH_REFINING[math.prod(candidate.q) >= _TINY_GRID]
+        return 0.0 if score is None else worth * len(axes) * score.leverage / 2
 
     def _is_better(self, trial: Candidate, best: Candidate, margin: float = 0.0) -> bool:
+        return self._scores_better(trial, best, margin) and self._candidates.fits(trial)
+
+    def _scores_better(self, trial: Candidate, best: Candidate, margin: float) -> bool:
         new, old = self._candidates.losses([trial, best])
         if math.isinf(new) or math.isinf(old):
             return new < old or (new == old and trial.size < best.size)
@@ -136,7 +152,7 @@ class Search:
 
     def _refine(self, start: Candidate, axes: Sequence[int], direction: int) -> Candidate | None:
         axes = [axis for axis in axes if 2 * start.q[axis] in self._ladders[axis]]
-        widest = 4 if math.prod(start.q) << len(axes) <= _SMALL_GRID else 1.2
+        widest = 8 if math.prod(start.q) << len(axes) <= _SMALL_GRID else 1.2
         axes = [axis for axis in axes if 0 < start.smoothing[axis] < widest]
         finer = self._regrid(start, axes, direction)
         return None if finer is None else self._widen(finer, axes, 2 * direction)

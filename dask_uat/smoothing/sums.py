@@ -1,14 +1,17 @@
 """Kernel-weighted sums over a table's cubes, from which values, errors and bounds are made."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from dask_uat.denoising.table import CubeTable
-from dask_uat.smoothing import window
-from dask_uat.smoothing.gathering import convolve_at
-from dask_uat.smoothing.sweeping import convolve, rows_among
+from dask_uat.smoothing import leaping, sliding, sweeping, window
+
+#: A sweep pays for every cube that it covers, and a slide for every line of the window and every
+#: neighbour. Sliding is quicker below one occupied cube in this many, and up to this many lines.
+_SPARSE, _MOST_LINES = 12, 50
 
 
 @dataclass(frozen=True)
@@ -51,30 +54,36 @@ class KernelSums:
         taps[axis] = taps[axis] * window.offsets(*self.axes[axis]) ** power
         return Term(self.weight, taps)
 
-    def reach(self) -> Term:
-        """Positive at the cubes that are to be keys."""
-        return Term(np.ones_like(self.weight), [window.reach(*axis) for axis in self.axes])
-
-    def everywhere(
-        self, terms: Sequence[Term], limit: int
-    ) -> tuple[np.ndarray, list[np.ndarray]] | None:
-        """The ids that the kernel covers, and each term's sums there; None past the limit."""
-        values, taps = _stack(terms)
-        if all(len(axis_taps) == 1 for axis_taps in self.kernel):
-            return self.table.ids, _unstack(values * np.prod(taps, axis=0).T, terms)
-        swept = convolve(self.table.grid, self.table.ids, values, taps, limit)
-        return None if swept is None else (swept[0], _unstack(swept[1], terms))
+    def keys(self, limit: int) -> np.ndarray | None:
+        """The ids of the occupied cubes and those in their reach; None if they pass the limit."""
+        grid, ids = self.table.grid, self.table.ids
+        no_taps = [np.empty((0, 2 * window.reach(*axis) + 1)) for axis in self.axes]
+        swept = sweeping.convolve(grid, ids, np.empty((len(ids), 0)), no_taps, limit)
+        return None if swept is None else swept[0]
 
     def at(self, ids: np.ndarray, terms: Sequence[Term], limit: int) -> list[np.ndarray]:
-        """Each term's sums at covered cubes, holding no more than ``limit`` cubes at once."""
-        swept = self.everywhere(terms, limit)
-        if swept is None:
-            return self.gathered(ids, terms)
-        rows = rows_among(swept[0], ids)
-        return [sums[rows] for sums in swept[1]]
+        """Each term's sums at sorted cubes in reach, holding at most ``limit`` others at once."""
+        sums = self.quickly_at(ids, terms, limit)
+        if sums is None:
+            table = self.table
+            sums = _unstack(leaping.convolve_at(table.grid, table.ids, *_stack(terms), ids), terms)
+        return sums
 
-    def gathered(self, ids: np.ndarray, terms: Sequence[Term]) -> list[np.ndarray]:
-        return _unstack(convolve_at(self.table.grid, self.table.ids, *_stack(terms), ids), terms)
+    def quickly_at(
+        self, ids: np.ndarray, terms: Sequence[Term], limit: int
+    ) -> list[np.ndarray] | None:
+        """As ``at``, but None where that would take a search for each cube."""
+        table, (values, taps) = self.table, _stack(terms)
+        widths = [len(axis_taps) for axis_taps in self.kernel]
+        if max(widths) == 1:
+            return _unstack(values * np.prod(taps, axis=0).T, terms)
+        is_sparse = table.grid.n_cells > _SPARSE * len(table)
+        if is_sparse and math.prod(widths[:-1]) <= _MOST_LINES:
+            return _unstack(sliding.convolve_at(table.grid, table.ids, values, taps, ids), terms)
+        swept = sweeping.convolve(table.grid, table.ids, values, taps, limit)
+        if swept is None:
+            return None
+        return _unstack(swept[1].take(sweeping.rows_among(swept[0], ids), axis=0), terms)
 
 
 def _stack(terms: Sequence[Term]) -> tuple[np.ndarray, list[np.ndarray]]:

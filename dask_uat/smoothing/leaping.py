@@ -1,4 +1,4 @@
-"""Convolution at chosen cubes alone, for tables whose sweeps would reach too many."""
+"""Convolution at chosen cubes by a search for each: slow, but bounded for any window and grid."""
 
 from collections.abc import Sequence
 
