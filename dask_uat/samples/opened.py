@@ -32,16 +32,16 @@ class OpenedSamples(Samples):
     def __init__(self, label: str, sources: Sequence[Source], selection: Selection) -> None:
         self._label, self._sources, self._selection = label, sources, selection
         selection = sources[0].complete(selection)
-        if selection.names.inputs:
+        if selection.inputs:
             self._join(_for_each(lambda source: source.select(selection), sources))
             return
         # With no inputs, a wrong name should still be reported now.
-        for name in selection.names.all:
+        for name in selection.all:
             match(name, sources[0].columns(), sources[0].label)
         self._members: Sequence[Samples] = ()
         self._starts = [0]
-        self.schema = Schema(0, len(selection.names.outputs))
-        self.weighted, self.n_pieces = bool(selection.names.weights), 0
+        self.schema = Schema(0, len(selection.outputs))
+        self.weighted, self.n_pieces = bool(selection.weights), 0
 
     def _join(self, members: Sequence[Samples]) -> None:
         # The types of a file with no rows are a guess.
@@ -83,7 +83,7 @@ class OpenedSamples(Samples):
         return [digest([next(answers[n]) for n, _ in self._split(run)]) for run in runs]
 
     def queries(self, input_names: Sequence[str] | None = None) -> Samples:
-        chosen = self._selection.names.inputs
+        chosen = self._selection.inputs
         names = input_names or chosen
         if chosen and input_names and not set(map(fold, input_names)) <= set(map(fold, chosen)):
             if self.schema.input_names is not None:

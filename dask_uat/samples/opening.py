@@ -13,7 +13,7 @@ from dask_uat.samples.formats.files import File, find_files, without_secrets
 from dask_uat.samples.layout import Roles
 from dask_uat.samples.objects import is_instance
 from dask_uat.samples.opened import OpenedSamples
-from dask_uat.samples.selection import Selection, Source
+from dask_uat.samples.selection import Source
 
 _SUFFIXES = {
     "Parquet": (".parquet", ".parq", ".pq"),
@@ -56,8 +56,7 @@ def open_samples(
         They stand for both X and y in ``denoise``, ``fit`` and ``fine_tune``, and for X in
         ``predict``.
     """
-    names = Roles(_names(inputs, "inputs"), _names(target, "target"), _names(weight, "weight"))
-    selection = Selection(names)
+    selection = Roles(_names(inputs, "inputs"), _names(target, "target"), _names(weight, "weight"))
     if is_instance(source, "zarr", "Group", "Array"):
         from dask_uat.samples.formats.zarr_source import ZarrSource
 

@@ -4,17 +4,12 @@ import difflib
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from dask_uat.samples.base import Samples
 from dask_uat.samples.layout import Roles
 
-
-@dataclass(frozen=True)
-class Selection:
-    names: Roles[str]
-    #: A single target gives results with no output axis.
-    flat_output: bool = True
+#: The names of the inputs, the outputs and the weight, as the caller spelt them.
+Selection = Roles[str]
 
 
 class Source(ABC):
@@ -36,7 +31,7 @@ class Source(ABC):
 
     def select_queries(self, selection: Selection, names: Sequence[str] | None) -> Samples | None:
         """The inputs called ``names``, in a source opened with no inputs named; None if unclear."""
-        return self.select(Selection(Roles(tuple(names)))) if names else None
+        return self.select(Roles(tuple(names))) if names else None
 
 
 def fold(name: str) -> str:

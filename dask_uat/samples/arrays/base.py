@@ -95,6 +95,6 @@ def by_whole_chunks(load: Read, shape: Shape, chunks: Shape) -> Read:
                 for side, n, size in zip(box, chunks, shape, strict=True)
             )
             values, held = load(hull), hull
-        return values[(*relative_to(box, held), ...)]
+        return np.asanyarray(values[relative_to(box, held)])
 
     return read

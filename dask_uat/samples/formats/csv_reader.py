@@ -43,7 +43,9 @@ class TextFile:
             if self.encoding == "utf-8":
                 yield stream
             else:
-                yield pa.transcoding_input_stream(stream, self.encoding, "utf-8")
+                yield pa.transcoding_input_stream(
+                    pa.PythonFile(stream, mode="r"), self.encoding, "utf-8"
+                )
 
     def find_line(self, is_wanted: "re.Pattern[str]", first: int) -> str:
         """Words for where a value is. Tasks do not know their line numbers, so this reads."""

@@ -74,8 +74,8 @@ class CsvSource(Source):
 
     def select(self, selection: Selection) -> Samples:
         top = self._top()
-        head = self._head(top, selection.names.all)
-        positions = [match(name, head.names, self.label) for name in selection.names.all]
+        head = self._head(top, selection.all)
+        positions = [match(name, head.names, self.label) for name in selection.all]
         rows = [row for row in head.rows if len(row) == len(head.names)]
         cells = [row[position] for row in rows[:2000] for position in positions]
         numbers = guess_numbers(cells, head.dialect.delimiter)
@@ -98,7 +98,7 @@ class CsvSource(Source):
         n_bytes = (self._file.size or 0) - n_head_bytes if self._text.can_seek else 0
         is_empty = n_bytes == 0 and self._text.can_seek
         pieces = [0] if is_empty else max(1, -(-n_bytes // PIECE_BYTES))
-        return TableSamples(reader, selection.names.like(described), pieces)
+        return TableSamples(reader, selection.like(described), pieces)
 
     def _check_last_cell(self, first_cells: list[str], dialect: Dialect) -> None:
         """A file cut inside its last number still parses, but fixed decimals give it away."""

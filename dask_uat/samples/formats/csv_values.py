@@ -15,7 +15,7 @@ from pandas.tseries.api import guess_datetime_format
 from dask_uat.samples.times import to_seconds
 
 _WORDS = ("na", "n/a", "nan", "null", "none", "nat", "<na>", "#n/a", "#na", "#div/0!", "#value!")
-MISSING = ("", "-", "--", ".", "?", "\\N", "NaN", "NaT", "None", "Null", *_WORDS)
+MISSING: tuple[str, ...] = ("", "-", "--", ".", "?", "\\N", "NaN", "NaT", "None", "Null", *_WORDS)
 MISSING += tuple(word.upper() for word in _WORDS)
 
 _GROUPING = "[ '\u00a0\u202f\u2019]"

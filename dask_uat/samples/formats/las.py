@@ -73,10 +73,10 @@ class LasSource(Source):
 
     def select(self, selection: Selection) -> Samples:
         names = self.columns()
-        chosen = tuple(names[match(name, names, self.label)] for name in selection.names.all)
+        chosen = tuple(names[match(name, names, self.label)] for name in selection.all)
         n_full, rest = divmod(self._header.point_count, PIECE_POINTS)
         return TableSamples(
             LasReader(self._file, chosen),
-            selection.names.like([Column(name) for name in chosen]),
+            selection.like([Column(name) for name in chosen]),
             [PIECE_POINTS] * n_full + [rest] * bool(rest),
         )

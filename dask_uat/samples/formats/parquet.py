@@ -96,10 +96,10 @@ class ParquetSource(Source):
 
     def select(self, selection: Selection) -> Samples:
         names = self.columns()
-        chosen = [names[match(name, names, self.label)] for name in selection.names.all]
+        chosen = [names[match(name, names, self.label)] for name in selection.all]
         columns, wanted = zip(*map(self._describe, chosen), strict=True)
         reader = ParquetReader(self._file, wanted)
-        return TableSamples(reader, selection.names.like(columns), self._footer[1])
+        return TableSamples(reader, selection.like(columns), self._footer[1])
 
     def _describe(self, name: str) -> tuple[Column, str | float]:
         label = f"Column {name!r} of {self.label}"

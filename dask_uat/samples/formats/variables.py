@@ -35,10 +35,10 @@ class VariableSource(Source):
         return list(dict.fromkeys([*self.variables, *dims]))
 
     def complete(self, selection: Selection) -> Selection:
-        names = selection.names
+        names = selection
         if self._has_x and names.inputs in ((), ("X",)):
             outputs = names.outputs or (("y",) if "y" in self.variables else ())
-            return replace(selection, names=Roles(("X",), outputs, names.weights))
+            return Roles(("X",), outputs, names.weights)
         grids = [each.name for each in self.variables.values() if self._is_grid(each)]
         if not names.outputs and len(grids) == 1:
             chosen = {self._find(name, selection).name for name in names.all}
@@ -47,7 +47,7 @@ class VariableSource(Source):
             target = self._find(names.outputs[0], selection)
             if self._is_grid(target, named=True):
                 names = replace(names, inputs=_dims(target))
-        return replace(selection, names=names)
+        return names
 
     @property
     def _has_x(self) -> bool:
@@ -63,31 +63,31 @@ class VariableSource(Source):
         return bool(dims) and variable.name not in dims and all(d in self.variables for d in dims)
 
     def select_queries(self, selection: Selection, names: Sequence[str] | None) -> Samples | None:
-        full = self.complete(selection).names
+        full = self.complete(selection)
         known = {fold(name) for name in (*self.columns(), *full.inputs)}
         if not names or not known.issuperset(map(fold, names)):
             lone = next(iter(self.variables.values())) if len(self.variables) == 1 else None
             if self._has_x:
                 names = ("X",)
-            elif lone and not lone.dims and len(lone.shape) <= 2 and not selection.names.all:
-                return self._table(Roles((lone,)), True, named=False)
+            elif lone and not lone.dims and len(lone.shape) <= 2 and not selection.all:
+                return self._table(Roles((lone,)), named=False)
         names = names or full.inputs
         if not names:
             return None
         # A target lays out the rows of a grid, so it takes part and is then dropped.
-        outputs = selection.names.outputs or tuple(
+        outputs = selection.outputs or tuple(
             name
             for name in full.outputs
             if not self._has_x and len(self.variables[name].shape) <= len(names)
         )
-        return self.select(Selection(Roles(tuple(names), outputs))).queries()
+        return self.select(Roles(tuple(names), outputs)).queries()
 
     def _find(self, name: str, selection: Selection) -> Variable:
         """The variable of that name, or else the axis, whose values are its positions."""
         known = dict(self.variables)
         for each in self.variables.values():
             unnamed_too = len(self.variables) == 1 or (
-                each.name in selection.names.outputs and len(each.shape) > 1
+                each.name in selection.outputs and len(each.shape) > 1
             )
             if each.dims or unnamed_too:
                 for dim, size in zip(_dims(each), each.shape, strict=True):
@@ -95,11 +95,11 @@ class VariableSource(Source):
         return list(known.values())[match(name, list(known), self.label)]
 
     def select(self, selection: Selection) -> Samples:
-        chosen = selection.names.like([self._find(n, selection) for n in selection.names.all])
+        chosen = selection.like([self._find(n, selection) for n in selection.all])
         if self._is_table(chosen):
-            named = not (self._has_x and selection.names.inputs == ("X",))
-            return self._table(chosen, selection.flat_output, named)
-        return self._grid(chosen, selection.flat_output)
+            named = not (self._has_x and selection.inputs == ("X",))
+            return self._table(chosen, named)
+        return self._grid(chosen)
 
     def _is_table(self, chosen: Roles[Variable]) -> bool:
         """The first axis counts the samples, and a second one counts columns."""
@@ -124,7 +124,7 @@ class VariableSource(Source):
             return self.array(variable.name)
         return Positions(variable.shape[0], variable.name)
 
-    def _table(self, chosen: Roles[Variable], flat_output: bool, named: bool) -> Samples:
+    def _table(self, chosen: Roles[Variable], named: bool) -> Samples:
         arrays = chosen.like([self._open(each) for each in chosen.all])
 
         def columns(variables: Sequence[Variable], of: Sequence[Array]) -> tuple[Column, ...]:
@@ -142,10 +142,10 @@ class VariableSource(Source):
             columns(chosen.outputs, arrays.outputs),
             columns(chosen.weights, arrays.weights),
         )
-        flat_output &= all(len(each.shape) == 1 for each in chosen.outputs)
+        flat_output = all(len(each.shape) == 1 for each in chosen.outputs)
         return RowSamples(arrays, make_schema(roles, flat_output))
 
-    def _grid(self, chosen: Roles[Variable], flat_output: bool) -> Samples:
+    def _grid(self, chosen: Roles[Variable]) -> Samples:
         lead = max(chosen.outputs + chosen.inputs, key=lambda each: len(each.shape))
         sizes = dict(zip(_dims(lead), lead.shape, strict=True))
         fields = []
@@ -162,7 +162,7 @@ class VariableSource(Source):
                     )
             fields.append(Field(self._open(variable), tuple(map(list(sizes).index, dims))))
         columns = [Column(v.name, f.array.is_time) for v, f in zip(chosen.all, fields, strict=True)]
-        schema = make_schema(chosen.like(columns), flat_output)
+        schema = make_schema(chosen.like(columns), flat_output=True)
         return GridSamples(chosen.like(fields), tuple(sizes.values()), schema)
 
     def _guess_dims(self, variable: Variable, lead: Variable) -> tuple[str, ...]:
