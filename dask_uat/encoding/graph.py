@@ -27,6 +27,9 @@ from dask_uat.runtime.settings import task_memory
 
 Layer = Callable[[Job, np.ndarray, range], Iterator[Activations]]
 
+#: dask lists the size of every chunk of an array.
+_MAX_CHUNKS = 2**24
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -67,6 +70,11 @@ def lazy_features(job: Job, codes: np.ndarray, layer: int) -> da.Array:
         draw, inputs = second_layer, encode(job, codes).second_inputs
     # Even a narrow Ψ is split, so that no task holds it whole.
     rows = max(1, min(task_memory() // 4 // (8 * job.n_codes), -(-job.width // 2)))
+    if job.width > rows * _MAX_CHUNKS:
+        raise ValueError(
+            f"The features at width {job.width:,} would have {job.width // rows:,} chunks, and the "
+            f"limit is {_MAX_CHUNKS:,}. Raise uat.task-memory, or use spectra() or design()."
+        )
     chunks = da.core.normalize_chunks((rows, -1), (job.width, job.n_codes))
     chunk = partial(_chunk, draw, job, rows)
     return da.map_blocks(chunk, inputs, chunks=chunks, meta=np.empty((0, 0)), token="features")

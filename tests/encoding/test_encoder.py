@@ -212,3 +212,8 @@ def test_bad_codes_are_named(codes):
 def test_a_bad_layer_is_named():
     with pytest.raises(ValueError, match="layer is 3"):
         Encoder(8).features([[1.0]], layer=3)
+
+
+def test_features_with_too_many_chunks_are_refused():
+    with pytest.raises(ValueError, match="chunks, and the limit is"):
+        Encoder(1e18).features([[1.0]], layer=1)
