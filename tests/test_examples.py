@@ -82,7 +82,6 @@ def test_monte_carlo_surrogate(example):
     assert predicted == pytest.approx([4], abs=0.3)
 
 
-@pytest.mark.skipif(not (EXAMPLES / "spectrum.py").exists(), reason="there is no spectrum.py")
 def test_spectrum(example, tmp_path):
-    example("spectrum.py")
+    example("spectrum.py", "--widest", "1e4")
     assert list(tmp_path.rglob("*.png"))

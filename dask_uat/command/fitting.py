@@ -1,5 +1,8 @@
 """The commands that read samples and save a table or a model."""
 
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from typing import Any
 
 import click
@@ -13,25 +16,57 @@ from dask_uat.command.reporting import note, warn_of_dropped
 from dask_uat.command.values import NUMBERS, WHOLE, WHOLES
 
 
+@dataclass(frozen=True)
+class Job:
+    """The samples that a command reads, and the store that it writes."""
+
+    kind: str
+    sources: tuple[str, ...]
+    inputs: list[str] | None
+    target: list[str] | None
+    weight: str | None
+    out: str
+    overwrite: bool
+    storage: dict[str, Any]
+
+    def check_output(self, *other_inputs: str) -> None:
+        used = (*other_inputs, *self.sources)
+        check_store(self.out, self.kind, used, self.overwrite, self.storage)
+
+    def save(self, result: Any, dropped: dict[str, int], summary: str) -> None:
+        warn_of_dropped(dropped)
+        storage = options_for(self.out, self.storage)
+        result.save(self.out, overwrite=self.overwrite, storage_options=storage)
+        note(f"Wrote {self.out}: {summary}.")
+
+
+def _samples_to(kind: str, inputs: options.Decorator) -> options.Decorator:
+    """Add the flags of a ``Job``, and pass them to the command as one."""
+
+    def gather(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**flags: Any) -> None:
+            job = Job(kind, *(flags.pop(field.name) for field in fields(Job)[1:]))
+            command(job=job, **flags)
+
+        return run
+
+    return options.together(
+        click.argument("sources", metavar="SOURCE...", nargs=-1, required=True),
+        inputs,
+        options.target_and_weight,
+        options.output(kind.upper(), "The Zarr store to write."),
+        options.storage,
+        gather,
+    )
+
+
 @click.command()
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
-@options.inputs
-@options.target_and_weight
-@options.output("TABLE", "The Zarr store to write.")
+@_samples_to("table", options.inputs)
 @click.option("--q", type=WHOLES, help="Cubes per axis.")
 @options.grid_and_checkpoint
-@options.storage
 @on_cluster
-def denoise(
-    sources: tuple[str, ...],
-    inputs: list[str] | None,
-    target: list[str] | None,
-    weight: str | None,
-    out: str,
-    overwrite: bool,
-    storage: dict[str, Any],
-    **grid: Any,
-) -> None:
+def denoise(job: Job, **grid: Any) -> None:
     """Reduce samples to a table of cubes.
 
     The table holds the count, mean and variance of each occupied cube. Tables with the same
@@ -39,20 +74,16 @@ def denoise(
     """
     if (grid["q"] is None) == (grid["spacing"] is None):
         raise click.UsageError("Give either --q or --spacing.")
-    check_store(out, "table", sources, overwrite, storage)
+    job.check_output()
     from dask_uat import denoising
 
-    table = denoising.denoise(open_source(sources, storage, inputs, target, weight), **grid)
-    warn_of_dropped(table.dropped)
-    table.save(out, overwrite=overwrite, storage_options=options_for(out, storage))
-    note(f"Wrote {out}: {table_summary(table)}.")
+    samples = open_source(job.sources, job.storage, job.inputs, job.target, job.weight)
+    table = denoising.denoise(samples, **grid)
+    job.save(table, table.dropped, table_summary(table))
 
 
 @click.command()
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
-@options.inputs
-@options.target_and_weight
-@options.output("MODEL", "The Zarr store to write.")
+@_samples_to("model", options.inputs)
 @click.option(
     "--q",
     type=WHOLES.or_words(auto="auto", none=None),
@@ -93,36 +124,24 @@ def denoise(
     help="How a class is put to the network.",
 )
 @options.network
-@options.storage
 @on_cluster
-def fit(
-    sources: tuple[str, ...],
-    inputs: list[str] | None,
-    target: list[str] | None,
-    weight: str | None,
-    out: str,
-    overwrite: bool,
-    storage: dict[str, Any],
-    **settings: Any,
-) -> None:
+def fit(job: Job, **settings: Any) -> None:
     """Fit a model to samples, or to saved tables.
 
     A SOURCE is a file, folder, glob or URL of Zarr, Parquet, CSV, NetCDF, LAS or LAZ data.
     Tables from `denoise` need no --inputs or --target, and several are merged.
     """
-    check_store(out, "model", sources, overwrite, storage)
+    job.check_output()
     from dask_uat import UniformRegressor
 
-    samples = samples_or_table(sources, storage, inputs, target, weight)
-    _save(UniformRegressor(**settings).fit(samples), out, overwrite, storage)
+    samples = samples_or_table(job.sources, job.storage, job.inputs, job.target, job.weight)
+    model = UniformRegressor(**settings).fit(samples)
+    job.save(model, model.table_.dropped, model_summary(model))
 
 
 @click.command()
 @click.argument("model_path", metavar="MODEL")
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
-@options.model_inputs
-@options.target_and_weight
-@options.output("MODEL", "The Zarr store to write.")
+@_samples_to("model", options.model_inputs)
 @click.option(
     "--unseen",
     type=click.Choice(["raise", "nan"], case_sensitive=False),
@@ -130,31 +149,15 @@ def fit(
     show_default=True,
     help="For classes without new samples: stop, or predict NaN.",
 )
-@options.storage
 @on_cluster
-def finetune(
-    model_path: str,
-    sources: tuple[str, ...],
-    inputs: list[str] | None,
-    target: list[str] | None,
-    weight: str | None,
-    out: str,
-    overwrite: bool,
-    unseen: str,
-    storage: dict[str, Any],
-) -> None:
+def finetune(job: Job, model_path: str, unseen: str) -> None:
     """Fit a model's classes to a new target, from few samples.
 
     The new model has the keys, classes and encoder of MODEL, and values from SOURCE alone.
     """
-    check_store(out, "model", (model_path, *sources), overwrite, storage)
-    model = load_model(model_path, storage)
-    schema = model.schema_
-    samples = open_for(schema, sources, storage, inputs or schema.input_names, target, weight)
-    _save(model.fine_tune(samples, unseen=unseen), out, overwrite, storage)
-
-
-def _save(model: Any, out: str, overwrite: bool, storage: dict[str, Any]) -> None:
-    warn_of_dropped(model.table_.dropped)
-    model.save(out, overwrite=overwrite, storage_options=options_for(out, storage))
-    note(f"Wrote {out}: {model_summary(model)}.")
+    job.check_output(model_path)
+    model = load_model(model_path, job.storage)
+    inputs = job.inputs or model.schema_.input_names
+    samples = open_for(model.schema_, job.sources, job.storage, inputs, job.target, job.weight)
+    tuned = model.fine_tune(samples, unseen=unseen)
+    job.save(tuned, tuned.table_.dropped, model_summary(tuned))

@@ -27,7 +27,11 @@ def saved_kind(path: str, storage: dict[str, Any]) -> str | None:
     """Whether the path holds a "table" or a "model" of ours, if either."""
     from dask_uat.store.layout import Location
 
-    return (Location(path, options_for(path, storage)).header() or {}).get("kind")
+    try:
+        return (Location(path, options_for(path, storage)).header() or {}).get("kind")
+    except Exception:
+        # A server may refuse this look and still serve the path. If not, reading it will say so.
+        return None
 
 
 def check_store(

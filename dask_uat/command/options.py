@@ -44,7 +44,7 @@ target_and_weight = together(
     click.option("--weight", metavar="NAME", help="A column of reliabilities."),
 )
 grid_and_checkpoint = together(
-    click.option("--spacing", type=LENGTHS, help="A cube's side in the inputs' units, for --q."),
+    click.option("--spacing", type=LENGTHS, help="A cube's side in the inputs' units; or --q."),
     click.option("--bounds", type=BOUNDS, help="The domain. [default: the range of the samples]"),
     click.option("--checkpoint", metavar="DIR", help="A folder from which a broken run resumes."),
 )

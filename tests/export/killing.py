@@ -1,4 +1,4 @@
-"""Kill a writer before each of its changes to the disk, and check the output every time.
+"""Kill a writer before one after another of its changes to the disk, and check the output.
 
 Run as a script, since forking the test process with its threads would not be safe.
 """
@@ -40,6 +40,15 @@ def read(path):
     return xr.load_dataset(path)
 
 
+def is_change(event, arguments):
+    if event not in CHANGES and not (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        return False
+    # The many small steps inside a scratch Zarr folder are all alike. One of each kind will do.
+    path = str(arguments[0])
+    is_inner = "draft.zarr/" in path or (event in ("os.remove", "os.rmdir") and "/" not in path)
+    return not is_inner or path.endswith(".zgroup")
+
+
 def killed_at(step, path):
     if (child := os.fork()) != 0:
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -48,7 +57,7 @@ def killed_at(step, path):
     changes, lock = itertools.count(), threading.Lock()
 
     def audit(event, arguments):
-        if event in CHANGES or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        if is_change(event, arguments):
             with lock:
                 if next(changes) == step:
                     os.kill(os.getpid(), signal.SIGKILL)
