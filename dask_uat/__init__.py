@@ -1,14 +1,20 @@
 """Turn noisy, scattered samples into a small model with a worst-case error bound."""
 
-from dask_uat import symmetry
-from dask_uat.baseline import RandomFeatureRegressor
-from dask_uat.denoising import CubeTable, denoise
-from dask_uat.encoding import Encoder
-from dask_uat.loading import load
-from dask_uat.model.regressor import UniformRegressor
-from dask_uat.planning import Plan, plan
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import dask_uat.runtime.settings  # noqa: F401  (it registers the defaults under ``uat.``)
 from dask_uat.runtime.version import __version__
-from dask_uat.samples import Samples, open_samples
+
+if TYPE_CHECKING:
+    from dask_uat import symmetry
+    from dask_uat.baseline import RandomFeatureRegressor
+    from dask_uat.denoising import CubeTable, denoise
+    from dask_uat.encoding import Encoder
+    from dask_uat.loading import load
+    from dask_uat.model.regressor import UniformRegressor
+    from dask_uat.planning import Plan, plan
+    from dask_uat.samples import Samples, open_samples
 
 __all__ = [
     "CubeTable",
@@ -24,3 +30,29 @@ __all__ = [
     "plan",
     "symmetry",
 ]
+
+# Each is imported on first use, so that the command and the workers start quickly.
+_HOMES = {
+    "CubeTable": "denoising",
+    "Encoder": "encoding",
+    "Plan": "planning",
+    "RandomFeatureRegressor": "baseline",
+    "Samples": "samples",
+    "UniformRegressor": "model.regressor",
+    "denoise": "denoising",
+    "load": "loading",
+    "open_samples": "samples",
+    "plan": "planning",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "symmetry":
+        return import_module("dask_uat.symmetry")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dask_uat' has no attribute {name!r}")
+    return getattr(import_module(f"dask_uat.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -10,7 +10,6 @@ from tests.command.running import invoke, refused, run
 COMMAND = [sys.executable, "-m", "dask_uat"]
 
 
-@pytest.mark.xfail(reason="dask_uat/__init__.py imports the whole library", strict=True)
 def test_help_does_not_import_the_library():
     result = subprocess.run(
         [sys.executable, "-X", "importtime", *COMMAND[1:], "fit", "--help"],
