@@ -40,7 +40,8 @@ class SymmetricFunction:
         n_outputs = self.values[0].size
         schema = Schema(self.labels.ndim, n_outputs, flat_output=self.values.ndim == 1)
         queries = as_queries(X, schema, owner=type(self).__name__)
-        return like_y(map_rows(queries, self._evaluate, n_outputs), schema)
+        results: Any = map_rows(queries, self._evaluate, n_outputs)
+        return like_y(results, schema)
 
     @property
     def n_classes(self) -> int:

@@ -28,12 +28,13 @@ def run(small):
     left.loglog(widths, least, ".", color="C0", alpha=0.4)
     left.loglog(widths, np.median(least, axis=1), label="least singular value")
     left.loglog(widths, np.median(condition, axis=1), "s-", label="condition")
-    left.set(xlabel="width F", title="κ = 8")
+    left.set(xlabel="width F", title="κ = 8", ylim=(1e-3, 3e3))
     numbers = {"widths": widths, "least": np.median(least, axis=1)}
     numbers |= {"least_range": [least.min(), least.max()], "condition": np.median(condition, 1)}
 
     classes = np.array([4, 6, 8, 12] if small else [4, 6, 8, 12, 16])
-    least, _, norm, _ = np.median([measures(k, 2 * k**5, seeds) for k in classes], axis=2).T
+    wide = np.array([measures(k, 2 * k**5, seeds) for k in classes])
+    least, _, norm, _ = np.median(wide, axis=2).T
     middle.loglog(classes, classes**2 / 2, "k--", label="printed floor, κ² / 2")
     middle.loglog(classes, classes**0.5, "k:", label="ceiling, √κ")
     middle.loglog(classes, least, "o-", label="least singular value")
@@ -54,12 +55,12 @@ def run(small):
     numbers["narrow"] = {"classes": many, "condition": condition, "miss": miss}
 
     verdicts = {
-        "Theorem 5.1: the design is invertible if F > κ⁵": verdict(
-            numbers["least_range"][0] > 1e-9
-        ),
+        "Theorem 5.1: the design is invertible if F > κ⁵": verdict(wide[:, 3].max() < 1e-9),
         "Proposition 4.3: its least singular value grows like κ²": verdict(
             numbers["least_exponent"] > 1
         ),
-        "Equation 21: the readout's norm shrinks as κ grows": verdict(numbers["norm_exponent"] < 0),
+        "Equation 21: the readout's norm shrinks as κ grows": verdict(
+            numbers["norm_exponent"] < -1
+        ),
     }
     return Result(figure, numbers, verdicts)

@@ -43,6 +43,8 @@ def trained_network(curve, seed, epochs):
     network = MLPRegressor(
         hidden_layer_sizes=(WIDTH, WIDTH),
         alpha=0,
+        learning_rate_init=3e-3,
+        batch_size=100,
         max_iter=epochs,
         n_iter_no_change=epochs,
         random_state=seed,
@@ -57,7 +59,7 @@ def draw(axis, name, models):
     axis.plot(GRID, CURVES[name](GRID), color="0.8", linewidth=4)
     for label, model in models.items():
         axis.plot(GRID, model.predict(GRID), linewidth=1, label=label)
-    axis.set(title=f"{name} (truth in grey)", xlabel="x", ylim=(-1.3, 2.4))
+    axis.set(title=f"{name} (truth in grey)", xlabel="x", ylim=(-1.3, 1.7))
 
 
 def against_training(epochs, seeds):

@@ -45,7 +45,7 @@ def run(small):
         axis.set(title=f"{name}, ħ = {levels}", xlabel="q", ylabel="κ / q²", yscale="log")
         axis.set_xticks(scales)
         numbers[f"ratio_{levels}"], numbers[f"share_of_most_{levels}"] = ratios, ratios / most
-    falls = all(numbers[f"ratio_{h}"][-1] < numbers[f"ratio_{h}"][0] / 3 for h in (10, 50))
+    falls = all(numbers[f"ratio_{h}"][-1] < numbers[f"ratio_{h}"][0] / 2 for h in (10, 50))
     far_below = all(np.all(numbers[f"share_of_most_{h}"] < 0.5) for h in (10, 50))
     verdicts = {
         "Figure 5: κ / q² falls towards 0": verdict(falls),

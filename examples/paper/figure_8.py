@@ -23,7 +23,7 @@ def run(small):
     for (name, curve), (top, bottom) in zip(CURVES.items(), axes.T, strict=True):
         narrow = {kind: baseline(kind, WIDTH, curve, 0) for kind in KINDS}
         draw(top, name, {"transformer": transformer(curve, 0), **narrow})
-        top.set(title=f"{name}, baselines of width {WIDTH}", ylim=(-1.3, 3.2))
+        top.set(title=f"{name}, baselines of width {WIDTH}", ylim=(-1.3, 2.8))
         ours = np.median([rmse(transformer(curve, seed), curve) for seed in seeds])
         bottom.axhline(ours, label="transformer")
         numbers[name] = {"transformer": ours}

@@ -19,7 +19,7 @@ def run(small):
     for layer, axis in enumerate(axes):
         axis.semilogx(widths, spectra[:, layer], ".-", color="C0", linewidth=1)
         axis.axhline(1, color="k", linestyle=":")
-        axis.set(xlabel="width F", ylabel="singular values", ylim=(0, 2))
+        axis.set(xlabel="width F", ylabel="singular values", ylim=(0, 2.2))
         axis.set_title(f"Ψ{layer + 1}, κ = {N_CLASSES}")
     axes[1].axhline(0.5, color="k", linestyle="--", label="the limit of Equation 67")
     first, second = np.abs(spectra - 1).max(axis=2).T
