@@ -62,11 +62,13 @@ def tasks(
     share one layer, because a layer for each makes building the graph quadratic.
     """
     name = f"{label}-{uuid4().hex}"
-    layer = {
+    layer: dict[Any, Task] = {
         (name, number): Task((name, number), _run, device, threads, *map(_node, call))
         for number, call in enumerate(calls)
     }
-    lazy = {item.key: item for call in calls for item in call if isinstance(item, Delayed)}
+    lazy: dict[Any, Any] = {
+        item.key: item for call in calls for item in call if isinstance(item, Delayed)
+    }
     with dask.annotate(resources={RESOURCE: 1}) if device == "gpu" else nullcontext():
         graph = HighLevelGraph.from_collections(name, layer, dependencies=list(lazy.values()))
     return [Delayed(key, graph, layer=name) for key in layer]

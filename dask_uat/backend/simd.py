@@ -18,8 +18,7 @@ _WIDTH = 16
 _VECTOR = ir.VectorType(ir.FloatType(), _WIDTH)
 
 
-@intrinsic
-def raise_highest(
+def _raise_highest(
     typing: Any, weights: Any, code: Any, length: Any, normals: Any, column: Any, highest: Any
 ) -> Any:
     """Raise ``highest[c]`` to ``max(weights[code:, :length] @ normals[:length, c])``.
@@ -29,6 +28,10 @@ def raise_highest(
     """
     signature = types.void(weights, types.intp, types.intp, normals, types.intp, highest)
     return signature, _generate
+
+
+# Callers leave out the typing context, which Numba supplies.
+raise_highest: Any = intrinsic(_raise_highest)
 
 
 def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:

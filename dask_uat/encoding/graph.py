@@ -52,7 +52,7 @@ def encode(job: Job, codes: np.ndarray) -> Encoding:
     first = reduce_tree(parts, merge_factors, job.n_codes)
     if job.method == "dense":
         parts = _over_neurons(job, "second-layer", _dense_part, source, job.live_share * job.width)
-        both = reduce_tree(parts, _merge_dense_parts, job.n_codes)
+        both: Any = reduce_tree(parts, _merge_dense_parts, job.n_codes)
         return Encoding(source, first, source, both[0], task("design", _design, both[1]))
     root = task("root", root_of, first, threads=alone)
     parts = _over_neurons(job, "second-layer", partial(_factor, second_layer), root, job.n_codes)
@@ -64,6 +64,7 @@ def encode(job: Job, codes: np.ndarray) -> Encoding:
 
 def lazy_features(job: Job, codes: np.ndarray, layer: int) -> da.Array:
     """Ψ1 or Ψ2, in chunks of rows that take a quarter of a task's memory."""
+    draw: Layer
     if layer == 1:
         draw, inputs = first_layer, dask.delayed(codes, traverse=False)
     else:
