@@ -22,7 +22,7 @@ from dask_uat.samples import Block, Schema, as_queries
 __all__ = ["Sharing", "SymmetricFunction", "count_classes", "make_function", "shares_classes"]
 
 #: Clustering moves its leaders to keep them sorted, which is cheap for about this many.
-_BATCH_CUBES = 4096
+_BATCH_CUBES = 512
 
 
 @dataclass(frozen=True, eq=False, repr=False)
