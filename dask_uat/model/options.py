@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
-from dask_uat.backend.arguments import one_of, seed_from
+from dask_uat.backend.arguments import draw_seed, one_of
 from dask_uat.denoising.request import GridRequest
 from dask_uat.encoding import Encoder
 from dask_uat.model.fitted import CODES, Network
@@ -60,7 +59,7 @@ class Options:
             method=params["method"],
             codes=one_of(params["codes"], "codes", CODES),
             device=params["device"],
-            seed=_seed(params["random_state"]),
+            seed=draw_seed(params["random_state"]),
             checkpoint=params["checkpoint"],
         )
         options.encoder(n_classes=1).check(1, 1)
@@ -101,13 +100,6 @@ def storable(value: Any) -> Any:
         return [storable(item) for item in value]
     array = np.asarray(value)
     return [storable(item) for item in array] if array.ndim else storable(array[()])
-
-
-def _seed(random_state: Any) -> int:
-    """An int is the seed. As in scikit-learn, None or a generator gives a fresh one."""
-    if random_state is None or isinstance(random_state, np.random.RandomState):
-        return int(check_random_state(random_state).randint(2**31))
-    return seed_from(random_state)
 
 
 def _is_auto(value: Any) -> bool:

@@ -18,6 +18,10 @@ BANDWIDTHS = (0.0, *(2 ** (rung / 2) for rung in range(-3, 11)))
 _MOST_THREADS = 4
 #: Coarsened tables are kept for later candidates while their cubes number no more than this.
 _CACHED_CUBES = 2**23
+#: A nearly empty grid is slow to export and to search, so each doubling past these sizes must
+#: lower the squared error by this share.
+_COST_OF_DOUBLING = 0.01
+_FREE_CELLS, _FREE_CELLS_PER_SAMPLE = 2**20, 8
 
 
 @dataclass(frozen=True)
@@ -81,10 +85,13 @@ class Candidates:
             self._scores.update(zip(batch, (score.result() for score in scores), strict=True))
             for scorer in scorers.values():
                 self._keep(scorer)
-        return [self._loss(self._scores[candidate]) for candidate in candidates]
+        return [self._loss(candidate) for candidate in candidates]
 
-    def _loss(self, score: Score | None) -> float:
+    def _loss(self, candidate: Candidate) -> float:
+        score = self._scores[candidate]
         loss = math.inf if score is None else float(np.mean(score.errors / self._scales))
+        free_cells = max(_FREE_CELLS, _FREE_CELLS_PER_SAMPLE * self.fine.n_samples)
+        loss *= 1 + _COST_OF_DOUBLING * max(0.0, math.log2(math.prod(candidate.q) / free_cells))
         return math.inf if math.isnan(loss) else loss
 
     def _scorer(self, q: tuple[int, ...]) -> Scorer:

@@ -18,14 +18,15 @@ _BUDGET = 2**23
 #: Up to this many samples, the fine table can give each a cube of its own.
 _FEW_SAMPLES = 2**22
 _ID_BITS = 62
-_MOST_REFINEMENTS = 2
+#: Further passes, and the halvings of an axis that each may add.
+_MOST_REFINEMENTS, _MOST_NEW_BITS = 2, 6
 
 
 @dataclass(frozen=True)
 class Choice:
     table: CubeTable
     smoothing: tuple[float, ...]
-    #: The leave-one-out RMSE of each output; None for a given grid without smoothing.
+    #: The leave-one-out RMSE of each output; None where it would be dear to find.
     error: list[float] | None = None
     #: ln C, for the C candidates that could have been chosen.
     log_candidates: float = 0.0
@@ -34,7 +35,9 @@ class Choice:
 def choose_on(fine: CubeTable, smoothing: tuple[float, ...] | None, *, regrid: bool) -> Choice:
     """Choose the bandwidths if they are None and, with ``regrid``, a coarsening of the table."""
     if smoothing is not None and not regrid:
-        score = Scorer(fine).score(smoothing, settings.max_cubes()) if any(smoothing) else None
+        # Without smoothing the error is only reported, which is not worth a search of a huge table.
+        is_wanted = any(smoothing) or len(fine) <= _FEW_SAMPLES
+        score = Scorer(fine).score(smoothing, settings.max_cubes()) if is_wanted else None
         return Choice(fine, smoothing, _rmse(score, fine))
     limit = min(max(64 * fine.n_samples, 2**16), _BUDGET)
     limit = min(limit if regrid else max(limit, 4 * len(fine)), settings.max_cubes())
@@ -69,7 +72,6 @@ def choose_from(passes: Passes, smoothing: tuple[float, ...] | None) -> Choice:
         )
     bounds, budget = passes.bounds(), min(_BUDGET, settings.max_cubes())
     n_spread = max(1, int(np.sum(bounds[:, 1] > bounds[:, 0])))
-    most_bits = min(_ID_BITS // n_spread, MAX_SWEPT_BITS)
 
     def table(bits: list[int]) -> CubeTable:
         return passes.table(Grid.over(bounds, [2**n for n in bits]))
@@ -80,10 +82,10 @@ def choose_from(passes: Passes, smoothing: tuple[float, ...] | None) -> Choice:
         fine = table([max(1, first_bits // n_spread)] * n_axes)
         n_rows = fine.n_samples
     if n_rows <= few:
-        return choose_on(table([most_bits] * n_axes), smoothing, regrid=True)
+        fine = table([min(_ID_BITS // n_spread, MAX_SWEPT_BITS)] * n_axes)
     choice = choose_on(fine, smoothing, regrid=True)
     for _ in range(_MOST_REFINEMENTS):
-        bits = _finer_bits(fine, choice, smoothing is None, most_bits, budget)
+        bits = _finer_bits(fine, choice, smoothing is None, budget)
         if bits is None:
             break
         fine = table(bits)
@@ -96,21 +98,24 @@ def _rmse(score: Score | None, table: CubeTable) -> list[float] | None:
 
 
 def _finer_bits(
-    fine: CubeTable, choice: Choice, chose_smoothing: bool, most_bits: int, budget: int
+    fine: CubeTable, choice: Choice, chose_smoothing: bool, budget: int
 ) -> list[int] | None:
     """log₂ q of the next fine table; None if this one was fine enough, or fills the budget."""
     wanting = [
         axis
         for axis, (q, finest) in enumerate(zip(choice.table.grid.q, fine.grid.q, strict=True))
-        if 1 < q == finest < 2**most_bits and not (chose_smoothing and choice.smoothing[axis] > 1)
+        if 1 < q == finest < 2**MAX_SWEPT_BITS
+        and not (chose_smoothing and choice.smoothing[axis] > 1)
     ]
-    q = tuple(np.minimum(2 * choice.table.q, fine.q).tolist())
-    # Each further bit at most doubles the occupied cubes.
-    spare_bits = (budget // len(fine.coarsened(q))).bit_length() - 1
-    if not wanting or spare_bits < 1:
+    if not wanting:
         return None
+    q = tuple(np.minimum(2 * choice.table.q, fine.q).tolist())
     bits = [count.bit_length() - 1 for count in q]
-    for turn in range(min(spare_bits, 6 * len(wanting))):
+    spare_bits = min(_ID_BITS - sum(bits), _MOST_NEW_BITS * len(wanting))
+    if fine.n_samples > budget:
+        # Each further bit at most doubles the occupied cubes.
+        spare_bits = min(spare_bits, (budget // len(fine.coarsened(q))).bit_length() - 1)
+    for turn in range(spare_bits):
         axis = wanting[turn % len(wanting)]
-        bits[axis] = min(bits[axis] + 1, most_bits)
-    return bits
+        bits[axis] = min(bits[axis] + 1, MAX_SWEPT_BITS)
+    return bits if spare_bits > 0 else None

@@ -37,48 +37,55 @@ class Search:
     def best_grid(self, smoothing: tuple[float, ...]) -> Candidate:
         """The best grid for given bandwidths."""
         moves: Moves = [(self._regrid, _BOTH_WAYS), (self._leap, (1,))]
-        return self._descend(self._scan(smoothing), moves)
+        best = self._scan(smoothing, self._axes)
+        for axis in self._axes:
+            trial = self._scan(smoothing, [axis])
+            best = trial if self._is_better(trial, best) else best
+        return self._descend(best, moves)
 
     def best(self) -> Candidate:
         plain = self.best_grid((0.0,) * len(self._ladders))
-        # A plain cube averages about as widely as a Gaussian of half its side.
-        start = Candidate(plain.q, tuple(0.5 * (q > 1) for q in plain.q))
-        finer = self._refine(start, self._axes, 1)
-        if finer is not None and self._is_better(finer, start):
-            start = finer
-        elif not self._candidates.fits(start):
-            start = self._shrink(start)
+        start = self._smoothed_start(plain)
         smoothed = self._descend(start, [(self._regrid, _BOTH_WAYS), (self._widen, _BOTH_WAYS)])
         # Refined grids are the dearest to score, so they come last.
         smoothed = self._descend(smoothed, [(self._refine, (1,)), (self._widen, _BOTH_WAYS)])
         return smoothed if self._is_better(smoothed, plain) else plain
 
-    def _shrink(self, candidate: Candidate) -> Candidate:
-        """The first coarser grid whose keys are within the limit, if there is one."""
-        while (coarser := self._regrid(candidate, self._axes, -1)) is not None:
-            candidate = coarser
-            if self._candidates.fits(candidate):
-                break
-        return candidate
+    def _smoothed_start(self, plain: Candidate) -> Candidate:
+        """The best one-cube bandwidth, on grids from twice as fine as the plain one down.
 
-    def _scan(self, smoothing: tuple[float, ...]) -> Candidate:
-        """The best of the grids that halve every axis together.
+        On sparse samples every fine grid is a nearest-neighbour rule, with smoothing or without:
+        a plateau that no single step leaves.
+        """
+        axes = [axis for axis in self._axes if plain.q[axis] > 1]
+        first = Candidate(plain.q, tuple(float(q > 1) for q in plain.q))
+        trials = [self._regrid(first, axes, 1) or first]
+        while (coarser := self._regrid(trials[-1], axes, -1)) is not None:
+            trials.append(coarser)
+        self._candidates.losses(trials)
+        best = Candidate(trials[-1].q, (0.0,) * len(plain.q))
+        for trial in reversed(trials):
+            best = trial if self._is_better(trial, best) else best
+        return best
+
+    def _scan(self, smoothing: tuple[float, ...], axes: Sequence[int]) -> Candidate:
+        """The best of the grids that halve these axes together, and leave the others whole.
 
         A fine pattern looks like noise on coarse grids, so the scan does not stop at a rise.
         """
         fine = self._candidates.fine
-        grids = [
-            tuple(ladder[min(level, len(ladder) - 1)] for ladder in self._ladders)
-            for level in range(max(map(len, self._ladders)))
-        ]
+        trials = [Candidate(tuple(ladder[0] for ladder in self._ladders), smoothing)]
+        while (finer := self._regrid(trials[-1], axes, 1)) is not None:
+            trials.append(finer)
         # Coarser grids are then made from this smaller table, and not from the finest.
-        self._candidates.table([q for q in grids if math.prod(q) <= len(fine) or q == grids[0]][-1])
-        best = Candidate(grids[0], smoothing)
-        for q in grids[1:]:
-            candidate = Candidate(q, smoothing)
-            if self._is_better(candidate, best):
-                best = candidate
-            elif 2 * len(self._candidates.table(q)) > min(fine.n_samples, 2 * len(fine) - 1):
+        small = [trial for trial in trials if math.prod(trial.q) <= len(fine) // 4]
+        self._candidates.table((small or trials[:1])[-1].q)
+        best = trials[0]
+        is_whole = len(axes) == len(self._axes)
+        for trial in trials[1:] if is_whole else small[1:]:
+            if self._is_better(trial, best):
+                best = trial
+            elif 2 * len(self._candidates.table(trial.q)) > min(fine.n_samples, 2 * len(fine) - 1):
                 break
         return best
 

@@ -33,6 +33,7 @@ def write(
     location = Location(path, storage_options)
     _check_free(location, overwrite)
     stale = [entry for entry in location.entries() if _is_leftover(entry)]
+    is_new = not location.filesystem.exists(location.root)
     name = f"save-{uuid.uuid4().hex[:12]}"
     try:
         _write_subgroup(location, name, record)
@@ -41,6 +42,8 @@ def write(
         with suppress(OSError):
             if (location.header() or {}).get("current") != name:
                 location.remove(name)
+            if is_new:
+                location.filesystem.rmdir(location.root)
         raise OSError(
             error.errno,
             f"Cannot save to {location.name}: {error.strerror or error}. "
