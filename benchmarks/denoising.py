@@ -57,7 +57,9 @@ def with_boost_histogram(path):
 
     starts = range(0, N_ROWS, CHUNK_ROWS)
     with ThreadPoolExecutor(CPU_COUNT) as pool:
-        return reduce(add, pool.map(fill, (starts[n::CPU_COUNT] for n in range(CPU_COUNT)))).values()
+        return reduce(
+            add, pool.map(fill, (starts[n::CPU_COUNT] for n in range(CPU_COUNT)))
+        ).values()
 
 
 def our_peak(path):
