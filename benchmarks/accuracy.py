@@ -72,7 +72,8 @@ def boosted_trees(task):
     return trees.fit(
         task.X[held:],
         task.y[held:],
-        eval_set=[(task.X[:held], task.y[:held])],
+        eval_X=task.X[:held],
+        eval_y=task.y[:held],
         callbacks=[lightgbm.early_stopping(20, verbose=False)],
     )
 

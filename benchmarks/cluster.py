@@ -35,9 +35,8 @@ def billion(folder):
     with local_cluster(2, "1GiB") as client:
         workers = set(client.nthreads())
         short, long = best_of(partial(one_pass, small)), best_of(partial(one_pass, large), 2)
-        print(
-            f"1e8 rows: one worker {one_worker:.2f} s, two {short:.2f} s ({one_worker / short:.2f}×)"
-        )
+        gain = one_worker / short
+        print(f"1e8 rows: one worker {one_worker:.2f} s, two {short:.2f} s ({gain:.2f}×)")
         print(f"1e9 rows on two workers of 1 GiB: {long:.1f} s ({long / short:.1f} times 1e8)")
         spilled = sum(client.run(spilled_bytes).values())
         print(f"  {spilled:.0f} bytes spilled, {len(workers - set(client.nthreads()))} restarts")

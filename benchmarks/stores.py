@@ -1,5 +1,7 @@
 """Zarr stores of noisy samples of sin(6x)cos(5y), for the benchmarks of the denoising pass."""
 
+import os
+
 import numpy as np
 import zarr
 
@@ -19,4 +21,6 @@ def write_waves(path, n_rows, *, compressed):
         noise = 0.5 * rng.standard_normal(len(points), np.float32)
         X[start : start + len(points)] = points
         y[start : start + len(points)] = np.sin(6 * points[:, 0]) * np.cos(5 * points[:, 1]) + noise
+    # The system would otherwise write these pages out during the timings.
+    os.sync()
     return path

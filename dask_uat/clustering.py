@@ -5,10 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_uat.runtime.hashing import hash_ids
-from dask_uat.runtime.jit import kernel
+from dask_uat.runtime.jit import inlined, kernel
+from dask_uat.runtime.scheduling import in_threads
 
 #: Whole-number data would otherwise sit on the threshold, where rounding decides.
 _RADIUS_PER_EPS = (1 - 2.0**-20) / 8
+#: About this many keys are visited first. Their leaders take nearly all the others.
+_EARLY_KEYS = 2**16
+_BATCH = 2**18
 
 
 @dataclass(frozen=True)
@@ -43,20 +47,24 @@ def cluster(
     ε/8 of it in every output, or else becomes a leader. Without ``keep_ratios``, ε grows only for
     the outputs that it cuts most finely.
     """
-    order = np.argsort(hash_ids(ids, seed))
-    ordered = values.take(order, axis=0)
     spread = np.ptp(values, axis=0)
     if not np.isfinite(spread).all():
         raise ValueError("The outputs are too large to average in float64. Rescale the target.")
+    values, hashes = np.ascontiguousarray(values), hash_ids(ids, seed)
+    earliest = np.flatnonzero(hashes <= min(2**64 * _EARLY_KEYS // len(ids), 2**64 - 1))
 
     def attempt(eps: np.ndarray) -> Classes | None:
-        """Classes whose labels are still in the order of the visits."""
-        labels = np.empty(len(ids), np.int32)
+        labels = np.full(len(ids), -1, np.int32)
         leaders = np.empty(min(max_clusters, len(ids)), np.int64)
         # Searching by the output that is cut into the most classes leaves the fewest to compare.
-        indexed = int(np.argmax(spread / eps))
-        n_classes = _lead(ordered, eps * _RADIUS_PER_EPS, indexed, labels, leaders)
-        return Classes(labels, order[leaders[:n_classes]], eps) if n_classes else None
+        rule = (values, eps * _RADIUS_PER_EPS, int(np.argmax(spread / eps)))
+        n_classes = _lead(*rule, earliest[np.argsort(hashes[earliest])], labels, leaders, 0)
+        if n_classes >= 0:
+            # Early leaders take their keys in any order, so only the few others need sorting.
+            _join(*rule, leaders[:n_classes], labels)
+            rest = np.flatnonzero(labels < 0)
+            n_classes = _lead(*rule, rest[np.argsort(hashes[rest])], labels, leaders, n_classes)
+        return Classes(labels, leaders[:n_classes].copy(), eps) if n_classes >= 0 else None
 
     growth = np.ones_like(eps)
     while (found := attempt(eps)) is None:
@@ -67,9 +75,7 @@ def cluster(
         # Win back what the last doubling overshot, to a quarter of an octave.
         for power in (0.5, 0.25):
             found = attempt(found.eps / growth**power) or found
-    labels = np.empty_like(found.labels)
-    labels[order] = found.labels
-    return Classes(labels, found.leaders, found.eps)
+    return found
 
 
 def automatic_eps(values: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -79,44 +85,98 @@ def automatic_eps(values: np.ndarray, noise: np.ndarray) -> np.ndarray:
     return 2 ** (np.round(2 * np.log2(np.where(wanted > 0, wanted, 1.0))) / 2)
 
 
-@kernel
-def _lead(
-    values: np.ndarray, radius: np.ndarray, indexed: int, labels: np.ndarray, leaders: np.ndarray
-) -> int:
-    """Label the rows in turn. Returns the number of classes, or 0 if ``leaders`` overflows."""
-    n_outputs = values.shape[1]
-    # The leaders so far, sorted by the indexed output.
-    sorted_labels = np.empty(len(leaders), np.int32)
-    sorted_values = np.empty((len(leaders), n_outputs))
-    n_classes = 0
-    for row in range(len(values)):
-        value = values[row, indexed]
-        at, remaining = 0, n_classes
+def _join(
+    values: np.ndarray, radius: np.ndarray, indexed: int, leaders: np.ndarray, labels: np.ndarray
+) -> None:
+    """Give each row the earliest of these leaders that is close to it, or −1."""
+    order = np.argsort(values[leaders, indexed])
+    index = (values[leaders[order]], order.astype(np.int32))
+
+    def join_batch(start: int) -> None:
+        rows = slice(start, start + _BATCH)
+        _join_rows(values[rows], radius, indexed, *index, labels[rows])
+
+    in_threads(join_batch, range(0, len(values), _BATCH))
+
+
+@inlined
+def _earliest_close(
+    values: np.ndarray,
+    row: int,
+    radius: np.ndarray,
+    indexed: int,
+    sorted_values: np.ndarray,
+    sorted_labels: np.ndarray,
+    n_leaders: int,
+    at: int,
+) -> tuple[int, int]:
+    """The least label among the close leaders, or −1; and where the next search may start."""
+    value, reach = values[row, indexed], radius[indexed]
+    starts_late = at > 0 and value - sorted_values[at - 1, indexed] < reach
+    if starts_late or (at + 2 < n_leaders and value - sorted_values[at + 2, indexed] >= reach):
+        at, remaining = 0, n_leaders
         while remaining:
             half = remaining // 2
-            is_below = value - sorted_values[at + half, indexed] >= radius[indexed]
-            at += (remaining - half) * is_below
+            at += (remaining - half) * (value - sorted_values[at + half, indexed] >= reach)
             remaining = half
-        label = n_classes
-        while at < n_classes and sorted_values[at, indexed] - value < radius[indexed]:
-            is_close = sorted_labels[at] < label
-            for output in range(n_outputs):
-                is_close &= abs(sorted_values[at, output] - values[row, output]) < radius[output]
-            label = sorted_labels[at] if is_close else label
-            at += 1
-        labels[row] = label
-        if label < n_classes:
+    label, other = -1, at
+    while other < n_leaders and sorted_values[other, indexed] - value < reach:
+        is_close = (label < 0) | (sorted_labels[other] < label)
+        for output in range(values.shape[1]):
+            is_close &= abs(sorted_values[other, output] - values[row, output]) < radius[output]
+        label = sorted_labels[other] if is_close else label
+        other += 1
+    return label, at
+
+
+@kernel
+def _join_rows(
+    values: np.ndarray,
+    radius: np.ndarray,
+    indexed: int,
+    sorted_values: np.ndarray,
+    sorted_labels: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    at, n_leaders = 0, len(sorted_labels)
+    for row in range(len(values)):
+        labels[row], at = _earliest_close(
+            values, row, radius, indexed, sorted_values, sorted_labels, n_leaders, at
+        )
+
+
+@kernel
+def _lead(
+    values: np.ndarray,
+    radius: np.ndarray,
+    indexed: int,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    leaders: np.ndarray,
+    n_before: int,
+) -> int:
+    """Visit rows that no earlier leader takes. Returns the classes so far, or −1 if too many."""
+    # The new leaders, sorted by the indexed output.
+    sorted_values = np.empty((len(leaders), values.shape[1]))
+    sorted_labels = np.empty(len(leaders), np.int32)
+    n_new = 0
+    for row in rows:
+        labels[row], _ = _earliest_close(
+            values, row, radius, indexed, sorted_values, sorted_labels, n_new, 0
+        )
+        if labels[row] >= 0:
             continue
-        if n_classes == len(leaders):
-            return 0
-        at = n_classes
-        while at and sorted_values[at - 1, indexed] > value:
+        if n_before + n_new == len(leaders):
+            return -1
+        at = n_new
+        while at and sorted_values[at - 1, indexed] > values[row, indexed]:
             sorted_labels[at] = sorted_labels[at - 1]
-            for output in range(n_outputs):
+            for output in range(values.shape[1]):
                 sorted_values[at, output] = sorted_values[at - 1, output]
             at -= 1
-        sorted_labels[at], leaders[label] = label, row
-        for output in range(n_outputs):
+        for output in range(values.shape[1]):
             sorted_values[at, output] = values[row, output]
-        n_classes += 1
-    return n_classes
+        labels[row] = sorted_labels[at] = n_before + n_new
+        leaders[n_before + n_new] = row
+        n_new += 1
+    return n_before + n_new

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from dask_uat import clustering
 from dask_uat.clustering import cluster
 from dask_uat.runtime.hashing import hash_ids
 
@@ -17,7 +18,9 @@ def plain_leaders(ids, values, eps, seed):
 
 @pytest.mark.parametrize("n_outputs", [1, 3])
 @pytest.mark.parametrize("seed", [0, 5])
-def test_classes_are_those_of_the_plain_algorithm(n_outputs, seed):
+@pytest.mark.parametrize("early_keys", [1, 200, 10**6])
+def test_classes_are_those_of_the_plain_algorithm(n_outputs, seed, early_keys, monkeypatch):
+    monkeypatch.setattr(clustering, "_EARLY_KEYS", early_keys)
     values = np.random.default_rng(seed).standard_normal((3000, n_outputs))
     ids, eps = 3 * np.arange(3000), np.array([0.4, 8, 4])[:n_outputs]
     classes = cluster(ids, values, eps, max_clusters=3000, seed=seed)

@@ -23,13 +23,11 @@ class Tree:
         self._boxes = np.empty((n_nodes, 2, points.shape[1]))
         _build(self._points, self._rows, self._spans, self._boxes)
 
-    def nearest(self, queries: np.ndarray, excluded: np.ndarray | None = None) -> np.ndarray:
-        """The row nearest to each query, other than its excluded one; −1 if there is none."""
+    def nearest(self, queries: np.ndarray) -> np.ndarray:
+        """The row nearest to each query."""
         found = np.empty(len(queries), np.int64)
-        if excluded is None:
-            excluded = np.full(len(queries), -1)
         queries = np.array(queries, np.float64, order="C")
-        _nearest(self._points, self._rows, self._spans, self._boxes, queries, excluded, found)
+        _nearest(self._points, self._rows, self._spans, self._boxes, queries, found)
         return found
 
     def any_within(
@@ -90,7 +88,7 @@ def _select(
 
 
 @inlined
-def _extend(largest: float, squares: float, gap: float) -> tuple[float, float]:
+def extend_distance(largest: float, squares: float, gap: float) -> tuple[float, float]:
     """Add an axis to a distance: the largest gap, and the sum of squares of the others.
 
     That orders ties as the Euclidean distance does, and the largest gap cannot swamp it.
@@ -106,7 +104,7 @@ def _box_distance(
     for axis in range(queries.shape[1]):
         value = queries[query, axis]
         gap = max(max(boxes[node, 0, axis] - value, value - boxes[node, 1, axis]), 0.0)
-        largest, squares = _extend(largest, squares, gap)
+        largest, squares = extend_distance(largest, squares, gap)
     return largest, squares
 
 
@@ -117,7 +115,6 @@ def _nearest(
     spans: np.ndarray,
     boxes: np.ndarray,
     queries: np.ndarray,
-    excluded: np.ndarray,
     found: np.ndarray,
 ) -> None:
     stack = np.empty(128, np.int64)
@@ -139,9 +136,9 @@ def _nearest(
                 largest, squares = 0.0, 0.0
                 for axis in range(points.shape[1]):
                     gap = abs(points[at, axis] - queries[query, axis])
-                    largest, squares = _extend(largest, squares, gap)
+                    largest, squares = extend_distance(largest, squares, gap)
                 is_tie = (largest, squares) == best and (best_row < 0 or rows[at] < best_row)
-                if ((largest, squares) < best or is_tie) and rows[at] != excluded[query]:
+                if (largest, squares) < best or is_tie:
                     best, best_row = (largest, squares), rows[at]
         found[query] = best_row
 

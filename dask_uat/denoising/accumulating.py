@@ -39,21 +39,12 @@ class Accumulator:
         return np.flatnonzero(self._sums[0][:, _COUNT] > 0)
 
     def moments(self, slots: np.ndarray) -> Moments:
+        count = np.empty(len(slots), np.int64)
         mean, m2 = (np.empty((len(slots), len(self._sums))) for _ in range(2))
-        for output, all_sums in enumerate(self._sums):
-            sums = all_sums if _is_identity(slots, all_sums) else all_sums.take(slots, axis=0)
-            if self._weighted:
-                mean[:, output], m2[:, output] = sums[:, _MEAN], sums[:, _M2]
-            else:
-                offset = sums[:, _SUM] / sums[:, _COUNT]
-                mean[:, output] = sums[:, _SHIFT] + offset
-                m2[:, output] = np.maximum(sums[:, _SQUARES] - sums[:, _SUM] * offset, 0.0)
-        weights = sums[:, _WEIGHT:].copy() if self._weighted else None
-        return Moments(sums[:, _COUNT].astype(np.int64), mean, m2, weights)
-
-
-def _is_identity(slots: np.ndarray, sums: np.ndarray) -> bool:
-    return len(slots) == len(sums) and bool((slots[1:] > slots[:-1]).all())
+        weights = np.empty((len(slots) if self._weighted else 0, 2))
+        for output, sums in enumerate(self._sums):
+            _finish(sums, slots, output, count, mean, m2, weights)
+        return Moments(count, mean, m2, weights if self._weighted else None)
 
 
 def _aligned_zeros(n_slots: int, n_fields: int) -> np.ndarray:
@@ -101,3 +92,26 @@ def _add_weighted(
         sums[slot, _M2] += before * share * gap * gap
         sums[slot, _WEIGHT] = before + weight
         sums[slot, _TYPICAL] += (weight - sums[slot, _TYPICAL]) * share
+
+
+@kernel
+def _finish(
+    sums: np.ndarray,
+    slots: np.ndarray,
+    output: int,
+    count: np.ndarray,
+    mean: np.ndarray,
+    m2: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    for row in range(len(slots)):
+        prefetch(sums, sums.shape[1] * slots[min(row + LOOK_AHEAD, len(slots) - 1)])
+        slot = slots[row]
+        count[row] = sums[slot, _COUNT]
+        if len(weights):
+            mean[row, output], m2[row, output] = sums[slot, _MEAN], sums[slot, _M2]
+            weights[row, 0], weights[row, 1] = sums[slot, _WEIGHT], sums[slot, _TYPICAL]
+        else:
+            offset = sums[slot, _SUM] / sums[slot, _COUNT]
+            mean[row, output] = sums[slot, _SHIFT] + offset
+            m2[row, output] = max(sums[slot, _SQUARES] - sums[slot, _SUM] * offset, 0.0)

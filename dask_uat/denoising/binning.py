@@ -26,15 +26,24 @@ def small_blocks(part: Part) -> Iterator[Block]:
 
 
 def bin_cubes(
-    part: Part, *, grid: Grid, schema: Schema, weighted: bool, dense: bool, max_cubes: int
+    part: Part,
+    *,
+    grid: Grid,
+    schema: Schema,
+    weighted: bool,
+    dense: bool,
+    n_slots: int,
+    max_cubes: int,
 ) -> Totals:
-    """Totals by cube. Dense accumulators have a slot for every cube, occupied or not."""
-    sums, slot_table, tally = Accumulator(schema.n_outputs, weighted), SlotTable(), Tally()
-    if dense:
-        sums.reserve(grid.n_cells)
+    """Totals by cube. With ``dense`` every cube has a slot; else ``n_slots`` is only a guess."""
+    sums, tally = Accumulator(schema.n_outputs, weighted), Tally()
+    slot_table = SlotTable(0 if dense else n_slots)
+    sums.reserve(n_slots)
+    # Workers return freed memory to the system at once, so a new array would fault every time.
+    buffer = np.empty(BLOCK_ROWS, np.int64)
     for block in small_blocks(part):
         status = screen_values(block)
-        slots = locate(grid, block.inputs, status)
+        slots = locate(grid, block.inputs, status, out=buffer)
         if not dense:
             slot_table.assign(slots, status)
             check_occupied(slot_table.n_slots, max_cubes)

@@ -72,7 +72,8 @@ def _split_stage(bag: Bag, n_shards: int, ways: int) -> Bag:
 def _merge_stage(bag: Bag, n_shards: int, merge: Callable[[list[Any]], Any]) -> Bag:
     name = layers.unique_name("merge")
     n_groups = bag.npartitions // n_shards
-    n_merged = -(-n_groups // FAN_IN)
+    # A last merge of a few more tables is cheaper than another stage.
+    n_merged = 1 if n_groups <= 2 * FAN_IN else -(-n_groups // FAN_IN)
     layer = {}
     for merged in range(n_merged):
         groups = range(n_groups * merged // n_merged, n_groups * (merged + 1) // n_merged)

@@ -92,18 +92,20 @@ class Passes:
         """The graph of the table: one partition of totals for each shard of the cube ids."""
         slot_bytes = bytes_per_slot(self.samples.schema.n_outputs, self.samples.weighted)
         n_rows, budget = self.samples.n_rows, settings.task_memory()
+        # In a sparse run every row may have a cube of its own: a slot, hash entries and a copy.
+        most_slots = max(1, budget // (2 * slot_bytes + 64))
         dense, n_shards = grid.n_cells * slot_bytes <= budget // 2, 1
-        if dense:
-            runs = self._runs()
-            # Clearing and scanning a slot for every cube does not pay for a few rows.
-            dense = n_rows is None or grid.n_cells <= 4 * n_rows // len(runs) + 2**16
-        else:
-            # Every row may have a cube of its own, with a slot, hash entries and a sorted copy.
-            runs = self._runs(max(1, budget // (2 * slot_bytes + 64)), _MAX_SPARSE_RUNS)
+        runs = self._runs() if dense else self._runs(most_slots, _MAX_SPARSE_RUNS)
+        if not dense:
             most_cubes = min(grid.n_cells, settings.max_cubes(), n_rows or grid.n_cells)
             wanted = -(-most_cubes * slot_bytes * 4 // budget)
             n_shards = min(1 << (wanted - 1).bit_length(), _MAX_SHARDS)
-        summarise = partial(bin_cubes, grid=grid, dense=dense, **self._binning_options())
+        run_rows = 0 if n_rows is None else -(-n_rows // len(runs))
+        # Clearing and scanning a slot for every cube does not pay for a few rows.
+        dense &= n_rows is None or grid.n_cells <= 4 * run_rows + 2**16
+        n_slots = grid.n_cells if dense else min(run_rows, most_slots)
+        options = {"grid": grid, "dense": dense, "n_slots": n_slots, **self._binning_options()}
+        summarise = partial(bin_cubes, **options)
         name = f"cubes-{digest(repr((grid.lower, grid.upper, grid.q)))}"
         bag = self._map(name, runs, summarise, Totals.from_arrays)
         return shuffle(bag, n_shards, settings.max_cubes())
@@ -126,7 +128,7 @@ class Passes:
         if n_rows is None:
             n_rows = self.samples.n_pieces * 2**20
         # Spare runs even out the load; a cluster may also gain and lose workers.
-        least = 2 * parallelism() if active_client() is None else max(16, 4 * parallelism())
+        least = 2 * parallelism() if active_client() is None else max(8, 4 * parallelism())
         if self._checkpoint is not None:
             least = max(least, _CHECKPOINT_RUNS)
         return self.samples.runs(max(least, min(-(-n_rows // rows_per_run), most)))

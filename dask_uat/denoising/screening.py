@@ -49,9 +49,11 @@ def mark_missing(column: np.ndarray, status: np.ndarray) -> None:
     _mark_missing(*flatten(column), status)
 
 
-def locate(grid: Grid, inputs: tuple[np.ndarray, ...], status: np.ndarray) -> np.ndarray:
+def locate(
+    grid: Grid, inputs: tuple[np.ndarray, ...], status: np.ndarray, out: np.ndarray | None = None
+) -> np.ndarray:
     """Each row's cube id. Rows in no cube are marked in ``status``; their id means nothing."""
-    ids = np.empty(len(status), np.int64)
+    ids = np.empty(len(status), np.int64) if out is None else out[: len(status)]
     for axis, column in enumerate(inputs):
         lo, hi, q = grid.lower[axis], grid.upper[axis], grid.q[axis]
         _locate_axis(*flatten(column), lo, hi, q, q if axis else 0, ids, status)

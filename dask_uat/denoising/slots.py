@@ -6,29 +6,42 @@ from dask_uat.runtime.hashing import mix
 from dask_uat.runtime.jit import LOOK_AHEAD, inlined, kernel, prefetch
 
 _VACANT = -1
+_MOST_LOAD = 0.7
 
 
 class SlotTable:
     """Numbers the distinct ids 0, 1, ... in the order in which they first come."""
 
-    def __init__(self) -> None:
+    def __init__(self, expected: int) -> None:
         self.n_slots = 0
         # An id and its slot lie side by side, so a look-up touches one cache line.
-        self._entries = np.full((1, 2), _VACANT)
+        self._entries = _vacant_entries(expected)
 
     def assign(self, ids: np.ndarray, status: np.ndarray) -> None:
         """Replace the id of each usable row by its slot."""
-        needed = (self.n_slots + len(ids)) * 3 // 2
-        if needed >= len(self._entries):
-            old, self._entries = self._entries, np.full((1 << needed.bit_length(), 2), _VACANT)
+        if self.n_slots + len(ids) >= _MOST_LOAD * len(self._entries):
+            old, self._entries = self._entries, _vacant_entries(self.n_slots + len(ids))
             _move(old, self._entries)
         self.n_slots = _assign(self._entries, self.n_slots, ids, status)
 
     def sorted_entries(self) -> tuple[np.ndarray, np.ndarray]:
         """The ids in order, and the slot of each."""
-        entries = self._entries.compress(self._entries[:, 0] != _VACANT, axis=0)
-        order = np.argsort(entries[:, 0])
-        return entries[:, 0].take(order), entries[:, 1].take(order)
+        ids = _ids_by_slot(self._entries, self.n_slots)
+        slots = np.argsort(ids)
+        return ids.take(slots), slots
+
+
+def _vacant_entries(n_slots: int) -> np.ndarray:
+    return np.full((1 << int(n_slots / _MOST_LOAD).bit_length(), 2), _VACANT)
+
+
+@kernel
+def _ids_by_slot(entries: np.ndarray, n_slots: int) -> np.ndarray:
+    ids = np.empty(n_slots, np.int64)
+    for at in range(len(entries)):
+        if entries[at, 0] != _VACANT:
+            ids[entries[at, 1]] = entries[at, 0]
+    return ids
 
 
 @inlined

@@ -99,7 +99,8 @@ def _classes(surface: Surface, error: list[float] | None, options: Options) -> C
         if not options.memorise:
             # The few cubes with two samples, such as where survey lines cross, may overstate the
             # noise. The leave-one-out error cannot.
-            noise = np.minimum(np.median(surface.errors, axis=0), error or np.inf)
+            some = surface.errors[:: len(surface.ids) // 2**16 + 1]
+            noise = np.minimum(np.median(some, axis=0), error or np.inf)
         eps = automatic_eps(surface.values, noise)
     is_given = options.eps is not None
     classes = cluster(

@@ -8,6 +8,7 @@ from dask_uat.denoising import CubeTable
 from dask_uat.denoising.labelling import check_grid_fits, labelled, spread_over
 from dask_uat.model.fitted import Fitted
 from dask_uat.model.prediction import Predictor
+from dask_uat.runtime.scheduling import in_threads
 from dask_uat.samples import Block
 
 if TYPE_CHECKING:
@@ -23,9 +24,12 @@ def to_dataset(fitted: Fitted, max_distance: np.ndarray | None) -> "xarray.Datas
     grid, predictor = table.grid, Predictor.of(fitted, False, max_distance)
     check_grid_fits(grid, 2 + 3 * table.schema.n_outputs)
     rows = np.empty(grid.n_cells, np.int64)
-    for start in range(0, grid.n_cells, _BLOCK_CUBES):
+
+    def find_rows(start: int) -> None:
         ids = np.arange(start, min(start + _BLOCK_CUBES, grid.n_cells))
         rows[ids] = predictor.rows(Block(tuple(grid.centers(ids).T)))
+
+    in_threads(find_rows, range(0, grid.n_cells, _BLOCK_CUBES))
     variables = {
         "prediction": fitted.class_values[fitted.classes.labels[rows]],
         "std": fitted.std[rows],

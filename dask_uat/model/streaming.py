@@ -1,7 +1,6 @@
 """Apply a function to every row of some samples: at once in memory, or else lazily."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import dask.array as da
@@ -9,7 +8,7 @@ import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
 from dask_uat.runtime import layers, settings
-from dask_uat.runtime.scheduling import local_threads, parallelism
+from dask_uat.runtime.scheduling import in_threads, local_threads, parallelism
 from dask_uat.samples import Block, Part, Samples
 
 RowFunction = Callable[[Block], np.ndarray]
@@ -53,15 +52,12 @@ def _map_now(samples: Samples, function: RowFunction, n_columns: int, dtype: Any
     starts = np.cumsum([0, *(samples.count_rows(run) or 0 for run in runs)])
     results = np.empty((starts[-1], n_columns), dtype)
 
-    def fill(run: range, start: int) -> None:
-        for block in samples.part(run).blocks():
+    def fill(number: int) -> None:
+        start = starts[number]
+        for block in samples.part(runs[number]).blocks():
             for rows in block.slices(_BLOCK_ROWS):
                 results[start : start + len(rows)] = function(rows)
                 start += len(rows)
 
-    if len(runs) == 1:
-        fill(runs[0], 0)
-    else:
-        with ThreadPoolExecutor(local_threads()) as pool:
-            list(pool.map(fill, runs, starts))
+    in_threads(fill, range(len(runs)))
     return results

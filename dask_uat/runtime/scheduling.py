@@ -1,6 +1,8 @@
 """Where graphs run: on the active client, on a configured scheduler, or else on threads."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
 from dask.base import get_scheduler
@@ -12,6 +14,9 @@ from dask_uat.runtime.workers import check_installs
 if TYPE_CHECKING:
     from distributed import Client
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
 
 def active_client() -> "Client | None":
     """The client that ``compute`` would use, if any."""
@@ -22,6 +27,14 @@ def active_client() -> "Client | None":
 def local_threads() -> int:
     """How many threads this process may keep busy."""
     return int(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Map a function that releases the GIL over items, in this process."""
+    if len(items) == 1:
+        return [function(items[0])]
+    with ThreadPoolExecutor(local_threads()) as pool:
+        return list(pool.map(function, items))
 
 
 def parallelism() -> int:

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
 from dask_uat.denoising.table import CubeTable
-from dask_uat.runtime.scheduling import local_threads
-from dask_uat.smoothing.scoring import Score, Scorer
+from dask_uat.runtime.scheduling import in_threads, local_threads
+from dask_uat.smoothing.scoring import Score, score
 from dask_uat.smoothing.sums import KernelSums
 
 #: Bandwidths in cubes: off, then half octaves from 0.35 to 32.
@@ -49,7 +48,7 @@ class Candidates:
     def __init__(self, fine: CubeTable, limit: int) -> None:
         """``limit`` is the most keys that a candidate may have."""
         self.fine, self._limit = fine, limit
-        self._scorers = {fine.grid.q: Scorer(fine)}
+        self._tables = {fine.grid.q: fine}
         self._scores: dict[Candidate, Score | None] = {}
         whole = fine.moments.pool(np.zeros(len(fine), np.int64), 1)
         spread = whole.m2[0] / whole.weight[0]
@@ -57,7 +56,9 @@ class Candidates:
         self._scales = np.where(spread > (2.0**-46 * whole.mean[0]) ** 2, spread, np.inf)
 
     def table(self, q: tuple[int, ...]) -> CubeTable:
-        return self._scorer(q).table
+        table = self._coarsen(q)
+        self._keep(table)
+        return table
 
     def score(self, candidate: Candidate) -> Score | None:
         self.losses([candidate])
@@ -78,36 +79,32 @@ class Candidates:
         threads = min(local_threads(), _MOST_THREADS)
         for start in range(0, len(new), threads):
             batch = new[start : start + threads]
-            with ThreadPoolExecutor(threads) as pool:
-                grids = list(dict.fromkeys(candidate.q for candidate in batch))
-                scorers = dict(zip(grids, pool.map(self._coarsen, grids), strict=True))
-                scores = [pool.submit(scorers[c.q].score, c.smoothing, self._limit) for c in batch]
-            self._scores.update(zip(batch, (score.result() for score in scores), strict=True))
-            for scorer in scorers.values():
-                self._keep(scorer)
+            for table in in_threads(self._coarsen, list(dict.fromkeys(c.q for c in batch))):
+                self._keep(table)
+            self._scores.update(zip(batch, in_threads(self._score, batch), strict=True))
         return [self._loss(candidate) for candidate in candidates]
 
     def _loss(self, candidate: Candidate) -> float:
-        score = self._scores[candidate]
-        loss = math.inf if score is None else float(np.mean(score.errors / self._scales))
+        found = self._scores[candidate]
+        loss = math.inf if found is None else float(np.mean(found.errors / self._scales))
         free_cells = max(_FREE_CELLS, _FREE_CELLS_PER_SAMPLE * self.fine.n_samples)
         loss *= 1 + _COST_OF_DOUBLING * max(0.0, math.log2(math.prod(candidate.q) / free_cells))
         return math.inf if math.isnan(loss) else loss
 
-    def _scorer(self, q: tuple[int, ...]) -> Scorer:
-        scorer = self._coarsen(q)
-        self._keep(scorer)
-        return scorer
+    def _score(self, candidate: Candidate) -> Score | None:
+        return score(self._coarsen(candidate.q), candidate.smoothing, self._limit)
 
-    def _coarsen(self, q: tuple[int, ...]) -> Scorer:
-        if q in self._scorers:
-            return self._scorers[q]
-        tables = (scorer.table for scorer in self._scorers.values())
-        finer = (table for table in tables if not np.any(table.q % q))
-        return Scorer(min(finer, key=len).coarsened(q))
+    def _coarsen(self, q: tuple[int, ...]) -> CubeTable:
+        if q in self._tables:
+            return self._tables[q]
+        finer = (table for table in self._tables.values() if not np.any(table.q % q))
+        return min(finer, key=len).coarsened(q)
 
-    def _keep(self, scorer: Scorer) -> None:
-        self._scorers[scorer.table.grid.q] = scorer
-        for q in list(self._scorers)[1:-1]:
-            if sum(len(kept.table) for kept in self._scorers.values()) > _CACHED_CUBES:
-                del self._scorers[q]
+    def _keep(self, table: CubeTable) -> None:
+        """Make it the newest in the cache, and drop the oldest but for the fine table."""
+        if table is not self.fine:
+            self._tables.pop(table.grid.q, None)
+            self._tables[table.grid.q] = table
+        for q in list(self._tables)[1:-_MOST_THREADS]:
+            if sum(map(len, self._tables.values())) > _CACHED_CUBES:
+                del self._tables[q]

@@ -9,9 +9,9 @@ from dask_uat.denoising import CubeTable, Passes
 from dask_uat.denoising.grid import Grid
 from dask_uat.runtime import settings
 from dask_uat.smoothing.candidates import BANDWIDTHS, Candidate, Candidates, halvings
-from dask_uat.smoothing.scoring import Score, Scorer
+from dask_uat.smoothing.reaching import MAX_SWEPT_BITS
+from dask_uat.smoothing.scoring import Score, score
 from dask_uat.smoothing.searching import Search
-from dask_uat.smoothing.sweeping import MAX_SWEPT_BITS
 
 #: The most keys that an automatic choice may have.
 _BUDGET = 2**23
@@ -37,8 +37,8 @@ def choose_on(fine: CubeTable, smoothing: tuple[float, ...] | None, *, regrid: b
     if smoothing is not None and not regrid:
         # Without smoothing the error is only reported, which is not worth a search of a huge table.
         is_wanted = any(smoothing) or len(fine) <= _FEW_SAMPLES
-        score = Scorer(fine).score(smoothing, settings.max_cubes()) if is_wanted else None
-        return Choice(fine, smoothing, _rmse(score, fine))
+        found = score(fine, smoothing, settings.max_cubes()) if is_wanted else None
+        return Choice(fine, smoothing, _rmse(found, fine))
     limit = min(max(64 * fine.n_samples, 2**16), _BUDGET)
     limit = min(limit if regrid else max(limit, 4 * len(fine)), settings.max_cubes())
     candidates = Candidates(fine, limit)
@@ -93,8 +93,8 @@ def choose_from(passes: Passes, smoothing: tuple[float, ...] | None) -> Choice:
     return choice
 
 
-def _rmse(score: Score | None, table: CubeTable) -> list[float] | None:
-    return None if score is None or table.n_samples == 1 else np.sqrt(score.errors).tolist()
+def _rmse(found: Score | None, table: CubeTable) -> list[float] | None:
+    return None if found is None or table.n_samples == 1 else np.sqrt(found.errors).tolist()
 
 
 def _finer_bits(

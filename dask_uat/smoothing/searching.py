@@ -10,7 +10,7 @@ from dask_uat.smoothing.candidates import BANDWIDTHS, Candidate, Candidates, hal
 _TIE = 1e-9
 #: Halving the cubes at one bandwidth must remove this share of the surface's own variance:
 #: on a tiny grid, where more cubes cost nothing, and on a larger one.
-_WORTH_REFINING = (0.01, 0.04)
+_WORTH_REFINING = (0.01, 0.07)
 _TINY_GRID = 2**18
 #: Past this many cubes, a grid is refined only along axes whose bandwidth is about one cube.
 _SMALL_GRID = 2**21
@@ -46,9 +46,9 @@ class Search:
     def best(self) -> Candidate:
         plain = self.best_grid((0.0,) * len(self._ladders))
         start = self._smoothed_start(plain)
-        smoothed = self._descend(start, [(self._regrid, _BOTH_WAYS), (self._widen, _BOTH_WAYS)])
+        smoothed = self._descend(start, [(self._regrid, _BOTH_WAYS)])
         # Refined grids are the dearest to score, so they come last.
-        smoothed = self._descend(smoothed, [(self._refine, (1,)), (self._widen, _BOTH_WAYS)])
+        smoothed = self._descend(smoothed, [(self._widen, _BOTH_WAYS), (self._refine, (1,))])
         return smoothed if self._is_better(smoothed, plain) else plain
 
     def _smoothed_start(self, plain: Candidate) -> Candidate:

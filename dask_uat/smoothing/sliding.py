@@ -7,6 +7,7 @@ import numpy as np
 
 from dask_uat.denoising.grid import Grid
 from dask_uat.runtime.jit import kernel
+from dask_uat.runtime.scheduling import in_threads
 
 #: Targets whose passes are made together, so that their part of the table stays in the cache.
 _BATCH = 2**15
@@ -15,7 +16,7 @@ _BATCH = 2**15
 def convolve_at(
     grid: Grid, ids: np.ndarray, values: np.ndarray, taps: Sequence[np.ndarray], targets: np.ndarray
 ) -> np.ndarray:
-    """The sums that ``sweeping.convolve`` would give at the sorted ``targets``."""
+    """As ``dense.convolve_at``."""
     radii = [axis_taps.shape[1] // 2 for axis_taps in taps]
     lines = list(itertools.product(*(range(-radius, radius + 1) for radius in radii[:-1])))
     steps = np.array(lines, np.int64).reshape(len(lines), grid.n_axes - 1)
@@ -25,11 +26,14 @@ def convolve_at(
         line_taps *= taps[axis].T[steps[:, axis] + radii[axis], None, :]
         jumps += steps[:, axis] * grid.stride(axis)
     sums = np.zeros((len(targets), values.shape[1]))
-    for start in range(0, len(targets), _BATCH):
+
+    def slide_batch(start: int) -> None:
         batch = targets[start : start + _BATCH]
         firsts = np.searchsorted(ids, batch[0] - radii[-1] + np.minimum(jumps, ids[-1] - batch[0]))
         window = (steps, jumps, line_taps, firsts)
         _slide(ids, values, *window, np.array(grid.q), batch, grid.index(batch), sums[start:])
+
+    in_threads(slide_batch, range(0, len(targets), _BATCH))
     return sums
 
 

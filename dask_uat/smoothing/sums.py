@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_uat.denoising.table import CubeTable
-from dask_uat.smoothing import leaping, sliding, sweeping, window
+from dask_uat.smoothing import dense, leaping, sliding, window
+from dask_uat.smoothing.reaching import reached
 
-#: A sweep pays for every cube that it covers, and a slide for every line of the window and every
-#: neighbour. Sliding is quicker below one occupied cube in this many, and up to this many lines.
-_SPARSE, _MOST_LINES = 12, 50
+#: Sliding one line of the window past one target costs about as much as this many dense cubes.
+_CELLS_PER_LINE = 2
+_MOST_LINES = 200
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,8 @@ class KernelSums:
 
     def keys(self, limit: int) -> np.ndarray | None:
         """The ids of the occupied cubes and those in their reach; None if they pass the limit."""
-        grid, ids = self.table.grid, self.table.ids
-        no_taps = [np.empty((0, 2 * window.reach(*axis) + 1)) for axis in self.axes]
-        swept = sweeping.convolve(grid, ids, np.empty((len(ids), 0)), no_taps, limit)
-        return None if swept is None else swept[0]
+        radii = [window.reach(*axis) for axis in self.axes]
+        return reached(self.table.grid, self.table.ids, radii, limit)
 
     def at(self, ids: np.ndarray, terms: Sequence[Term], limit: int) -> list[np.ndarray]:
         """Each term's sums at sorted cubes in reach, holding at most ``limit`` others at once."""
@@ -77,13 +76,14 @@ class KernelSums:
         widths = [len(axis_taps) for axis_taps in self.kernel]
         if max(widths) == 1:
             return _unstack(values * np.prod(taps, axis=0).T, terms)
-        is_sparse = table.grid.n_cells > _SPARSE * len(table)
-        if is_sparse and math.prod(widths[:-1]) <= _MOST_LINES:
-            return _unstack(sliding.convolve_at(table.grid, table.ids, values, taps, ids), terms)
-        swept = sweeping.convolve(table.grid, table.ids, values, taps, limit)
-        if swept is None:
+        n_cells, n_lines = table.grid.n_cells, math.prod(widths[:-1])
+        if n_cells <= min(limit, _CELLS_PER_LINE * (n_lines + 2) * len(ids)):
+            convolve_at = dense.convolve_at
+        elif n_lines <= _MOST_LINES:
+            convolve_at = sliding.convolve_at
+        else:
             return None
-        return _unstack(swept[1].take(sweeping.rows_among(swept[0], ids), axis=0), terms)
+        return _unstack(convolve_at(table.grid, table.ids, values, taps, ids), terms)
 
 
 def _stack(terms: Sequence[Term]) -> tuple[np.ndarray, list[np.ndarray]]:

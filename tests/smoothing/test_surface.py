@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from dask_uat import UniformRegressor, denoise
-from dask_uat.smoothing import leaping, sliding, sweeping
-from dask_uat.smoothing.scoring import Scorer
+from dask_uat.smoothing import dense, leaping, sliding
+from dask_uat.smoothing.scoring import score
 from dask_uat.smoothing.surface import smooth
 from tests.reference import UNIT, kernel_weights, nearest_rows, noisy_waves
 
@@ -28,16 +28,15 @@ def test_three_ways_to_convolve_agree_with_numpy(q, smoothing):
     table = denoise(X, y, q=q, bounds=UNIT * len(q))
     radii = [min(int(3 * s), n - 1) for s, n in zip(smoothing, q, strict=True)]
     taps = [rng.random((2, 2 * radius + 1)) for radius in radii]
-    ids, sums = sweeping.convolve(table.grid, table.ids, table.mean, taps, 10**6)
+    ids = np.arange(0, table.grid.n_cells, 1 + table.grid.n_cells // 999)
     expected = np.broadcast_to(table.mean, (len(ids), *table.mean.shape))
     for axis, radius in enumerate(radii):
         steps = table.index[None, :, axis] - table.grid.index(ids)[:, None, axis]
         weights = taps[axis].T[np.clip(steps + radius, 0, 2 * radius)]
         expected = expected * weights * (np.abs(steps) <= radius)[..., None]
-    np.testing.assert_allclose(sums, expected.sum(axis=1))
-    for module in (sliding, leaping):
+    for module in (dense, sliding, leaping):
         found = module.convolve_at(table.grid, table.ids, table.mean, taps, ids)
-        np.testing.assert_allclose(found, sums)
+        np.testing.assert_allclose(found, expected.sum(axis=1))
 
 
 @pytest.mark.parametrize(("q", "smoothing"), CASES)
@@ -69,13 +68,13 @@ def test_the_score_is_the_leave_one_out_error(q, smoothing):
         others = np.delete(index, row, axis=0)
         k[row] = (index == others[nearest_rows(others, index[[row]])]).all(axis=1)
     expected = np.mean((k @ y / k.sum(axis=1, keepdims=True) - y) ** 2, axis=0)
-    score = Scorer(denoise(X, y, q=q, bounds=UNIT * len(q))).score(smoothing, 10**6)
-    np.testing.assert_allclose(score.errors, expected)
+    found = score(denoise(X, y, q=q, bounds=UNIT * len(q)), smoothing, 10**6)
+    np.testing.assert_allclose(found.errors, expected)
 
 
 def test_one_heavy_sample_does_not_swamp_the_score():
     table = denoise([[0.1], [0.2]], [0, 1], q=1, sample_weight=[1, 1e-6])
-    assert Scorer(table).score([0], 10).errors[0] < 3
+    assert score(table, [0], 10).errors[0] < 3
 
 
 def test_past_max_cubes_only_occupied_cubes_are_keys():
