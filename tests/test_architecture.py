@@ -1,0 +1,43 @@
+import ast
+import re
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import dask_uat
+
+ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "dask_uat"
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("dask_uat"):
+            for alias in node.names:
+                inner = f"{node.module}.{alias.name}"
+                is_module = list(ROOT.glob(inner.replace(".", "/") + ".py"))
+                yield inner if is_module or node.module == "dask_uat" else node.module
+
+
+def modules():
+    for path in PACKAGE.rglob("*.py"):
+        if path.parent != PACKAGE or not path.name.startswith("__"):
+            name = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+            yield name.removesuffix(".__init__"), set(imports(path))
+
+
+def test_imports_follow_the_order_in_the_docs():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    order = re.findall(r"^\| `(\w+)(?:/|\.py)` \|", page, re.MULTILINE)
+    for name, imported in modules():
+        allowed = order[: order.index(name.split(".")[1]) + 1]
+        assert {other.split(".")[1] for other in imported} <= set(allowed), name
+
+
+def test_no_modules_import_each_other():
+    graph = dict(modules())
+    assert set(TopologicalSorter(graph).static_order()) >= set(graph)
+
+
+def test_every_public_name_is_in_the_reference():
+    page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    assert [name for name in dask_uat.__all__ if f"`{name}" not in page] == []
