@@ -30,6 +30,8 @@ def test_imports_follow_the_order_in_the_docs():
     order = re.findall(r"^\| `(\w+)(?:/|\.py)` \|", page, re.MULTILINE)
     for name, imported in modules():
         allowed = order[: order.index(name.split(".")[1]) + 1]
+        # The command stands on top, and may use the public names.
+        allowed += dask_uat.__all__ if allowed == order else []
         assert {other.split(".")[1] for other in imported} <= set(allowed), name
 
 

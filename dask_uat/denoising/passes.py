@@ -148,7 +148,8 @@ class Passes:
 
     @staticmethod
     def _collect(bag: Bag) -> Totals:
-        (shards,) = compute(bag, label="denoise")
-        totals = Totals.merge(shards).check_size(settings.max_cubes())
+        # Computing the bag itself would end in one task that gathers every shard on a worker.
+        partitions = compute(*bag.to_delayed(optimize_graph=False), label="denoise")
+        totals = Totals.merge([shard for (shard,) in partitions]).check_size(settings.max_cubes())
         totals.tally.require_usable()
         return totals

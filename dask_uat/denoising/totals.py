@@ -8,6 +8,7 @@ import numpy as np
 from dask_uat.denoising.moments import Moments, pool
 from dask_uat.denoising.tally import Tally
 from dask_uat.runtime.hashing import hash_ids
+from dask_uat.runtime.jit import kernel
 
 #: Ids are dealt to shards in runs of this many, which keeps most of their order.
 _SHARD_RUN_BITS = 4
@@ -97,5 +98,14 @@ def distinct_points(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ordered[is_new], inverse
 
 
+@kernel
 def _rows_in(ids: np.ndarray, subset: np.ndarray) -> np.ndarray:
-    return np.arange(len(ids)) if len(subset) == len(ids) else np.searchsorted(ids, subset)
+    """Where each id of a sorted subset is among the sorted ids, in one walk along both."""
+    rows, at = np.empty(len(subset), np.int64), 0
+    for row in range(len(subset)):
+        while at + 32 < len(ids) and ids[at + 32] <= subset[row]:
+            at += 32
+        while ids[at] < subset[row]:
+            at += 1
+        rows[row] = at
+    return rows

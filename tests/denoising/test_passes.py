@@ -1,4 +1,5 @@
 import pickle
+import sys
 
 import dask
 import dask.array as da
@@ -6,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
+from distributed import get_task_stream
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -115,6 +117,14 @@ def test_the_shuffle_gives_the_same_table_in_balanced_shards(on_cluster, request
     *lazy, X, y = scattered(40_000, 500)
     with dask.config.set({"uat.task-memory": "256KiB"}):
         assert_matches_group_by(denoise(*lazy, q=400, bounds=UNIT * 2), X, y)
+
+
+def test_no_task_on_a_worker_gathers_the_whole_table(client):
+    *lazy, _, _ = scattered(40_000, 2000)
+    with dask.config.set({"uat.task-memory": "256KiB"}), get_task_stream() as stream:
+        table = denoise(*lazy, q=10**6, bounds=UNIT * 2)
+    assert max(task["nbytes"] for task in stream.data) < sys.getsizeof(table.totals) / 8
+    assert not any("finalize" in str(task["key"]) for task in stream.data)
 
 
 def bag_for(samples, q):

@@ -16,7 +16,7 @@ FORMATS = Path(__file__).parent / "formats"
 VERSIONS = [FORMATS / f"v{version}" for version in range(1, FORMAT_VERSION + 1)]
 ROWS = np.arange(40)
 X = pd.DataFrame({"east": ROWS * 7 % 40 / 40, "north": ROWS * 11 % 37 / 37})
-Y = pd.DataFrame({"u": ROWS % 5, "v": ROWS % 3})
+Y = pd.DataFrame({"u": 9 * X["east"] + ROWS % 2, "v": 5 * X["north"] + ROWS % 3})
 WEIGHT = 1 + ROWS % 4
 
 
