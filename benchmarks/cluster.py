@@ -29,15 +29,19 @@ def spilled_bytes(dask_worker):
 
 def billion(folder):
     small = write_waves(f"{folder}/small.zarr", 10**8, compressed=True)
-    with local_cluster(1, "1GiB"):
-        one_worker = best_of(partial(one_pass, small))
     large = write_waves(f"{folder}/large.zarr", 10**9, compressed=True)
+
+    def both():
+        return best_of(partial(one_pass, small), 7), best_of(partial(one_pass, large), 2)
+
+    with local_cluster(1, "1GiB"):
+        alone = both()
     with local_cluster(2, "1GiB") as client:
         workers = set(client.nthreads())
-        short, long = best_of(partial(one_pass, small)), best_of(partial(one_pass, large), 2)
-        gain = one_worker / short
-        print(f"1e8 rows: one worker {one_worker:.2f} s, two {short:.2f} s ({gain:.2f}×)")
-        print(f"1e9 rows on two workers of 1 GiB: {long:.1f} s ({long / short:.1f} times 1e8)")
+        paired = both()
+        for rows, one, two in zip(("1e8", "1e9"), alone, paired, strict=True):
+            print(f"{rows} rows: one worker {one:.2f} s, two {two:.2f} s ({one / two:.2f} times)")
+        print(f"On two workers of 1 GiB, 1e9 rows take {paired[1] / paired[0]:.1f} times 1e8")
         spilled = sum(client.run(spilled_bytes).values())
         print(f"  {spilled:.0f} bytes spilled, {len(workers - set(client.nthreads()))} restarts")
 

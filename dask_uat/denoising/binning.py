@@ -20,9 +20,10 @@ from dask_uat.denoising.totals import Totals, check_occupied, distinct_points
 from dask_uat.samples import Block, Part, Schema
 
 
-def small_blocks(part: Part) -> Iterator[Block]:
+def small_blocks(part: Part, n_copied: int = 1) -> Iterator[Block]:
+    """Blocks that fit the cache, shorter if ``n_copied`` of their columns are to be copied."""
     for block in part.blocks():
-        yield from block.slices(BLOCK_ROWS)
+        yield from block.slices(max(1024, BLOCK_ROWS // n_copied))
 
 
 def bin_cubes(
@@ -40,10 +41,10 @@ def bin_cubes(
     slot_table = SlotTable(0 if dense else n_slots)
     sums.reserve(n_slots)
     # Workers return freed memory to the system at once, so a new array would fault every time.
-    buffer = np.empty(BLOCK_ROWS, np.int64)
+    ids, statuses = np.empty(BLOCK_ROWS, np.int64), np.empty(BLOCK_ROWS, np.uint8)
     for block in small_blocks(part):
-        status = screen_values(block)
-        slots = locate(grid, block.inputs, status, out=buffer)
+        status = screen_values(block, out=statuses)
+        slots = locate(grid, block.inputs, status, out=ids)
         if not dense:
             slot_table.assign(slots, status)
             check_occupied(slot_table.n_slots, max_cubes)
@@ -61,7 +62,7 @@ def bin_points(
     """Totals by distinct point."""
     nothing = Accumulator(schema.n_outputs, weighted).moments(np.empty(0, np.int64))
     stack = [Totals(np.empty((0, schema.n_inputs)), nothing, Tally())]
-    for block in small_blocks(part):
+    for block in small_blocks(part, schema.n_inputs):
         stack.append(_block_points(block, bounds))
         # Merging equals with equals sorts each point a logarithmic number of times.
         while len(stack) > 1 and len(stack[-2]) < 2 * len(stack[-1]):

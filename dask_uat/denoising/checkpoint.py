@@ -4,7 +4,6 @@
 run of pieces, named ``START-STOP-STAMP.npz``: the stamp is a digest of that run's data.
 """
 
-import hashlib
 import io
 import json
 import os
@@ -21,6 +20,7 @@ import numpy as np
 from fsspec import AbstractFileSystem
 
 from dask_uat.samples import Part, Samples
+from dask_uat.samples.stamps import digest
 
 FORMAT_VERSION = 1
 _MANIFEST = "checkpoint.json"
@@ -122,10 +122,6 @@ class Checkpoint:
         return ValueError(
             f"The checkpoint {self.folder} {problem}. Delete it, or name another folder."
         )
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _left_over(runs: list[range], finished: list[range]) -> list[range]:

@@ -20,7 +20,7 @@ class Extent:
     @classmethod
     def of(cls, part: Part, *, n_inputs: int) -> "Extent":
         lower, upper, tally = np.full(n_inputs, np.inf), np.full(n_inputs, -np.inf), Tally()
-        for block in small_blocks(part):
+        for block in small_blocks(part, n_inputs):
             # NumPy's minimum is several times faster on a contiguous column.
             columns = [np.ascontiguousarray(column) for column in block.inputs]
             status = screen_values(block)

@@ -11,7 +11,7 @@ from dask.bag import Bag
 
 from dask_uat.denoising.accumulating import bytes_per_slot
 from dask_uat.denoising.binning import bin_cubes, bin_points
-from dask_uat.denoising.checkpoint import Checkpoint, digest
+from dask_uat.denoising.checkpoint import Checkpoint
 from dask_uat.denoising.extent import Extent
 from dask_uat.denoising.graphs import map_parts, merge_tree, shuffle
 from dask_uat.denoising.grid import Grid
@@ -21,6 +21,7 @@ from dask_uat.denoising.totals import Totals
 from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import active_client, compute, parallelism
 from dask_uat.samples import Part, Samples, as_samples
+from dask_uat.samples.stamps import digest
 
 #: About a tenth of a second of binning, against which a task's overhead is small.
 _ROWS_PER_RUN = 2**25
@@ -106,7 +107,7 @@ class Passes:
         n_slots = grid.n_cells if dense else min(run_rows, most_slots)
         options = {"grid": grid, "dense": dense, "n_slots": n_slots, **self._binning_options()}
         summarise = partial(bin_cubes, **options)
-        name = f"cubes-{digest(repr((grid.lower, grid.upper, grid.q)))}"
+        name = f"cubes-{digest(grid.lower, grid.upper, grid.q)}"
         bag = self._map(name, runs, summarise, Totals.from_arrays)
         return shuffle(bag, n_shards, settings.max_cubes())
 

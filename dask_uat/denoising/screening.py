@@ -10,8 +10,9 @@ from dask_uat.samples import Block
 #: A row's status. Of several reasons the largest counts.
 USABLE, WEIGHTLESS, OUTSIDE, MISSING = range(4)
 
-#: Rows screened at a time: their columns, ids and statuses stay in the cache between kernels.
-BLOCK_ROWS = 2**16
+#: Rows screened at a time: few enough to stay in the cache between kernels, and enough that
+#: threads seldom wait for the GIL.
+BLOCK_ROWS = 2**18
 _STRIP = 512
 
 
@@ -27,9 +28,10 @@ def flatten(column: np.ndarray) -> tuple[np.ndarray, int]:
     return as_strided(column, (length,), (column.itemsize,), writeable=False), step
 
 
-def screen_values(block: Block) -> np.ndarray:
+def screen_values(block: Block, out: np.ndarray | None = None) -> np.ndarray:
     """The rows' statuses, as far as their outputs and weights decide."""
-    status = np.zeros(len(block), np.uint8)
+    status = np.empty(len(block), np.uint8) if out is None else out[: len(block)]
+    status.fill(USABLE)
     for column in block.outputs:
         mark_missing(column, status)
     if block.weight is not None:
