@@ -12,7 +12,8 @@ from dask_uat.denoising import CubeTable
 from dask_uat.denoising.request import GridRequest
 from dask_uat.denoising.table import Table, like_y
 from dask_uat.model.membership import Membership
-from dask_uat.model.regressor import UniformRegressor, _source
+from dask_uat.model.regressor import UniformRegressor
+from dask_uat.model.sources import source_of
 from dask_uat.model.streaming import map_rows
 from dask_uat.model.tuning import classes_of, table_like
 from dask_uat.runtime import settings
@@ -154,7 +155,7 @@ def shares_classes(
     given as to ``fine_tune``, which warns exactly when this result is false.
     """
     fitted = _model_of(first, eps)._fitted
-    table = table_like(fitted, _source(X, y, sample_weight, like=fitted.table.schema))
+    table = table_like(fitted, source_of(X, y, sample_weight, like=fitted.table.schema))
     verdict = Membership.of(table.moments, classes_of(fitted, table), len(fitted.design))
     return Sharing(**vars(verdict))
 

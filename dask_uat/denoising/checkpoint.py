@@ -36,6 +36,8 @@ class Checkpoint:
     def open(cls, location: str | os.PathLike[str], job: dict[str, Any]) -> "Checkpoint":
         """Start a checkpoint for a job, or take up the one that the same job left."""
         checkpoint = cls(*fsspec.url_to_fs(os.fspath(location)))
+        if checkpoint.filesystem.isfile(checkpoint.folder):
+            raise FileExistsError(f"The checkpoint {location} is a file. Name a folder.")
         manifest = f"{checkpoint.folder}/{_MANIFEST}"
         wanted = json.dumps({"format_version": FORMAT_VERSION, **job}, indent=1)
         if checkpoint.filesystem.exists(manifest):

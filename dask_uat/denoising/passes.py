@@ -153,4 +153,7 @@ class Passes:
         partitions = compute(*bag.to_delayed(optimize_graph=False), label="denoise")
         totals = Totals.merge([shard for (shard,) in partitions]).check_size(settings.max_cubes())
         totals.tally.require_usable()
+        moments = totals.moments
+        if not all(np.isfinite(a).all() for a in (moments.mean, moments.weights) if a is not None):
+            raise ValueError("Sums of the samples overflow float64. Rescale the target or weights.")
         return totals

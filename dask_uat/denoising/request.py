@@ -58,6 +58,8 @@ def lengths(value: Any, schema: Schema, name: str, **limits: Any) -> np.ndarray:
     for axis, length in enumerate(values):
         if isinstance(length, datetime.timedelta | np.timedelta64):
             _require_time_axis(schema, axis, f"{name} is the duration {length}")
+            if isinstance(length, np.timedelta64) and np.datetime_data(length.dtype)[0] in "YM":
+                raise ValueError(f"{name} is {length}, which has no fixed length. Give days.")
             values[axis] = length / np.timedelta64(1, "s")
     return magnitudes(values, schema.n_inputs, name, **limits)
 
@@ -67,7 +69,9 @@ def parse_bounds(bounds: Any, schema: Schema) -> np.ndarray:
     n_axes = schema.n_inputs
     try:
         pairs = [bounds] if n_axes == 1 and np.ndim(bounds[0]) == 0 else list(bounds)
-        well_formed = len(pairs) == n_axes and all(len(pair) == 2 for pair in pairs)
+        well_formed = (
+            len(bounds) > 0 and len(pairs) == n_axes and all(len(pair) == 2 for pair in pairs)
+        )
     except (TypeError, IndexError, KeyError):
         well_formed = False
     if not well_formed:

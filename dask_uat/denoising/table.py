@@ -34,15 +34,15 @@ class Table:
 
     @property
     def count(self) -> np.ndarray:
-        return self.moments.count
+        return read_only(self.moments.count)
 
     @property
     def weight(self) -> np.ndarray:
-        return self.moments.weight
+        return read_only(self.moments.weight)
 
     @property
     def mean(self) -> np.ndarray:
-        return like_y(self.moments.mean, self.schema)
+        return read_only(like_y(self.moments.mean, self.schema))
 
     @property
     def variance(self) -> np.ndarray:
@@ -69,7 +69,7 @@ class PointTable(Table):
 
     @property
     def centers(self) -> np.ndarray:
-        return self.totals.keys
+        return read_only(self.totals.keys)
 
     @property
     def bounds(self) -> np.ndarray:
@@ -179,6 +179,13 @@ def table_from_record(record: store.Record) -> CubeTable | PointTable:
     if "grid" in record.fields:
         return CubeTable(totals, schema, Grid(**_tuples(record.fields["grid"])))
     return PointTable(totals, schema)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view for users: tables and models share their arrays, so a change would reach them all."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def like_y(values: np.ndarray, schema: Schema) -> np.ndarray:

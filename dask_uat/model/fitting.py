@@ -11,6 +11,7 @@ from dask_uat.denoising import CubeTable, Passes, PointTable
 from dask_uat.model.fitted import Fitted, keys_at
 from dask_uat.model.options import Options
 from dask_uat.readout import Readout, solve_readout
+from dask_uat.runtime import settings
 from dask_uat.samples import Samples
 from dask_uat.smoothing.choosing import Choice, choose_from, choose_on
 from dask_uat.smoothing.surface import Surface, plain_surface, smooth
@@ -21,7 +22,7 @@ def fit(source: Samples | CubeTable, options: Options) -> Fitted:
     if options.memorise:
         table, choice = _points(source, options), None
         surface = plain_surface(np.arange(len(table)), table.moments)
-        keys = keys_at(table, table.centers)
+        keys = keys_at(table, table.totals.keys)
     else:
         choice = _choose(source, options)
         table, surface = choice.table, smooth(choice.table, choice.smoothing, choice.error)
@@ -93,7 +94,7 @@ def _on_requested_grid(table: CubeTable, options: Options) -> CubeTable:
 
 
 def _classes(surface: Surface, error: list[float] | None, options: Options) -> Classes:
-    eps, limit = options.eps, options.max_clusters
+    eps = options.eps
     if eps is None:
         noise = np.zeros(surface.values.shape[1])
         if not options.memorise:
@@ -103,6 +104,8 @@ def _classes(surface: Surface, error: list[float] | None, options: Options) -> C
             noise = np.minimum(np.median(some, axis=0), error or np.inf)
         eps = automatic_eps(surface.values, noise)
     is_given = options.eps is not None
+    # Past this the design alone outgrows a task, so there is no point in finding more classes.
+    limit = min(options.max_clusters, max(2048, math.isqrt(settings.task_memory() // 8)))
     classes = cluster(
         surface.ids,
         surface.values,
@@ -113,6 +116,8 @@ def _classes(surface: Surface, error: list[float] | None, options: Options) -> C
     )
     if np.array_equal(classes.eps, eps):
         return classes
+    if limit < options.max_clusters:
+        options.encoder(limit + 1).check(limit + 1, 1)
     if is_given:
         raise ValueError(
             f"eps={_spelled(eps)} gives more than max_clusters={limit} classes. "

@@ -10,6 +10,8 @@ from dask_uat.denoising.moments import Moments
 _SIGNIFICANCE = 1e-3
 #: A smaller share of the variation inside the classes is no reason to doubt them.
 _TOLERATED_SHARE = 0.1
+#: A larger share is, even where it might all be noise.
+_HOPELESS_SHARE = 0.8
 #: With fewer repeated samples than this, the noise is too uncertain to test against.
 _ENOUGH_REPEATS = 30
 
@@ -41,10 +43,11 @@ class Membership:
             shares = np.clip((inside - noise) / np.maximum(overall - noise, inside - noise), 0, 1)
             is_unrelated = p_values < _SIGNIFICANCE
             if repeats < _ENOUGH_REPEATS and n_seen > 1:
-                # Noise and variation cannot be told apart, so ask if the classes explain anything.
+                # Noise and variation cannot be told apart, so ask if the classes explain much.
                 across = (overall * (n_cubes - 1) - inside * (n_cubes - n_seen)) / (n_seen - 1)
                 chance = fdtrc(n_seen - 1, n_cubes - n_seen, np.maximum(across / inside, 0))
-                is_unrelated |= (chance > _SIGNIFICANCE) & (n_cubes - n_seen >= _ENOUGH_REPEATS)
+                explain_little = (chance > _SIGNIFICANCE) | (shares > _HOPELESS_SHARE)
+                is_unrelated |= explain_little & (n_cubes - n_seen >= _ENOUGH_REPEATS)
         # Rounding leaves a trace of spread in a constant output.
         shares[~(overall > (2.0**-44 * np.abs(cubes.mean).max(axis=0)) ** 2)] = 0.0
         is_unrelated &= shares > _TOLERATED_SHARE

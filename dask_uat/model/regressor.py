@@ -12,16 +12,17 @@ from dask_uat import store
 from dask_uat.backend.arguments import one_of
 from dask_uat.denoising import CubeTable, PointTable
 from dask_uat.denoising.request import lengths
-from dask_uat.denoising.table import like_y
+from dask_uat.denoising.table import like_y, read_only
 from dask_uat.model import fitting, tuning
 from dask_uat.model.bound import PARTS, Bound
 from dask_uat.model.fitted import Fitted
 from dask_uat.model.gridding import to_dataset
 from dask_uat.model.options import Options, storable
 from dask_uat.model.prediction import KeyFinder, Predictor
+from dask_uat.model.sources import source_of
 from dask_uat.model.streaming import map_rows
 from dask_uat.runtime.arguments import magnitudes, probability
-from dask_uat.samples import Samples, Schema, as_queries, as_samples
+from dask_uat.samples import Samples, Schema, as_queries
 
 if TYPE_CHECKING:
     import xarray
@@ -91,7 +92,7 @@ class UniformRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to arrays, to ``open_samples(...)``, or to a ``CubeTable`` as the finest grid."""
-        source = _source(X, y, sample_weight)
+        source = source_of(X, y, sample_weight)
         return self._adopt(fitting.fit(source, Options.parse(self.get_params(), source.schema)))
 
     def fine_tune(
@@ -102,7 +103,7 @@ class UniformRegressor(RegressorMixin, BaseEstimator):
         With ``unseen="nan"``, classes without a sample predict NaN instead of raising.
         """
         one_of(unseen, "unseen", tuning.UNSEEN)
-        source = _source(X, y, sample_weight, like=self.schema_)
+        source = source_of(X, y, sample_weight, like=self.schema_)
         return clone(self)._adopt(tuning.fine_tune(self._fitted, source, unseen))
 
     def predict(self, X: Any, *, return_std: bool = False, max_distance: Any = None) -> Any:
@@ -207,11 +208,11 @@ class UniformRegressor(RegressorMixin, BaseEstimator):
 
     @property
     def keys_(self) -> np.ndarray:
-        return self._fitted.keys.centers()
+        return read_only(self._fitted.keys.centers())
 
     @property
     def labels_(self) -> np.ndarray:
-        return self._fitted.classes.labels
+        return read_only(self._fitted.classes.labels)
 
     @property
     def n_clusters_(self) -> int:
@@ -223,7 +224,7 @@ class UniformRegressor(RegressorMixin, BaseEstimator):
 
     @property
     def design_(self) -> np.ndarray:
-        return self._fitted.design
+        return read_only(self._fitted.design)
 
     @property
     def diagnostics_(self) -> dict[str, Any]:
@@ -271,20 +272,3 @@ class UniformRegressor(RegressorMixin, BaseEstimator):
 
 def model_from_record(record: store.Record) -> UniformRegressor:
     return UniformRegressor(**record.fields["params"])._adopt(Fitted.from_record(record))
-
-
-def _source(X: Any, y: Any, sample_weight: Any, like: Schema | None = None) -> Samples | CubeTable:
-    if isinstance(X, CubeTable):
-        if y is not None or sample_weight is not None:
-            raise ValueError("A CubeTable holds its outputs and weights. Pass it without them.")
-        return X
-    samples = as_samples(X, y, sample_weight)
-    if like is not None:
-        as_queries(X, like, owner="UniformRegressor")
-        names, wanted = samples.schema.input_names, like.input_names
-        if names and wanted and [n.casefold() for n in names] != [n.casefold() for n in wanted]:
-            raise ValueError(
-                f"The inputs are {list(names)}, but the model's are {list(wanted)}. "
-                "Give them in the model's order."
-            )
-    return samples

@@ -18,8 +18,8 @@ _MOST_THREADS = 4
 #: Coarsened tables are kept for later candidates while their cubes number no more than this.
 _CACHED_CUBES = 2**23
 #: A nearly empty grid is slow to export and to search, so each doubling past these sizes must
-#: lower the squared error by this share.
-_COST_OF_DOUBLING = 0.01
+#: lower the squared error by this share of the part that is the surface's own, not the noise's.
+_COST_OF_DOUBLING = 0.015
 _FREE_CELLS, _FREE_CELLS_PER_SAMPLE = 2**20, 8
 
 
@@ -86,9 +86,12 @@ class Candidates:
 
     def _loss(self, candidate: Candidate) -> float:
         found = self._scores[candidate]
-        loss = math.inf if found is None else float(np.mean(found.errors / self._scales))
+        if found is None:
+            return math.inf
         free_cells = max(_FREE_CELLS, _FREE_CELLS_PER_SAMPLE * self.fine.n_samples)
-        loss *= 1 + _COST_OF_DOUBLING * max(0.0, math.log2(math.prod(candidate.q) / free_cells))
+        doublings = max(0.0, math.log2(math.prod(candidate.q) / free_cells))
+        cost = _COST_OF_DOUBLING * found.leverage * doublings
+        loss = float(np.mean(found.errors / self._scales)) * (1 + cost)
         return math.inf if math.isnan(loss) else loss
 
     def _score(self, candidate: Candidate) -> Score | None:

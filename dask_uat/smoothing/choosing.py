@@ -1,6 +1,7 @@
 """Automatic ``q`` and ``smoothing``: which fine table to make, and what the search found on it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,8 +19,9 @@ _BUDGET = 2**23
 #: Up to this many samples, the fine table can give each a cube of its own.
 _FEW_SAMPLES = 2**22
 _ID_BITS = 62
-#: Further passes, and the halvings of an axis that each may add.
-_MOST_REFINEMENTS, _MOST_NEW_BITS = 2, 6
+_MOST_REFINEMENTS = 2
+#: Samples that crowd into fewer cubes than this need finer ones before anything can be chosen.
+_FEW_CUBES = 2**10
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Choice:
 
 def choose_on(fine: CubeTable, smoothing: tuple[float, ...] | None, *, regrid: bool) -> Choice:
     """Choose the bandwidths if they are None and, with ``regrid``, a coarsening of the table."""
+    _check_squares_fit(fine)
     if smoothing is not None and not regrid:
         # Without smoothing the error is only reported, which is not worth a search of a huge table.
         is_wanted = any(smoothing) or len(fine) <= _FEW_SAMPLES
@@ -84,38 +87,72 @@ def choose_from(passes: Passes, smoothing: tuple[float, ...] | None) -> Choice:
     if n_rows <= few:
         fine = table([min(_ID_BITS // n_spread, MAX_SWEPT_BITS)] * n_axes)
     choice = choose_on(fine, smoothing, regrid=True)
+    may_be_blind = n_rows > few
     for _ in range(_MOST_REFINEMENTS):
-        bits = _finer_bits(fine, choice, smoothing is None, budget)
+        if may_be_blind and _shows_nothing(fine, choice):
+            bits = _finer_bits(fine, range(n_axes), budget)
+        else:
+            bits = _bits_for_choice(fine, choice, smoothing is None, budget)
         if bits is None:
             break
-        fine = table(bits)
+        coarser, fine = fine, table(bits)
         choice = choose_on(fine, smoothing, regrid=True)
+        # If finer cubes parted no samples, these lie on a few points.
+        may_be_blind &= len(fine) > len(coarser)
     return choice
+
+
+def _check_squares_fit(table: CubeTable) -> None:
+    """Errors are weighted squares, which must neither overflow nor vanish."""
+    moments = table.moments
+    sizes = np.abs(moments.mean).max(axis=0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = np.outer([1.0, moments.weight.sum()], sizes[sizes > 0] ** 2)
+        if np.all((squares > 1e-280) & (squares < 1e300)) and np.isfinite(moments.m2.sum()):
+            return
+    raise ValueError(
+        f"Outputs of size {sizes.tolist()}, with weights of up to {moments.weight.max():.3g} in a "
+        "cube, have squares beyond the range of float64. Rescale the target or the weights."
+    )
 
 
 def _rmse(found: Score | None, table: CubeTable) -> list[float] | None:
     return None if found is None or table.n_samples == 1 else np.sqrt(found.errors).tolist()
 
 
-def _finer_bits(
+def _shows_nothing(fine: CubeTable, choice: Choice) -> bool:
+    """The field may hide inside the cubes: a stray point has stretched them, or it is too fine."""
+    shares = fine.count / fine.n_samples
+    is_flat = len(choice.table) == 1 and any(choice.error or [])
+    return is_flat or 1 / (shares @ shares) < _FEW_CUBES
+
+
+def _bits_for_choice(
     fine: CubeTable, choice: Choice, chose_smoothing: bool, budget: int
 ) -> list[int] | None:
-    """log₂ q of the next fine table; None if this one was fine enough, or fills the budget."""
+    """A table that is finer where the choice is at the finest level, and coarser elsewhere."""
     wanting = [
         axis
         for axis, (q, finest) in enumerate(zip(choice.table.grid.q, fine.grid.q, strict=True))
-        if 1 < q == finest < 2**MAX_SWEPT_BITS
-        and not (chose_smoothing and choice.smoothing[axis] > 1)
+        if 1 < q == finest and not (chose_smoothing and choice.smoothing[axis] > 1)
     ]
     if not wanting:
         return None
-    q = tuple(np.minimum(2 * choice.table.q, fine.q).tolist())
-    bits = [count.bit_length() - 1 for count in q]
-    spare_bits = min(_ID_BITS - sum(bits), _MOST_NEW_BITS * len(wanting))
-    if fine.n_samples > budget:
+    start = fine.coarsened(tuple(np.minimum(2 * choice.table.q, fine.q).tolist()))
+    return _finer_bits(start, wanting, budget)
+
+
+def _finer_bits(table: CubeTable, axes: Sequence[int], budget: int) -> list[int] | None:
+    """log₂ q after halving these axes in turn as often as is safe; None if that is never."""
+    bits = [q.bit_length() - 1 for q in table.grid.q]
+    axes = [axis for axis in axes if bits[axis] < MAX_SWEPT_BITS and table.grid.sides[axis] > 0]
+    spare_bits = _ID_BITS - sum(bits)
+    if table.n_samples > budget:
         # Each further bit at most doubles the occupied cubes.
-        spare_bits = min(spare_bits, (budget // len(fine.coarsened(q))).bit_length() - 1)
+        spare_bits = min(spare_bits, (budget // len(table)).bit_length() - 1)
+    if not axes or spare_bits < 1:
+        return None
     for turn in range(spare_bits):
-        axis = wanting[turn % len(wanting)]
+        axis = axes[turn % len(axes)]
         bits[axis] = min(bits[axis] + 1, MAX_SWEPT_BITS)
-    return bits if spare_bits > 0 else None
+    return bits

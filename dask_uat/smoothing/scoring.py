@@ -31,8 +31,9 @@ def score(table: CubeTable, smoothing: Sequence[float], limit: int) -> Score | N
         return None
     weight = sums.weight[:, 0]
     errors, is_lone = np.zeros(moments.mean.shape[1]), np.zeros(len(moments), bool)
-    cubes = (moments.count, weight, moments.typical_weight, moments.mean, moments.m2)
-    leverage = _add_errors(*found, *cubes, sums.weight_scale, sums.shift, errors, is_lone)
+    cubes = (moments.count, weight, sums.typical_weight[:, 0], moments.mean, moments.m2)
+    smoothed = (found[0], found[1])
+    leverage = _add_errors(*smoothed, *cubes, sums.weight_scale, sums.shift, errors, is_lone)
     errors += _lone_errors(table, np.flatnonzero(is_lone), weight)
     return Score(errors / weight.sum(), leverage / weight.sum())
 
@@ -66,7 +67,7 @@ def _add_errors(
 ) -> float:
     leverage = 0.0
     for cube in range(len(count)):
-        total, typical = totals[cube, 0], typical_weight[cube] / weight_scale
+        total, typical = totals[cube, 0], typical_weight[cube]
         leverage += weight[cube] * typical / total
         if not total - typical > 1e-10 * total:
             is_lone[cube] = True

@@ -13,6 +13,12 @@ from dask_uat.smoothing.reaching import reached
 #: Sliding one line of the window past one target costs about as much as this many dense cubes.
 _CELLS_PER_LINE = 2
 _MOST_LINES = 200
+#: And a neighbour found in a sparse table costs about as much as this many dense taps.
+_TAPS_PER_NEIGHBOUR = 20
+#: In taps: a few minutes' work. Windows of fewer taps than ``_NARROW`` are never refused.
+_MOST_WORK, _NARROW, _WIDEST = 10**12, 2000, 2**20
+#: Lighter cubes count as this share of the heaviest, so that squared weights never underflow.
+_LEAST_WEIGHT = 1e-120
 
 
 @dataclass(frozen=True)
@@ -29,10 +35,14 @@ class KernelSums:
     def __init__(self, table: CubeTable, smoothing: Sequence[float]) -> None:
         self.table = table
         self.axes = list(zip(smoothing, table.grid.q, strict=True))
+        if any(min(width, q) > _WIDEST for width, q in self.axes):
+            raise self._too_wide()
         self.kernel = [window.gaussian(*axis) for axis in self.axes]
         weight = table.moments.weight
         self.weight_scale = weight.max()
-        self.weight = (weight / self.weight_scale)[:, None]
+        self.weight = np.maximum(weight / self.weight_scale, _LEAST_WEIGHT)[:, None]
+        #: Σw²/Σw, on the same scale.
+        self.typical_weight = self.weight * (table.moments.typical_weight / weight)[:, None]
         #: Means are summed around this, so that a large offset costs no digits.
         self.shift = np.median(table.moments.mean[:: len(table) // 101 + 1], axis=0)
 
@@ -46,7 +56,7 @@ class KernelSums:
 
     def variances(self, variance: np.ndarray | float) -> Term:
         """Σ k² Σw² · variance: over T², the variance of the smoothed value."""
-        squares = self.weight * (self.table.moments.typical_weight / self.weight_scale)[:, None]
+        squares = self.weight * self.typical_weight
         return Term(squares * variance, [taps**2 for taps in self.kernel])
 
     def steps(self, axis: int, power: int) -> Term:
@@ -77,13 +87,26 @@ class KernelSums:
         if max(widths) == 1:
             return _unstack(values * np.prod(taps, axis=0).T, terms)
         n_cells, n_lines = table.grid.n_cells, math.prod(widths[:-1])
-        if n_cells <= min(limit, _CELLS_PER_LINE * (n_lines + 2) * len(ids)):
+        dense_work = n_cells * sum(widths) if n_cells <= limit else math.inf
+        neighbours = min(len(table), math.prod(widths))
+        sparse_work = _TAPS_PER_NEIGHBOUR * len(ids) * neighbours
+        if sum(widths) > _NARROW and min(dense_work, sparse_work) > _MOST_WORK:
+            raise self._too_wide()
+        is_filled = n_cells <= min(limit, _CELLS_PER_LINE * (n_lines + 2) * len(ids))
+        if is_filled and dense_work <= sparse_work:
             convolve_at = dense.convolve_at
         elif n_lines <= _MOST_LINES:
             convolve_at = sliding.convolve_at
         else:
             return None
         return _unstack(convolve_at(table.grid, table.ids, values, taps, ids), terms)
+
+    def _too_wide(self) -> ValueError:
+        return ValueError(
+            f"smoothing={[width for width, _ in self.axes]} on q={list(self.table.grid.q)} is too "
+            f"wide to compute: the limit is {_MOST_WORK:.0e} operations. Smoothing is in cubes, "
+            "and more than 8 gains little, so divide both it and q."
+        )
 
 
 def _stack(terms: Sequence[Term]) -> tuple[np.ndarray, list[np.ndarray]]:

@@ -67,3 +67,9 @@ def test_sigma_is_estimated_with_a_warning_or_refused():
     assert estimate == pytest.approx(model.error_bound(lipschitz=6, sigma=0.5), rel=0.02)
     with pytest.raises(ValueError, match="too few cubes hold two samples"):
         UniformRegressor(q=1000, smoothing=0).fit(X[:99], y[:99]).error_bound(lipschitz=6)
+
+
+def test_the_bound_holds_where_weights_are_vanishingly_small():
+    X, y = noisy_waves(20_000)
+    model = UniformRegressor(q=32, smoothing=1).fit(X, y - waves(X), 1e-170 ** (X[:, 0] > 0.5))
+    assert (abs(model.predict(QUERIES)) < model.error_bound(QUERIES, lipschitz=0, sigma=0.5)).all()

@@ -178,3 +178,15 @@ def test_the_memoriser_interpolates_mnist(data_dir):
         rows = np.random.default_rng(0).choice(5000, 2000, replace=False)
         X, y = digits["images"][rows].reshape(2000, -1), digits["labels"][rows]
     np.testing.assert_allclose(UniformRegressor(q=None).fit(X, y).predict(X), y, atol=1e-8)
+
+
+def test_shared_arrays_cannot_be_changed():
+    model = UniformRegressor(**PLAIN).fit(*noisy_waves(99))
+    for array in (model.table_.mean, model.table_.count, model.labels_, model.design_):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 0
+
+
+def test_more_classes_than_a_task_can_hold_are_refused():
+    with pytest.raises(ValueError, match="task-memory"):
+        UniformRegressor(q=None, max_clusters=10**6).fit(*noisy_waves(50_000))

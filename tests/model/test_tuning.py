@@ -1,7 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from dask_uat import Encoder, UniformRegressor
+from dask_uat import Encoder, UniformRegressor, denoise
 from tests.reference import UNIT, lattice, noisy_waves, waves
 
 CLASSES = np.random.default_rng(0).integers(0, 12, (64, 64))
@@ -64,3 +65,17 @@ def test_the_bound_rests_on_the_new_samples_even_in_the_old_gaps():
     errors = np.abs(tuned.predict(queries) + waves(queries))
     assert not (errors > tuned.error_bound(queries, **assumed)).any()
     assert np.nanmax(tuned.error_bound(X[:400], **assumed)) <= tuned.error_bound(**assumed)
+
+
+def test_a_weakly_related_task_warns_even_without_repeats():
+    model = UniformRegressor(q=64, smoothing=0, eps=1, bounds=UNIT * 2).fit(CENTERS, waves(CENTERS))
+    with pytest.warns(UserWarning, match="explain the new task badly"):
+        model.fine_tune(CENTERS, CENTERS[:, 0] + CENTERS[:, 1] ** 2)
+
+
+def test_other_inputs_are_refused_in_frames_and_tables():
+    frame, y = pd.DataFrame(CENTERS, columns=["a", "b"]), waves(CENTERS)
+    model = UniformRegressor(q=4, smoothing=0).fit(frame, y)
+    for new in ((frame[["b", "a"]], y), (CENTERS[:, :1], y), (denoise(frame[["b", "a"]], y, q=4),)):
+        with pytest.raises(ValueError, match="same inputs, in the same order"):
+            model.fine_tune(*new)

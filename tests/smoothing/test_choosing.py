@@ -87,3 +87,30 @@ def test_many_samples_are_binned_again_only_where_that_helps(monkeypatch):
 def test_the_choice_respects_max_cubes():
     with dask.config.set({"uat.max-cubes": 300}):
         assert 16 < len(UniformRegressor().fit(*noisy_waves(20_000, sigma=0.01)).keys_) <= 300
+
+
+@pytest.mark.parametrize("many", [False, True])
+def test_a_stray_point_does_not_hide_a_noisy_field(many, monkeypatch):
+    if many:
+        monkeypatch.setattr(choosing, "_FEW_SAMPLES", 100)
+    X, y = noisy_waves(100_000)
+    X[0] = -9999
+    assert rmse(UniformRegressor().fit(X, y), waves, lattice(50)) < 0.045
+
+
+def test_a_pattern_that_the_first_table_averages_away_is_found(monkeypatch):
+    monkeypatch.setattr(choosing, "_FEW_SAMPLES", 100)
+    X, noise = noisy_waves(200_000)
+
+    def field(X):
+        return np.sin(2048 * np.pi * X[:, 0])
+
+    model = UniformRegressor(bounds=UNIT * 2).fit(X, field(X) + noise - waves(X))
+    assert rmse(model, field, X[:999]) < 0.2
+
+
+@pytest.mark.parametrize(("scale", "weight"), [(1e-165, 1), (1e160, 1), (1, 1e305), (1, 1e308)])
+def test_squares_beyond_float64_are_refused(scale, weight):
+    X, y = noisy_waves(5000)
+    with pytest.raises(ValueError, match="Rescale the target"):
+        UniformRegressor(q=4).fit(X, scale * y, np.full(5000, weight))

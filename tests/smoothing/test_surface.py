@@ -85,3 +85,9 @@ def test_past_max_cubes_only_occupied_cubes_are_keys():
         model = UniformRegressor(**settings).fit(X, y)
     np.testing.assert_array_equal(model.keys_, model.table_.centers)
     np.testing.assert_allclose(model.predict(X), full.predict(X), atol=0.05)
+
+
+def test_a_kernel_too_wide_to_compute_is_refused():
+    X, y = noisy_waves(100_000)
+    with pytest.raises(ValueError, match="too wide"):
+        UniformRegressor(q=10**7, smoothing=1e6).fit(X[:, 0], y)
