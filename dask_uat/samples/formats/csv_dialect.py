@@ -28,20 +28,34 @@ class Dialect:
     #: A quote inside quotes is written \" and not "".
     backslash: bool = False
 
-    def records(self, text: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """Each record that is not empty, with the number of the line on which it ends."""
+    def _reader(self, text: str, strict: bool) -> Any:
         lines: Any = io.StringIO(text, newline="")
         if self.delimiter == " ":
             lines = (_BLANKS.sub(" ", line.strip()) for line in lines)
-        reader = csv.reader(
-            lines,
-            delimiter=self.delimiter,
-            escapechar="\\" if self.backslash else None,
-            strict=strict,
-        )
+        escape = "\\" if self.backslash else None
+        return csv.reader(lines, delimiter=self.delimiter, escapechar=escape, strict=strict)
+
+    def records(self, text: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """Each record that is not empty, with the number of the line on which it ends."""
+        reader = self._reader(text, strict)
         for cells in reader:
             if any(map(str.strip, cells)):
                 yield reader.line_num, cells
+
+    def check_quotes(self, text: str) -> None:
+        """Two stray quotes make one cell of the rows between them, but it seldom ends cleanly."""
+        reader = self._reader(text, strict=True)
+        while True:
+            first = reader.line_num
+            try:
+                if next(reader, None) is None:
+                    return
+            except csv.Error:
+                if reader.line_num > first + 1:
+                    line = next(islice(io.StringIO(text, newline=""), first, None)).strip()
+                    raise ValueError(
+                        f'a quote (") in the row {line[:80]!r} runs on into later rows'
+                    ) from None
 
     def record_start(self, window: bytes, n_fields: int) -> int | None:
         """The offset after the first line break in ``window`` that is not inside quotes.
@@ -77,6 +91,10 @@ class Head:
 
     def has(self, wanted: Collection[str]) -> bool:
         return set(map(fold, wanted)) <= set(map(fold, self.names))
+
+    @property
+    def fits_rows(self) -> bool:
+        return not self.rows or any(len(row) == len(self.names) for row in self.rows)
 
 
 @cache

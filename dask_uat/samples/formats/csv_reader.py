@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import count, islice
 from typing import IO
+from zipfile import ZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -39,13 +40,26 @@ class TextFile:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """The text as UTF-8."""
-        with self.file.open() as raw, compr[self.compression](raw, mode="rb") as stream:
+        with self.file.open() as raw, self._unpacked(raw) as stream:
             if self.encoding == "utf-8":
                 yield stream
             else:
                 yield pa.transcoding_input_stream(
                     pa.PythonFile(stream, mode="r"), self.encoding, "utf-8"
                 )
+
+    def _unpacked(self, raw: IO[bytes]) -> IO[bytes]:
+        if self.compression != "zip":
+            return compr[self.compression](raw, mode="rb")
+        # fsspec would read the first member, and pass over the rest.
+        archive = ZipFile(raw)
+        names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/", name)]
+        if len(names) != 1:
+            raise UnreadableError(
+                f"{self.file.label} holds {len(names)} files, but only a zip of one can be read. "
+                "Unpack it."
+            )
+        return archive.open(names[0])
 
     def find_line(self, is_wanted: "re.Pattern[str]", first: int) -> str:
         """Words for where a value is. Tasks do not know their line numbers, so this reads."""
@@ -112,6 +126,8 @@ class CsvReader:
 
     def _parse(self, records: bytes) -> list[np.ndarray]:
         """Plain numbers take one pass of the parser; anything else is tidied, and read as text."""
+        if b"\0" in records and bytes(16) in records:
+            raise ValueError("it has a run of zero bytes where rows should be")
         if self.dialect.delimiter != " ":
             with suppress(pa.ArrowInvalid):
                 table = self._table(records, as_text=False)
@@ -134,11 +150,13 @@ class CsvReader:
 
     def _tidy(self, records: bytes) -> bytes:
         """Without comments and empty rows, and with single spaces where spaces separate."""
-        data = records.replace(b"\r", b"\n").rstrip(b"\x1a")
+        data = records.replace(b"\r\n", b"\n").replace(b"\r", b"\n").rstrip(b"\x1a")
         if self.dialect.delimiter == " ":
             data = re.sub(rb"(?m)^ | $", b"", re.sub(rb"[ \t]+", b" ", data))
         blank = re.escape(self.dialect.delimiter.encode())
-        data = re.sub(rb'\n(?:[ \t%b]|"")+(?=\n)' % blank, b"", b"\n" + data + b"\n")
+        # In a file of one column, "" is how a missing value is told from an empty row.
+        blank = rb"[ \t%b]" % blank + b'|""' * (self.n_fields > 1)
+        data = re.sub(rb"\n(?:%b)+(?=\n)" % blank, b"", b"\n" + data + b"\n")
         # A row whose first cell starts with # is still a row if it has all of its cells.
         return re.sub(
             rb"\n#[^\n]*",
@@ -163,7 +181,8 @@ class CsvReader:
             for each in self.columns
         }
         # A quote that is never closed swallows the rows after it, and with them this one.
-        records += b"\n" + self.dialect.delimiter.join([_LAST_CELL] * self.n_fields).encode()
+        records = records.strip(b"\r\n") + b"\n"
+        records += self.dialect.delimiter.join([_LAST_CELL] * self.n_fields).encode()
         table = csv.read_csv(
             pa.py_buffer(records),
             csv.ReadOptions(
@@ -186,6 +205,8 @@ class CsvReader:
         )
         if table[0][-1].as_py() not in (_LAST_CELL, float(_LAST_CELL)):
             raise ValueError('a quote (") is opened and never closed')
+        if b'"' in records and len(table) <= records.count(b"\n"):
+            self.dialect.check_quotes(records.decode(errors="replace"))
         return table[:-1]
 
     def _values(self, table: pa.Table) -> list[np.ndarray]:

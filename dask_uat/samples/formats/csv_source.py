@@ -4,7 +4,6 @@ import json
 import re
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 
 import pyarrow as pa
 from fsspec.utils import infer_compression
@@ -28,6 +27,7 @@ from dask_uat.samples.selection import Selection, Source, match
 PIECE_BYTES = 2**23
 #: How much of a file shows its layout and how it spells numbers and dates.
 HEAD_BYTES = 2**18
+_TOTALS = re.compile(r'(?i)"?(grand )?(totals?|sum):?"? *($|[,;|\t]| [-\d])')
 
 
 class CsvSource(Source):
@@ -62,12 +62,14 @@ class CsvSource(Source):
     def _head(self, top: bytes, wanted: tuple[str, ...] = ()) -> Head:
         with reading(self.label):
             text = _decode(top)
-            head = read_head(text, self._dialect, wanted)
-            # A few rows can split evenly in two ways; the header then settles it.
-            others = (
-                read_head(text, replace(self._dialect, delimiter=d), wanted) for d in ",;\t| "
-            )
-            return next((each for each in chain([head], others) if each.has(wanted)), head)
+            # A few rows, or one column of dates and times, can split evenly in two ways; the
+            # header then settles it.
+            heads = []
+            for delimiter in dict.fromkeys([self._dialect.delimiter, *",;\t| "]):
+                heads.append(read_head(text, replace(self._dialect, delimiter=delimiter), wanted))
+                if heads[-1].has(wanted) and heads[-1].fits_rows:
+                    return heads[-1]
+            return max(heads, key=lambda head: head.has(wanted))
 
     def columns(self) -> tuple[str, ...]:
         return self._head(self._top()).names
@@ -82,8 +84,11 @@ class CsvSource(Source):
         if numbers.decimal_mark is None:
             numbers = guess_numbers([c for row in rows for c in row], head.dialect.delimiter)
         columns = tuple(self._column(head, rows, position, numbers) for position in positions)
-        if self._text.can_seek and len(head.names) - 1 in positions:
-            self._check_last_cell([row[-1] for row in rows], head.dialect)
+        if self._text.can_seek and rows:
+            end = self._end()
+            self._check_for_totals(end, [row[0] for row in rows], head.dialect)
+            if len(head.names) - 1 in positions:
+                self._check_last_cell(end, [row[-1] for row in rows], head.dialect)
         n_head_bytes = sum(map(len, top.splitlines(keepends=True)[: head.n_lines]))
         reader = CsvReader(
             self._text,
@@ -100,11 +105,23 @@ class CsvSource(Source):
         pieces = [0] if is_empty else max(1, -(-n_bytes // PIECE_BYTES))
         return TableSamples(reader, selection.like(described), pieces)
 
-    def _check_last_cell(self, first_cells: list[str], dialect: Dialect) -> None:
-        """A file cut inside its last number still parses, but fixed decimals give it away."""
+    def _end(self) -> str:
         with reading(self.label), self._text.open() as stream:
-            stream.seek(max(0, (self._file.size or 0) - 64))
-            last = re.split(rf"[\r\n\t{dialect.delimiter}]", _decode(stream.read()))[-1].strip()
+            stream.seek(max(0, (self._file.size or 0) - 4096))
+            return _decode(stream.read())
+
+    def _check_for_totals(self, end: str, labels: list[str], dialect: Dialect) -> None:
+        """A spreadsheet's last row of sums would pass for a sample, and stretch the bounds."""
+        last = end.rstrip(f'\r\n\t "{dialect.delimiter}').rpartition("\n")[2].strip()
+        if _TOTALS.match(last) and not any(map(_TOTALS.match, labels[:-1])):
+            raise UnreadableError(
+                f"The last row of {self.label}, {last[:80]!r}, looks like totals and not like a "
+                "sample. Remove it or, if it is a sample, give it another label."
+            )
+
+    def _check_last_cell(self, end: str, first_cells: list[str], dialect: Dialect) -> None:
+        """A file cut inside its last number still parses, but fixed decimals give it away."""
+        last = re.split(rf"[\r\n\t{dialect.delimiter}]", end)[-1].strip()
         decimals = {_decimals(cell) for cell in first_cells[:-1] if cell not in MISSING}
         is_fixed = len(first_cells) > 100 and len(decimals) == 1
         if is_fixed and re.fullmatch(r"[-+\d.,]+", last) and _decimals(last) < decimals.pop():

@@ -22,6 +22,7 @@ _GROUPING = "[ '\u00a0\u202f\u2019]"
 _PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?(?i:inf|infinity|nan)"
 #: 1,234 is a little over one in some countries, and over a thousand in others.
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_TIMES = (" %H:%M:%S", " %H:%M", "", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S.%f")
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -69,19 +70,34 @@ class Numbers:
 class Dates:
     #: As for strptime, or "ISO8601".
     format: str
+    #: The same with the day and the month swapped, if the top of the file allows that too.
+    rival: str | None = None
 
     def parse(self, cells: pa.ChunkedArray) -> np.ndarray:
-        text = _tidy(cells).to_pandas()
-        dates = pd.to_datetime(text, format=self.format, utc=True, errors="coerce")
-        # A spreadsheet leaves out the time at midnight, and seconds that are zero.
-        for time in (" %H:%M:%S", " %H:%M", "") if self.format != "ISO8601" else ():
-            if (failed := dates.isna() & text.notna()).any():
-                format = re.sub(r"[ T]%[HI].*", "", self.format) + time
-                again = pd.to_datetime(text[failed], format=format, utc=True, errors="coerce")
-                dates = dates.dt.as_unit("us").fillna(again.dt.as_unit("us"))
-        failed = pa.array(dates.isna() & text.notna())
+        text = pc.replace_substring_regex(_tidy(cells), " ?(UTC|GMT)$", "").to_pandas()
+        seconds = _read_dates(text, self.format)
+        if self.rival:
+            other = _read_dates(text, self.rival)
+            differ = pa.array((seconds != other) & ~np.isnan(other))
+            _refuse(cells, differ, "is ambiguous: the day or the month may be first")
+        failed = pa.array(np.isnan(seconds) & text.notna())
         _refuse(cells, failed, "is not a date like those at the top of the file")
-        return to_seconds(dates)
+        return seconds
+
+
+def _read_dates(text: pd.Series, format: str) -> np.ndarray:
+    formats = [format]
+    if format != "ISO8601":
+        # A spreadsheet leaves out the time at midnight, and "May" is both a name and its stub.
+        day = re.sub(r"[ T]%[HI].*", "", format)
+        days = (day, day.replace("%B", "%b"), day.replace("%b", "%B"))
+        formats += [format.replace("%B", "%b"), *(d + time for d in days for time in _TIMES)]
+    seconds = np.full(len(text), np.nan)
+    for each in dict.fromkeys(formats):
+        if (left := np.isnan(seconds) & text.notna().to_numpy()).any():
+            dates = pd.to_datetime(text[left], format=each, utc=True, errors="coerce")
+            seconds[left] = to_seconds(dates)
+    return seconds
 
 
 def guess_numbers(cells: Sequence[str], delimiter: str | None) -> Numbers:
@@ -112,19 +128,30 @@ def guess_dates(cells: Sequence[str]) -> Dates | None:
     known = [cell for cell in map(str.strip, cells) if cell not in MISSING]
     if not known or not re.search(r"\d[-/.]\w+[-/.]\d|^\d{4}-\d\d$|[A-Za-z]{3}.*\d{4}", known[0]):
         return None
-    if re.match(r"\d{4}[-/]\d", known[0]):
+    if re.match(r"\d{4}[-/.]\d", known[0]):
         return Dates("ISO8601")
+    formats, column = _date_formats(known[0]), pa.chunked_array([known])
+    fitting = []
+    for format in formats:
+        with suppress(BadValue):
+            Dates(format).parse(column)
+            fitting.append(format)
+    return Dates(*(fitting or formats[:1])) if formats else None
+
+
+def _date_formats(example: str) -> list[str]:
+    """What pandas makes of a date, with the month first and with the day first."""
+    day = re.sub(r"[ T]\d\d?:\d\d.*", "", example)
+    # It guesses neither a year of two digits nor every time of day.
+    in_full = re.sub(r"^(\d\d?[-/.]\w+[-/.])(\d\d)$", r"\g<1>20\2", day)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        formats = {guess_datetime_format(known[0], dayfirst=first) for first in (False, True)}
-    readings, column = {}, pa.chunked_array([known])
-    for format in sorted(filter(None, formats)):
-        with suppress(BadValue):
-            readings[format] = Dates(format).parse(column)
-    if len(readings) > 1 and (differ := np.not_equal(*readings.values())).any():
-        raise BadValue(known[differ.argmax()], "is ambiguous: the day or the month may be first")
-    format = next(iter(readings), None) or min(filter(None, formats), default=None)
-    return Dates(format) if format else None
+        formats = [guess_datetime_format(in_full, dayfirst=first) for first in (False, True)]
+        if in_full == day:
+            whole = [guess_datetime_format(example, dayfirst=first) for first in (False, True)]
+            formats = [each.removesuffix(" %Z") for each in whole if each] or formats
+    year = "%Y" if in_full == day else "%y"
+    return sorted({each.replace("%Y", year) for each in formats if each and "%Y" in each})
 
 
 def _grouped_pattern(mark: str) -> str:

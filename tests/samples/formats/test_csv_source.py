@@ -1,5 +1,6 @@
 import gzip
 import re
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -117,6 +118,11 @@ def test_types_that_drift(tmp_path):
         (["02/01/1970", "13/01/1970 00:01"], ",", [86400, 12 * 86400 + 60]),
         (["1/2/1970", "1/13/1970"], ",", [86400, 12 * 86400]),
         (["2 Jan 1970"], ",", [86400]),
+        (["1 May 1970", "1 Jan 1970"], ",", [120 * 86400, 0]),
+        (["02-Jan-70"], ",", [86400]),
+        (["1/2/70", "1/13/70"], ",", [86400, 12 * 86400]),
+        (["1/13/1970 1:00:00 PM", "1/2/1970"], ",", [12 * 86400 + 13 * 3600, 86400]),
+        (["1970.01.02", "1970-01-01 00:00:05 UTC"], ",", [86400, 5]),
     ],
 )
 def test_values(tmp_path, cells, delimiter, expected):
@@ -148,8 +154,11 @@ def test_values_that_are_refused(tmp_path, cells, delimiter, message):
         (gzip.compress(CLEAN.encode())[:-9], "a.csv.gz", "truncated"),
         (b"PK\x03\x04" + bytes(range(256)), "a.csv", "not text"),
         ("", "a.csv", "empty"),
+        ('east,note,north,depth\n1,"a,2,3\n1,b,2,3\n1,"c,2,3\n', "a.csv", "runs on"),
+        ("n,east,north,depth\n" + "a,1,2,3\n" * 2000 + "\0" * 16 + "a,1,2,3\n", "a.csv", "zero"),
+        ("n,east,north,depth\na,1,2,3\nb,1,2,3\nTotal,2,4,6\n,,,\n", "a.csv", "totals"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_damaged_file_is_named(tmp_path, content, name, message):
     with pytest.raises(ValueError, match=message) as caught:
@@ -160,3 +169,32 @@ def test_a_damaged_file_is_named(tmp_path, content, name, message):
 def test_a_file_with_no_header(tmp_path):
     rows = table(tmp_path, "1 2 3\n4 5 6\n", "column0", "column2", "a.xyz")
     assert_array_equal(rows, [[1, 3], [4, 6]])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('x\n0.5\n""\n\n2\n', [0.5, np.nan, 2]),
+        ("x\n0,5\n0,25\n", [0.5, 0.25]),
+        ("x\n1970-01-01 00:01\n1970-01-02 00:00\n", [60, 86400]),
+    ],
+)
+def test_a_file_of_one_column(tmp_path, text, expected):
+    assert_array_equal(table(tmp_path, text, "x", None)[:, 0], expected)
+
+
+def test_a_date_that_turns_ambiguous_below_the_head(tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_source, "HEAD_BYTES", 100)
+    with pytest.raises(ValueError, match=r"'02/01/2024' in line 22 .* is ambiguous"):
+        column(tmp_path, *["01/01/2024"] * 20, "02/01/2024")
+
+
+def test_a_zip_holds_one_file(tmp_path):
+    path = tmp_path / "a.csv.zip"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("a.csv", CLEAN)
+    assert len(read(open_samples(path, inputs="east", target="depth"))) == 3
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("b.csv", CLEAN)
+    with pytest.raises(ValueError, match=r"a\.csv\.zip holds 2 files"):
+        open_samples(path, inputs="east", target="depth")
