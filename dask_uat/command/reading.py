@@ -44,7 +44,7 @@ def open_source(
     return open_samples(
         list(sources),
         inputs=inputs,
-        target=target[0] if target and len(target) == 1 else target,
+        target=target,
         weight=weight,
         storage_options=options_for(" ".join(sources), storage),
     )

@@ -1,5 +1,6 @@
-"""The CF conventions (missing values, packing, dates), applied by xarray a box at a time."""
+"""The CF conventions (missing values, packing, dates), applied a box at a time."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -8,19 +9,20 @@ from typing import Any
 import numpy as np
 
 from dask_uat.samples.arrays.base import Array, Box, Read
+from dask_uat.samples.columns import to_floats
 from dask_uat.samples.errors import reading
+from dask_uat.samples.times import to_seconds
 
 
 def cf_decoded(stored: Array, dtype: np.dtype, attributes: Mapping[str, Any]) -> Array:
     """``stored`` as its attributes say to read it; itself if they ask for nothing."""
-    coding = {
-        key: attributes[key]
-        for key in ("_FillValue", "missing_value")
-        if attributes.get(key) is not None and np.any(attributes[key] == attributes[key])
-    }
-    if dtype.kind == "f":
+    given = [attributes.get(key) for key in ("_FillValue", "missing_value")]
+    markers = [each for value in given if value is not None for each in np.ravel(value)]
+    if dtype.kind == "f" or "_Unsigned" in attributes:
         # A marker given as a double must match the float32 that was stored for it.
-        coding = {key: np.asarray(value).astype(dtype)[()] for key, value in coding.items()}
+        markers = [each.astype(dtype) for each in markers]
+    markers = [float(each) if isinstance(each, str) else each for each in markers if each == each]
+    coding: dict[str, Any] = {}
     if "scale_factor" in attributes or "add_offset" in attributes:
         # xarray unpacks in the type of these two. Through its shortest decimal, a float32
         # scale becomes the 0.001 that its writer meant, and not 0.00100000005.
@@ -28,14 +30,15 @@ def cf_decoded(stored: Array, dtype: np.dtype, attributes: Mapping[str, Any]) ->
             coding[key] = np.float64(str(np.ravel(attributes.get(key, default))[0]))
     if "_Unsigned" in attributes:
         coding["_Unsigned"] = attributes["_Unsigned"]
-    if " since " in str(attributes.get("units", "")):
+    if re.match(r"\s*\w+ since +-?\d", str(attributes.get("units", ""))):
         coding |= {key: attributes[key] for key in ("units", "calendar") if key in attributes}
-    return DecodedArray(stored, coding) if coding and not stored.is_time else stored
+    is_coded = (coding or markers) and not stored.is_time
+    return DecodedArray(stored, markers, coding) if is_coded else stored
 
 
 class DecodedArray(Array):
-    def __init__(self, stored: Array, coding: dict[str, Any]) -> None:
-        self._stored, self._coding = stored, coding
+    def __init__(self, stored: Array, markers: list[Any], coding: dict[str, Any]) -> None:
+        self._stored, self._markers, self._coding = stored, markers, coding
         self.label, self.shape = stored.label, stored.shape
         self.chunks, self.shards = stored.chunks, stored.shards
         self.is_time = "units" in coding
@@ -51,13 +54,25 @@ class DecodedArray(Array):
             yield lambda box: self._decode(read(box))
 
     def _decode(self, values: np.ndarray) -> np.ndarray:
+        # xarray never sees a missing cell: in a model calendar it would make a date of it.
+        present = values == values
+        for marker in self._markers:
+            present &= values != marker
+        if not self._coding:
+            return np.where(present, to_floats(values), np.nan)
+        decoded = np.full(values.shape, np.nan)
+        if present.any():
+            decoded[present] = to_seconds(self._unpack(values[present]))
+        return decoded
+
+    def _unpack(self, values: np.ndarray) -> np.ndarray:
         import xarray as xr
 
-        encoded = xr.Dataset({"values": ("cell", values.ravel(), dict(self._coding))})
+        encoded = xr.Dataset({"values": ("cell", values, dict(self._coding))})
         dates = xr.coders.CFDatetimeCoder(time_unit="us")
         with reading(self.label):
             decoded = xr.decode_cf(encoded, decode_times=dates, decode_timedelta=False)
-            return decoded["values"].to_numpy().reshape(values.shape)
+            return decoded["values"].to_numpy()
 
     def stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
         return self._stored.stamps(regions)

@@ -21,8 +21,9 @@ from dask_uat.samples.stamps import digest
 
 # HDF5 and netCDF-C are not thread-safe, and xarray's own lock leaves their metadata calls out.
 _LIBRARY_LOCK = threading.RLock()
-#: What netCDF leaves in a float that was never written.
-_DEFAULT_FILL = 9.969209968386869e36
+#: What netCDF leaves in a cell that was never written. In a narrower type it may be a real value.
+_DEFAULT_FILLS = dict.fromkeys(("f4", "f8"), 9.969209968386869e36)
+_DEFAULT_FILLS |= {"i4": -(2**31) + 1, "i8": -(2**63) + 2}
 
 
 @dataclass
@@ -133,7 +134,5 @@ class NetcdfSource(VariableSource):
         stored = self._stored[name]
         array = NetcdfArray(self._file, name, stored.variable.shape, stored.chunks)
         check_dtype(stored.dtype if stored.dtype.kind != "O" else np.dtype(str), array.label)
-        attributes = dict(stored.attributes)
-        if stored.dtype.kind == "f" and stored.dtype.itemsize >= 4:
-            attributes.setdefault("_FillValue", _DEFAULT_FILL)
+        attributes = {"_FillValue": _DEFAULT_FILLS.get(stored.dtype.str[1:])} | stored.attributes
         return cf_decoded(array, stored.dtype, attributes)

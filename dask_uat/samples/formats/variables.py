@@ -132,7 +132,7 @@ class VariableSource(Source):
                 if array.width == 0:
                     raise ValueError(f"{array.label} has no columns, and needs at least one.")
             return tuple(
-                Column(each.name if named and len(each.shape) == 1 else None, array.is_time)
+                Column(each.name if named and array.width == 1 else None, array.is_time)
                 for each, array in zip(variables, of, strict=True)
                 for _ in range(array.width)
             )

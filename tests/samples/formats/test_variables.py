@@ -92,3 +92,10 @@ def test_points_with_no_names_serve_as_queries():
         for names in (None, ("a", "b")):
             queries = as_queries(open_samples(source), Schema(2, 1, True, names))
             assert_array_equal(read(queries), points)
+
+
+def test_a_target_of_one_column_keeps_its_axis_and_its_name(tmp_path):
+    group = zarr.open_group(tmp_path / "a.zarr", mode="w")
+    group["east"], group["depth"] = np.arange(3.0), np.ones((3, 1))
+    schema = open_samples(tmp_path / "a.zarr", inputs="east", target="depth").schema
+    assert (schema.flat_output, schema.output_names) == (False, ("depth",))
