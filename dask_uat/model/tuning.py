@@ -25,7 +25,7 @@ def fine_tune(fitted: Fitted, source: Samples | CubeTable, unseen: str) -> Fitte
     if is_unseen.any() and unseen == "raise":
         raise ValueError(
             f"{is_unseen.sum():,} of the {n_classes:,} classes have no new sample. Add samples at "
-            "their representatives_, or pass unseen='nan' to predict NaN for them."
+            "their representatives_, or predict NaN for them with unseen='nan' (--unseen nan)."
         )
     membership = Membership.of(table.moments, labels, n_classes)
     if not membership.is_shared:

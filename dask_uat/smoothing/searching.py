@@ -4,6 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
+import numpy as np
+
+from dask_uat.denoising import CubeTable
 from dask_uat.smoothing.candidates import BANDWIDTHS, Candidate, Candidates, halvings
 
 #: Losses this close tie, so that rounding never decides.
@@ -33,6 +36,11 @@ class Search:
         self._candidates = candidates
         self._ladders = [halvings(q) if regrid else [q] for q in candidates.fine.grid.q]
         self._axes = [axis for axis, ladder in enumerate(self._ladders) if ladder[-1] > 1]
+        # Without smoothing, finer cubes than these would only shuffle ties between neighbours.
+        self._separating = [
+            _separating_count(candidates.fine, axis, ladder)
+            for axis, ladder in enumerate(self._ladders)
+        ]
 
     def best_grid(self, smoothing: tuple[float, ...]) -> Candidate:
         """The best grid for given bandwidths."""
@@ -142,6 +150,8 @@ class Search:
         q = list(start.q)
         for axis in axes:
             q[axis] = _step(self._ladders[axis], q[axis], direction)
+            if start.smoothing[axis] == 0:
+                q[axis] = min(q[axis], max(self._separating[axis], start.q[axis]))
         return None if tuple(q) == start.q else Candidate(tuple(q), start.smoothing)
 
     def _leap(self, start: Candidate, axes: Sequence[int], direction: int) -> Candidate | None:
@@ -163,6 +173,14 @@ class Search:
         axes = [axis for axis in axes if 0 < start.smoothing[axis] < widest]
         finer = self._regrid(start, axes, direction)
         return None if finer is None else self._widen(finer, axes, 2 * direction)
+
+
+def _separating_count(fine: CubeTable, axis: int, ladder: Sequence[int]) -> int:
+    """The fewest cubes that keep apart all the positions on an axis, such as a lattice's."""
+    positions = np.sort(fine.grid.axis_index(fine.ids, axis))
+    positions = positions[np.diff(positions, prepend=-1) > 0]
+    enough = (q for q in ladder if q >= len(positions))
+    return next(q for q in enough if np.diff(positions // (ladder[-1] // q)).all())
 
 
 def _step(ladder: Sequence[Rung], value: Rung, rungs: int) -> Rung:

@@ -15,8 +15,8 @@ _CELLS_PER_LINE = 2
 _MOST_LINES = 200
 #: And a neighbour found in a sparse table costs about as much as this many dense taps.
 _TAPS_PER_NEIGHBOUR = 20
-#: In taps: a few minutes' work. Windows of fewer taps than ``_NARROW`` are never refused.
-_MOST_WORK, _NARROW, _WIDEST = 10**12, 2000, 2**20
+#: In taps: about a minute of work. Windows of fewer taps than ``_NARROW`` are never refused.
+_MOST_WORK, _NARROW, _WIDEST = 10**11, 2000, 2**20
 #: Lighter cubes count as this share of the heaviest, so that squared weights never underflow.
 _LEAST_WEIGHT = 1e-120
 

@@ -114,3 +114,9 @@ def test_squares_beyond_float64_are_refused(scale, weight):
     X, y = noisy_waves(5000)
     with pytest.raises(ValueError, match="Rescale the target"):
         UniformRegressor(q=4).fit(X, scale * y, np.full(5000, weight))
+
+
+def test_gridded_samples_get_no_finer_plain_grid_than_separates_them():
+    X = np.stack(np.meshgrid(*map(np.arange, (24, 18, 45))), axis=-1).reshape(-1, 3)
+    y = np.sin(2.1 * X[:, 0]) + np.sin(X[:, 1]) + X[:, 2] / 45
+    assert (UniformRegressor(smoothing=0).fit(X, y).q_ <= [32, 32, 64]).all()
