@@ -12,7 +12,14 @@ import numpy as np
 import pandas as pd
 import zarr
 
-from benchmarks.measure import MIB, best_of, in_fresh_process, local_cluster, peak_memory, timed
+from benchmarks.measure import (
+    MIB,
+    best_of_each,
+    in_fresh_process,
+    local_cluster,
+    peak_memory,
+    timed,
+)
 from benchmarks.stores import CHUNK_ROWS, UNIT_SQUARE, write_waves
 from dask_uat import denoise, open_samples
 
@@ -32,7 +39,7 @@ def billion(folder):
     large = write_waves(f"{folder}/large.zarr", 10**9, compressed=True)
 
     def both():
-        return best_of(partial(one_pass, small), 7), best_of(partial(one_pass, large), 2)
+        return best_of_each([partial(one_pass, small), partial(one_pass, large)], 4)
 
     with local_cluster(1, "1GiB"):
         alone = both()

@@ -1,6 +1,6 @@
 """The mean on a 256 × 256 grid of 1e8 float32 rows of Zarr, beside datashader and boost-histogram.
 
-Run as ``python -m benchmarks.denoising``. It needs 3 GB of temporary disk.
+Run as ``python -m benchmarks.denoising``. It needs 4 GB of temporary disk.
 """
 
 import tempfile
@@ -12,7 +12,7 @@ import numpy as np
 import zarr
 from dask.system import CPU_COUNT
 
-from benchmarks.measure import MIB, best_of, in_fresh_process, peak_memory
+from benchmarks.measure import MIB, best_of_each, in_fresh_process, peak_memory
 from benchmarks.stores import CHUNK_ROWS, UNIT_SQUARE, write_waves
 from dask_uat import denoise, open_samples
 
@@ -72,16 +72,15 @@ def main():
     for label, compressed in (("zstd", True), ("uncompressed", False)):
         with tempfile.TemporaryDirectory() as folder:
             path = write_waves(f"{folder}/samples.zarr", N_ROWS, compressed=compressed)
-            seconds = best_of(partial(ours, path), 5)
-            peers = {}
-            for peer in (with_datashader, with_boost_histogram):
+            longer = write_waves(f"{folder}/longer.zarr", 2 * N_ROWS, compressed=compressed)
+            peers = (with_datashader, with_boost_histogram)
+            for peer in peers:
                 np.testing.assert_allclose(peer(path), ours(path), atol=1e-4)
-                peers[peer.__name__] = round(best_of(partial(peer, path), 5), 3)
-            print(f"{label}: ours {seconds:.3f} s, {peers}")
-            print(f"  {min(peers.values()) / seconds:.2f} times as fast as the faster peer")
+            calls = [partial(ours, longer), *(partial(call, path) for call in (ours, *peers))]
+            doubled, seconds, shader, boost = best_of_each(calls, 7)
+            print(f"{label}: ours {seconds:.2f} s, datashader {shader:.2f} s, boost {boost:.2f} s")
+            print(f"  {min(shader, boost) / seconds:.2f} times as fast as the faster peer")
             print(f"  peak memory {in_fresh_process(our_peak, path) / MIB:.0f} MiB")
-            write_waves(path, 2 * N_ROWS, compressed=compressed)
-            doubled = best_of(partial(ours, path), 5)
             print(f"  twice the rows take {doubled / seconds:.2f} times as long")
 
 

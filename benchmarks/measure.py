@@ -22,8 +22,13 @@ def timed(function):
 
 def best_of(function, repeats=3):
     """The least seconds of a few calls, after one that compiles and fills caches."""
-    function()
-    return min(timed(function)[0] for _ in range(repeats))
+    return best_of_each([function], repeats)[0]
+
+
+def best_of_each(functions, repeats):
+    """``best_of`` for several functions. They take turns, so that a slow spell hits them all."""
+    rounds = [[timed(function)[0] for function in functions] for _ in range(1 + repeats)]
+    return [min(seconds) for seconds in zip(*rounds[1:], strict=True)]
 
 
 @contextmanager
