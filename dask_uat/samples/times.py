@@ -60,7 +60,7 @@ def _model_date_to_seconds(date: Any) -> float:
     if not hasattr(date, "calendar"):
         return np.nan
     month = np.datetime64(12 * (date.year - 1970) + date.month - 1, "M")
-    start, end = _ticks_to_seconds(np.array([month, month + 1]))
+    start, end = _ticks_to_seconds(np.array([month, month + np.timedelta64(1, "M")]))
     within = (date.day - 1) * 86400 + date.hour * 3600 + date.minute * 60 + date.second
     within += date.microsecond / 1e6
     if date.calendar in ("360_day", "all_leap"):
