@@ -52,13 +52,14 @@ def cluster(
         raise ValueError("The outputs are too large to average in float64. Rescale the target.")
     values, hashes = np.ascontiguousarray(values), hash_ids(ids, seed)
     earliest = np.flatnonzero(hashes <= min(2**64 * _EARLY_KEYS // len(ids), 2**64 - 1))
+    earliest = earliest[np.argsort(hashes[earliest])]
 
     def attempt(eps: np.ndarray) -> Classes | None:
         labels = np.full(len(ids), -1, np.int32)
         leaders = np.empty(min(max_clusters, len(ids)), np.int64)
         # Searching by the output that is cut into the most classes leaves the fewest to compare.
         rule = (values, eps * _RADIUS_PER_EPS, int(np.argmax(spread / eps)))
-        n_classes = _lead(*rule, earliest[np.argsort(hashes[earliest])], labels, leaders, 0)
+        n_classes = _lead(*rule, earliest, labels, leaders, 0)
         if n_classes >= 0:
             # Early leaders take their keys in any order, so only the few others need sorting.
             _join(*rule, leaders[:n_classes], labels)

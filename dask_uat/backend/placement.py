@@ -3,15 +3,14 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
-from uuid import uuid4
 
 import dask
 from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import Task
 
 from dask_uat.backend import backend_for
 from dask_uat.backend.blas import blas_threads
+from dask_uat.runtime import layers
 from dask_uat.runtime.scheduling import active_client, local_threads
 
 RESOURCE = "GPU"
@@ -61,26 +60,22 @@ def tasks(
     Delayed objects keep a resource annotation through optimisation; arrays and bags do not. They
     share one layer, because a layer for each makes building the graph quadratic.
     """
-    name = f"{label}-{uuid4().hex}"
+    name = layers.unique_name(label)
     layer: dict[Any, Task] = {
-        (name, number): Task((name, number), _run, device, threads, *map(_node, call))
+        (name, number): Task((name, number), _run, device, threads, *map(layers.argument, call))
         for number, call in enumerate(calls)
     }
     lazy: dict[Any, Any] = {
         item.key: item for call in calls for item in call if isinstance(item, Delayed)
     }
     with dask.annotate(resources={RESOURCE: 1}) if device == "gpu" else nullcontext():
-        graph = HighLevelGraph.from_collections(name, layer, dependencies=list(lazy.values()))
+        graph = layers.graph(name, layer, lazy.values())
     return [Delayed(key, graph, layer=name) for key in layer]
 
 
 def task(label: str, *call: Any, device: str = "cpu", threads: int = 1) -> Delayed:
     """One call, as in ``tasks``."""
     return tasks(label, [call], device=device, threads=threads)[0]
-
-
-def _node(item: Any) -> TaskRef | DataNode:
-    return TaskRef(item.key) if isinstance(item, Delayed) else DataNode(None, item)
 
 
 def _run(device: str, threads: int, function: Callable[..., Any], *inputs: Any) -> Any:

@@ -20,6 +20,7 @@ from dask_uat.readout.ridge import solve_ridge
 from dask_uat.readout.tsqr import factor_blocks, merge_factors, reduce_tree
 from dask_uat.runtime.scheduling import compute, parallelism
 from dask_uat.samples import Block, Part, Samples
+from dask_uat.samples.base import short_blocks
 
 _MAX_RUNS = 2048
 #: Rows times columns squared: about a second of QR on a core.
@@ -142,7 +143,7 @@ class _Rows:
     def _usable(self, part: Part) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Scaled inputs and outputs, a column a sample, and the roots of the weights."""
         step = max(self.block_rows, CACHED_ENTRIES // self.shape.n_inputs)
-        for block in (rows for whole in part.blocks() for rows in whole.slices(step)):
+        for block in short_blocks(part, step):
             status = screen_values(block)
             for column in block.inputs:
                 mark_missing(column, status)

@@ -33,9 +33,8 @@ def plan(as_json: bool, **goal: Any) -> None:
     if as_json:
         print_json(facts)
         return
-    q = facts["q"] if isinstance(facts["q"], list | tuple) else [facts["q"]]
     flags = (
-        f"--q {','.join(map(str, q))} --eps {facts['eps']} --smoothing 0 "
+        f"--q {','.join(map(str, facts['q']))} --eps {facts['eps']} --smoothing 0 "
         f"--max-clusters {facts['max_clusters']} "
         f"--bounds={','.join(f'{lo}:{hi}' for lo, hi in facts['bounds'])}"
     )

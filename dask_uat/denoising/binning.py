@@ -18,12 +18,12 @@ from dask_uat.denoising.slots import SlotTable
 from dask_uat.denoising.tally import Tally
 from dask_uat.denoising.totals import Totals, check_occupied, distinct_points
 from dask_uat.samples import Block, Part, Schema
+from dask_uat.samples.base import short_blocks
 
 
 def small_blocks(part: Part, n_copied: int = 1) -> Iterator[Block]:
     """Blocks that fit the cache, shorter if ``n_copied`` of their columns are to be copied."""
-    for block in part.blocks():
-        yield from block.slices(max(1024, BLOCK_ROWS // n_copied))
+    return short_blocks(part, max(1024, BLOCK_ROWS // n_copied))
 
 
 def bin_cubes(

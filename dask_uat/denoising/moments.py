@@ -37,6 +37,11 @@ class Moments:
         return np.where(self.count > 1, np.maximum(self.weight - self.typical_weight, 0.0), 0.0)
 
     @property
+    def n_repeats(self) -> int:
+        """Samples beyond the first of their group, if none is empty."""
+        return int(self.count.sum()) - len(self)
+
+    @property
     def variance(self) -> np.ndarray:
         freedom = self.freedom
         return self.m2 / np.where(freedom > 0, freedom, np.nan)[:, None]

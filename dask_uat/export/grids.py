@@ -51,7 +51,7 @@ def write_grid(
     )
     is_raster = destination.suffix in _RASTER_SUFFIXES
     table = model if isinstance(model, CubeTable) else model.table_
-    schema = model.schema if isinstance(model, CubeTable) else model.schema_
+    schema = table.schema
     if is_raster:
         _require_map(schema)
         geo.require_geo()

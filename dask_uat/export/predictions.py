@@ -63,7 +63,7 @@ def write_predictions(
     labels = queries.schema.input_names or model.schema_.input_labels
     columns = _columns(labels, model.schema_, return_std)
     with destination.draft() as draft, _spool(destination, draft.parent, columns) as spool:
-        shared = dask.delayed(predictor, traverse=False)
+        shared = _opaque(predictor)
         write = dask.delayed(Spool.write)
         runs = queries.runs(max(_FEWEST_RUNS, _RUNS_PER_THREAD * parallelism()))
         tasks = [write(_opaque(spool), _opaque(queries.part(run)), shared) for run in runs]

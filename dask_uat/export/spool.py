@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 
-from dask_uat.samples.base import Block, Part
+from dask_uat.samples.base import Block, Part, short_blocks
 from dask_uat.samples.times import to_dates
 
 DATE = pa.timestamp("us")
@@ -51,9 +51,7 @@ class Spool:
         path = f"{self.folder}/{uuid.uuid4().hex}.arrows"
         n_rows, n_unanswered, whole_seconds = 0, 0, True
         with self.filesystem.open(path, "wb") as file, pa.ipc.new_stream(file, self.schema) as out:
-            for block in (
-                rows for whole in part.blocks() for rows in whole.slices(self.batch_rows)
-            ):
+            for block in short_blocks(part, self.batch_rows):
                 answers = predict(block)
                 columns = [*block.inputs, *answers.T]
                 for position, field in enumerate(self.schema):

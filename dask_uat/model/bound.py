@@ -132,7 +132,7 @@ def _largest(parts: np.ndarray) -> np.ndarray:
 
 
 def _estimate_sigma(moments: Moments) -> np.ndarray:
-    repeats = int(moments.count.sum()) - len(moments)
+    repeats = moments.n_repeats
     sigma = np.sqrt(moments.pooled_variance)
     if repeats < _LEAST_REPEATS or np.isnan(sigma).any():
         raise ValueError(

@@ -36,7 +36,7 @@ class Membership:
         inside = _spread(cubes, labels, classes)
         everything = np.zeros(n_cubes, np.int64)
         overall = _spread(cubes, everything, cubes.pool(everything, 1))
-        repeats = int(cubes.count.sum()) - n_cubes
+        repeats = cubes.n_repeats
         noise = cubes.pooled_variance if repeats else np.zeros_like(inside)
         with np.errstate(divide="ignore", invalid="ignore"):
             p_values = fdtrc(n_cubes - n_seen, repeats or np.nan, inside / noise)

@@ -10,6 +10,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dask_uat.runtime import layers, settings
 from dask_uat.runtime.scheduling import in_threads, local_threads, parallelism
 from dask_uat.samples import Block, Part, Samples
+from dask_uat.samples.base import short_blocks
 
 RowFunction = Callable[[Block], np.ndarray]
 
@@ -43,7 +44,7 @@ def map_rows(
 
 
 def _map_part(function: RowFunction, part: Part, n_columns: int, dtype: Any) -> np.ndarray:
-    results = [function(rows) for block in part.blocks() for rows in block.slices(_BLOCK_ROWS)]
+    results = [function(rows) for rows in short_blocks(part, _BLOCK_ROWS)]
     return np.concatenate([np.empty((0, n_columns), dtype), *results])
 
 
@@ -54,10 +55,9 @@ def _map_now(samples: Samples, function: RowFunction, n_columns: int, dtype: Any
 
     def fill(number: int) -> None:
         start = starts[number]
-        for block in samples.part(runs[number]).blocks():
-            for rows in block.slices(_BLOCK_ROWS):
-                results[start : start + len(rows)] = function(rows)
-                start += len(rows)
+        for rows in short_blocks(samples.part(runs[number]), _BLOCK_ROWS):
+            results[start : start + len(rows)] = function(rows)
+            start += len(rows)
 
     in_threads(fill, range(len(runs)))
     return results

@@ -29,11 +29,13 @@ def local_threads() -> int:
     return int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
-def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def in_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], n_threads: int | None = None
+) -> list[Result]:
     """Map a function that releases the GIL over items, in this process."""
     if len(items) == 1:
         return [function(items[0])]
-    with ThreadPoolExecutor(local_threads()) as pool:
+    with ThreadPoolExecutor(n_threads or local_threads()) as pool:
         return list(pool.map(function, items))
 
 

@@ -45,6 +45,12 @@ class Part(Protocol):
         ...
 
 
+def short_blocks(part: Part, n_rows: int) -> Iterator[Block]:
+    """A part's rows, at most ``n_rows`` at a time."""
+    for block in part.blocks():
+        yield from block.slices(n_rows)
+
+
 class Samples(ABC):
     """Rows of inputs and outputs, in pieces: the least that a task can read by itself.
 

@@ -3,12 +3,12 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, TypeVar, cast
 
+from dask_uat.runtime.scheduling import in_threads
 from dask_uat.samples.base import Block, Part, Samples
 from dask_uat.samples.schema import Schema
 from dask_uat.samples.selection import Selection, Source, fold, listed, match
@@ -126,7 +126,4 @@ def _outline(schema: Schema) -> str:
 
 def _for_each(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
     """Map on threads: looking into a file is mostly waiting for its storage."""
-    if len(items) == 1:
-        return [function(items[0])]
-    with ThreadPoolExecutor(8) as pool:
-        return list(pool.map(function, items))
+    return in_threads(function, items, n_threads=8)

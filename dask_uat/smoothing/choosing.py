@@ -64,8 +64,8 @@ def choose_on(fine: CubeTable, smoothing: tuple[float, ...] | None, *, regrid: b
 def choose_from(passes: Passes, smoothing: tuple[float, ...] | None) -> Choice:
     """Choose the grid for samples, in memory that does not grow with their number.
 
-    Many samples are first binned on a grid small enough to stay in the cache. Only if the best
-    choice lies at its finest level are they binned again, more finely along the axes that need it.
+    Many samples are first binned on a grid small enough to stay in the cache. They are binned
+    again only if that table shows nothing, or the best choice lies at its finest level.
     """
     n_axes, n_rows = passes.samples.schema.n_inputs, passes.samples.n_rows
     if n_axes > _ID_BITS:
