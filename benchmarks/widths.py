@@ -12,8 +12,8 @@ import numpy as np
 from benchmarks.measure import MIB, best_of, in_fresh_process, local_cluster, timed
 from dask_uat import Encoder
 from dask_uat.encoding import scale_test, spread_codes
-from dask_uat.encoding.job import sparse_bias
-from dask_uat.readout import solve_readout
+from dask_uat.network.encoding.job import sparse_bias
+from dask_uat.network.readout import solve_readout
 
 CODES = spread_codes(32, 0)
 

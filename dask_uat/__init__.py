@@ -8,13 +8,13 @@ from dask_uat.runtime.version import __version__
 
 if TYPE_CHECKING:
     from dask_uat import symmetry
-    from dask_uat.baseline import RandomFeatureRegressor
-    from dask_uat.denoising import CubeTable, denoise
-    from dask_uat.encoding import Encoder
+    from dask_uat.cubes import CubeTable, denoise
     from dask_uat.loading import load
-    from dask_uat.model.regressor import UniformRegressor
-    from dask_uat.planning import Plan, plan
+    from dask_uat.network.baseline import RandomFeatureRegressor
+    from dask_uat.network.encoding import Encoder
     from dask_uat.samples import Samples, open_samples
+    from dask_uat.uniform.planning import Plan, plan
+    from dask_uat.uniform.regressor import UniformRegressor
 
 __all__ = [
     "CubeTable",
@@ -33,16 +33,16 @@ __all__ = [
 
 # Each is imported on first use, so that the command and the workers start quickly.
 _HOMES = {
-    "CubeTable": "denoising",
+    "CubeTable": "cubes",
     "Encoder": "encoding",
-    "Plan": "planning",
-    "RandomFeatureRegressor": "baseline",
+    "Plan": "uniform.planning",
+    "RandomFeatureRegressor": "network.baseline",
     "Samples": "samples",
-    "UniformRegressor": "model.regressor",
-    "denoise": "denoising",
+    "UniformRegressor": "uniform.regressor",
+    "denoise": "cubes",
     "load": "loading",
     "open_samples": "samples",
-    "plan": "planning",
+    "plan": "uniform.planning",
 }
 
 

@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 from dask_uat import store
-from dask_uat.denoising.table import table_from_record
-from dask_uat.model.regressor import model_from_record
+from dask_uat.cubes.table import table_from_record
+from dask_uat.uniform.regressor import model_from_record
 
 _READERS = {"table": table_from_record, "model": model_from_record}
 

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.attention import CubeKeys
-from dask_uat.backend.arguments import seed_from
-from dask_uat.clustering import cluster
-from dask_uat.denoising import CubeTable
-from dask_uat.denoising.request import GridRequest
-from dask_uat.denoising.table import Table, like_y
-from dask_uat.model.membership import Membership
-from dask_uat.model.regressor import UniformRegressor
-from dask_uat.model.sources import source_of
-from dask_uat.model.streaming import map_rows
-from dask_uat.model.tuning import classes_of, table_like
+from dask_uat.cubes import CubeTable
+from dask_uat.cubes.request import GridRequest
+from dask_uat.cubes.table import Table, like_y
+from dask_uat.models.keys import CubeKeys
+from dask_uat.models.sources import source_of
+from dask_uat.models.streaming import map_rows
+from dask_uat.network.backend.arguments import seed_from
 from dask_uat.runtime import settings
 from dask_uat.runtime.arguments import magnitudes, whole_number
 from dask_uat.samples import Block, Schema, as_queries
+from dask_uat.uniform.clustering import cluster
+from dask_uat.uniform.membership import Membership
+from dask_uat.uniform.regressor import UniformRegressor
+from dask_uat.uniform.tuning import classes_of, table_like
 
 __all__ = ["Sharing", "SymmetricFunction", "count_classes", "make_function", "shares_classes"]
 

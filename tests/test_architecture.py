@@ -35,6 +35,13 @@ def test_imports_follow_the_order_in_the_docs():
         assert {other.split(".")[1] for other in imported} <= set(allowed), name
 
 
+def test_the_estimators_and_the_network_stand_apart():
+    apart = {"surface": {"uniform", "network"}}
+    for name, imported in modules():
+        shunned = apart.get(name.split(".")[1], set())
+        assert not shunned & {other.split(".")[1] for other in imported}, name
+
+
 def test_no_modules_import_each_other():
     graph = dict(modules())
     assert set(TopologicalSorter(graph).static_order()) >= set(graph)

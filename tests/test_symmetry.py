@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from sklearn.exceptions import NotFittedError
 
 from dask_uat import UniformRegressor, denoise, symmetry
-from dask_uat.clustering import cluster
 from dask_uat.symmetry import count_classes, make_function, shares_classes
+from dask_uat.uniform.clustering import cluster
 
 SQUARE = [(0, 1), (0, 1)]
 

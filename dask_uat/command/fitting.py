@@ -75,10 +75,10 @@ def denoise(job: Job, **grid: Any) -> None:
     if (grid["q"] is None) == (grid["spacing"] is None):
         raise click.UsageError("Give either --q or --spacing.")
     job.check_output()
-    from dask_uat import denoising
+    from dask_uat import cubes
 
     samples = open_source(job.sources, job.storage, job.inputs, job.target, job.weight)
-    table = denoising.denoise(samples, **grid)
+    table = cubes.denoise(samples, **grid)
     job.save(table, table.dropped, table_summary(table))
 
 

@@ -29,7 +29,7 @@ def info(path: str, as_json: bool, storage: dict[str, Any], **assumed: Any) -> N
     wants_bound = assumed["lipschitz"] is not None
     if assumed["sigma"] is not None and not wants_bound:
         raise click.UsageError("--sigma is for the error bound, which also needs --lipschitz.")
-    from dask_uat.denoising import CubeTable
+    from dask_uat.cubes import CubeTable
 
     saved = load_saved(path, storage)
     if isinstance(saved, CubeTable):

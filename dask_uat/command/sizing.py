@@ -27,7 +27,7 @@ def plan(as_json: bool, **goal: Any) -> None:
 
     The samples must be spread evenly over the bounds.
     """
-    from dask_uat import planning
+    from dask_uat.uniform import planning
 
     facts = asdict(planning.plan(**goal))
     if as_json:

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from dask_uat.denoising import CubeTable
+from dask_uat.cubes import CubeTable
 from dask_uat.export import geo
-from dask_uat.export.axes import LATITUDE, LONGITUDE, axis_roles, first_word
 from dask_uat.export.destination import KIND_ATTRIBUTE, ZARR_FORMAT, Destination
 from dask_uat.export.names import array_name, distinct, per_output
 from dask_uat.runtime.version import __version__
+from dask_uat.samples.axes import LATITUDE, LONGITUDE, axis_roles, first_word
 from dask_uat.samples.schema import Schema
 
 if TYPE_CHECKING:
-    from dask_uat.model.regressor import UniformRegressor
+    from dask_uat.uniform.regressor import UniformRegressor
 
 KIND = "grid"
 _RASTER_SUFFIXES = (".tif", ".tiff")

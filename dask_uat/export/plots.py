@@ -12,13 +12,13 @@ from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import Locator, LogLocator, MaxNLocator, NullFormatter
 
-from dask_uat.export.axes import axis_roles
 from dask_uat.export.destination import Destination
 from dask_uat.export.views import Axis, axis_of, counts_on, typical_cells
+from dask_uat.samples.axes import axis_roles
 from dask_uat.samples.base import Block
 
 if TYPE_CHECKING:
-    from dask_uat.model.regressor import UniformRegressor
+    from dask_uat.uniform.regressor import UniformRegressor
 
 _SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 _CURVE_CELLS = 4096

@@ -24,7 +24,7 @@ from dask_uat.samples import as_queries
 from dask_uat.samples.schema import Schema
 
 if TYPE_CHECKING:
-    from dask_uat.model.regressor import UniformRegressor
+    from dask_uat.uniform.regressor import UniformRegressor
 
 _RUNS_PER_THREAD = 8
 _FEWEST_RUNS = 64

@@ -8,7 +8,7 @@ import numpy as np
 from dask_uat.samples.times import to_dates
 
 if TYPE_CHECKING:
-    from dask_uat.model.regressor import UniformRegressor
+    from dask_uat.uniform.regressor import UniformRegressor
 
 #: Slices of a model without a grid are this thin.
 _CELLS_WITHOUT_GRID = 16

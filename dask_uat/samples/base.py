@@ -12,6 +12,14 @@ from dask_uat.samples.schema import Schema
 
 
 @dataclass(frozen=True)
+class Unread:
+    """Rows that a reader passed over, because a file's own index rules them all out."""
+
+    filtered: int = 0
+    outside: int = 0
+
+
+@dataclass(frozen=True)
 class Block:
     """Consecutive rows, one array per column.
 
@@ -22,18 +30,24 @@ class Block:
     inputs: tuple[np.ndarray, ...]
     outputs: tuple[np.ndarray, ...] = ()
     weight: np.ndarray | None = None
+    #: True for each row that ``where`` leaves out. None if it leaves out none.
+    excluded: np.ndarray | None = None
+    #: Further rows to count, which are not in the columns. Such a block may have no rows.
+    unread: Unread | None = None
 
     def __len__(self) -> int:
         return len(self.inputs[0])
 
     def slices(self, n_rows: int) -> Iterator["Block"]:
         """Views of at most ``n_rows`` rows each."""
-        for start in range(0, len(self), n_rows):
+        for start in range(0, max(len(self), self.unread is not None), n_rows):
             rows = slice(start, start + n_rows)
             yield Block(
                 tuple(column[rows] for column in self.inputs),
                 tuple(column[rows] for column in self.outputs),
                 None if self.weight is None else self.weight[rows],
+                None if self.excluded is None else self.excluded[rows],
+                None if start else self.unread,
             )
 
 
@@ -62,6 +76,8 @@ class Samples(ABC):
     n_pieces: int
     #: The rows are arrays in this process, so ``part`` never returns a ``Delayed``.
     in_memory: bool = False
+    #: A ``where`` was given, so tables count the rows that it left out.
+    is_filtered: bool = False
 
     @abstractmethod
     def part(self, run: range) -> Part | Delayed:
@@ -78,6 +94,21 @@ class Samples(ABC):
     @abstractmethod
     def queries(self, input_names: Sequence[str] | None = None) -> "Samples":
         """These rows with their inputs alone; a file's are put in the order of the names."""
+
+    def within(self, bounds: np.ndarray) -> "Samples":
+        """The same pieces, for a pass that needs only a count of the rows outside d × 2 bounds.
+
+        An axis that must not be used to pass over rows has the bounds −inf and inf.
+        """
+        return self
+
+    def version(self) -> str | None:
+        """A digest of the storage as it is now, found without reading rows; None if it has none."""
+        return None
+
+    @property
+    def crs(self) -> str | None:
+        return self.schema.crs
 
     @property
     def n_rows(self) -> int | None:

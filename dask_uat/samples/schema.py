@@ -1,6 +1,6 @@
 """What the columns of a set of samples are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,24 @@ class Schema:
     output_names: tuple[str, ...] | None = None
     #: The positions of the inputs that are dates, held as seconds since 1970 in UTC.
     time_inputs: tuple[int, ...] = ()
+    # Checkpoints are stamped with this record's ``repr``, so the rest stays out of it.
+    #: The coordinate system, as text that ``pyproj.CRS`` reads.
+    crs: str | None = field(default=None, repr=False)
+    #: One entry for each column, or none at all where no column has one.
+    input_units: tuple[str | None, ...] = field(default=(), repr=False)
+    output_units: tuple[str | None, ...] = field(default=(), repr=False)
+    periods: tuple[float | None, ...] = field(default=(), repr=False)
+    #: The positions of the inputs that are parts of a date, and so whole numbers.
+    date_parts: tuple[int, ...] = field(default=(), repr=False)
+
+    def input_unit(self, axis: int) -> str | None:
+        return self.input_units[axis] if self.input_units else None
+
+    def output_unit(self, output: int) -> str | None:
+        return self.output_units[output] if self.output_units else None
+
+    def period(self, axis: int) -> float | None:
+        return self.periods[axis] if self.periods else None
 
     @property
     def input_labels(self) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from dask_uat import denoise, load
-from dask_uat.denoising import passes
+from dask_uat.cubes import passes
 from dask_uat.store import FORMAT_VERSION
 
 FORMATS = Path(__file__).parent / "formats"

@@ -1,0 +1,49 @@
+"""Values on every cell of a grid: what tables and models hand to the writers of maps."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dask_uat.cubes.grid import Grid
+from dask_uat.samples import Schema
+from dask_uat.samples.times import to_dates
+
+if TYPE_CHECKING:
+    import xarray
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    grid: Grid
+    schema: Schema
+    #: NumPy arrays, or dask arrays for a large grid. Each has the shape ``grid.q``, and then an
+    #: axis of outputs unless it is one figure for them all. The first is the main one.
+    variables: Mapping[str, Any]
+    #: For each output, how far storing may move a value; None if values must be stored exactly.
+    tolerance: np.ndarray | None = None
+
+    def to_xarray(self) -> "xarray.Dataset":
+        import xarray
+
+        grid, schema = self.grid, self.schema
+        taken, coords = {*self.variables, "output"}, {}
+        for axis, label in enumerate(schema.input_labels):
+            while label in taken:
+                label += "_"
+            taken.add(label)
+            centers = grid.axis_centers(np.arange(grid.q[axis]), axis)
+            coords[label] = to_dates(centers) if axis in schema.time_inputs else centers
+        axes = list(coords)
+        if not schema.flat_output:
+            coords["output"] = np.array(schema.output_labels)
+        arrays = {}
+        for name, values in self.variables.items():
+            if values.ndim == grid.n_axes:
+                arrays[name] = (axes, values)
+            elif schema.flat_output:
+                arrays[name] = (axes, values[..., 0])
+            else:
+                arrays[name] = ([*axes, "output"], values)
+        return xarray.Dataset(arrays, coords)

@@ -1,0 +1,161 @@
+"""Kernels that give each row a cube id, or the reason why it has none."""
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from dask_uat.cubes.grid import Grid
+from dask_uat.runtime.jit import inlined, kernel
+from dask_uat.samples import Block
+
+#: A row's status. Of several reasons the largest counts.
+USABLE, WEIGHTLESS, OUTSIDE, MISSING = range(4)
+
+#: Rows screened at a time: few enough to stay in the cache between kernels, and enough that
+#: threads seldom wait for the GIL.
+BLOCK_ROWS = 2**18
+_STRIP = 512
+
+
+def flatten(column: np.ndarray) -> tuple[np.ndarray, int]:
+    """A contiguous view that spans the column, and the step between its values.
+
+    Numba vectorises a loop with a known step, but not one over a strided array.
+    """
+    step, remainder = divmod(column.strides[0], column.itemsize)
+    if step < 1 or remainder or not column.flags.aligned:
+        column, step = column.copy(), 1
+    length = max(0, (len(column) - 1) * step + 1)
+    return as_strided(column, (length,), (column.itemsize,), writeable=False), step
+
+
+def screen_values(block: Block, out: np.ndarray | None = None) -> np.ndarray:
+    """The rows' statuses, as far as their outputs and weights decide."""
+    status = np.empty(len(block), np.uint8) if out is None else out[: len(block)]
+    status.fill(USABLE)
+    for column in block.outputs:
+        mark_missing(column, status)
+    if block.weight is not None:
+        mark_missing(block.weight, status)
+        if not (block.weight > 0).all():
+            negative = block.weight[(block.weight < 0) & np.isfinite(block.weight)]
+            if len(negative):
+                raise ValueError(
+                    f"A weight is negative ({negative[0]:g}), but weights must be 0 or more. "
+                    "Give a row the weight 0 to leave it out."
+                )
+            status[(block.weight == 0) & (status == USABLE)] = WEIGHTLESS
+    return status
+
+
+def mark_missing(column: np.ndarray, status: np.ndarray) -> None:
+    _mark_missing(*flatten(column), status)
+
+
+def locate(
+    grid: Grid, inputs: tuple[np.ndarray, ...], status: np.ndarray, out: np.ndarray | None = None
+) -> np.ndarray:
+    """Each row's cube id. Rows in no cube are marked in ``status``; their id means nothing."""
+    ids = np.empty(len(status), np.int64) if out is None else out[: len(status)]
+    for axis, column in enumerate(inputs):
+        lo, hi, q = grid.lower[axis], grid.upper[axis], grid.q[axis]
+        _locate_axis(*flatten(column), lo, hi, q, q if axis else 0, ids, status)
+    return ids
+
+
+@inlined
+def _count_missing(values: np.ndarray) -> int:
+    n_missing = 0
+    for row in range(len(values)):
+        n_missing += not abs(values[row]) < np.inf
+    return n_missing
+
+
+@kernel
+def _mark_missing(values: np.ndarray, step: int, status: np.ndarray) -> None:
+    if step == 1 and _count_missing(values) == 0:
+        return
+    for row in range(len(status)):
+        if not abs(values[row * step]) < np.inf:
+            status[row] = MISSING
+
+
+@inlined
+def _guess(value: float, lo: float, scale: float, q: int, margin: float) -> tuple[float, bool]:
+    """The cube by multiplication, and whether the value is too far from an edge to doubt it."""
+    position = (np.float64(value) - lo) * scale
+    cell = np.floor(position)
+    return cell, (abs(position - cell - 0.5) < 0.5 - margin) & (position > 0) & (position < q)
+
+
+@inlined
+def _guess_strip(
+    values: np.ndarray,
+    lo: float,
+    scale: float,
+    q: int,
+    margin: float,
+    carry: int,
+    ids: np.ndarray,
+) -> int:
+    n_doubtful = 0
+    for row in range(len(ids)):
+        cell, sure = _guess(values[row], lo, scale, q, margin)
+        ids[row] = ids[row] * carry + np.int64(cell if sure else 0.0)
+        n_doubtful += not sure
+    return n_doubtful
+
+
+@inlined
+def _exact_cell(value: float, lo: float, hi: float, q: int, scale: float) -> int:
+    """The last cube whose left edge is at or below a value in the bounds."""
+    near = min(int((value - lo) * scale), q - 1)
+    first, last = max(near - 1, 0), min(near + 1, q - 1)
+    if lo + (hi - lo) * first / q > value:
+        first = 0
+    if lo + (hi - lo) * (last + 1) / q <= value:
+        last = q - 1
+    while first < last:
+        middle = (first + last + 1) // 2
+        if lo + (hi - lo) * middle / q <= value:
+            first = middle
+        else:
+            last = middle - 1
+    return first
+
+
+@kernel
+def _locate_axis(
+    values: np.ndarray,
+    step: int,
+    lo: float,
+    hi: float,
+    q: int,
+    carry: int,
+    ids: np.ndarray,
+    status: np.ndarray,
+) -> None:
+    scale = q / (hi - lo) if hi > lo else 0.0
+    # In cubes, with room to spare: how far rounding can move an edge or a position.
+    margin = 2.0**-48 * (q + max(abs(lo), abs(hi)) * scale)
+    packed = np.empty(_STRIP, values.dtype)
+    for start in range(0, len(ids), _STRIP):
+        strip, strip_ids = values[start * step :], ids[start : start + _STRIP]
+        if step == 1:
+            n_doubtful = _guess_strip(strip, lo, scale, q, margin, carry, strip_ids)
+        else:
+            # A copy and then plain vector loads take half the time of vector gathers.
+            for row in range(len(strip_ids)):
+                packed[row] = strip[np.uint64(row * step)]
+            n_doubtful = _guess_strip(packed, lo, scale, q, margin, carry, strip_ids)
+        if n_doubtful == 0:
+            continue
+        for row in range(len(strip_ids)):
+            value = np.float64(strip[row * step])
+            if _guess(value, lo, scale, q, margin)[1]:
+                continue
+            if lo <= value <= hi:
+                strip_ids[row] += _exact_cell(value, lo, hi, q, scale)
+            elif abs(value) < np.inf:
+                status[start + row] = max(status[start + row], OUTSIDE)
+            else:
+                status[start + row] = MISSING

@@ -1,0 +1,111 @@
+"""The moments of some samples, by cube id or by point: what the map-reduce passes along."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from dask_uat.cubes.moments import Moments, pool
+from dask_uat.cubes.row_counts import Tally
+from dask_uat.runtime.hashing import hash_ids
+from dask_uat.runtime.jit import kernel
+
+#: Ids are dealt to shards in runs of this many, which keeps most of their order.
+_SHARD_RUN_BITS = 4
+
+
+@dataclass(frozen=True)
+class Totals:
+    """``keys`` are sorted and distinct: n cube ids, or n × d points."""
+
+    keys: np.ndarray
+    moments: Moments
+    tally: Tally
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __sizeof__(self) -> int:
+        # dask's scheduler places, counts and spills results by this size.
+        return sum(array.nbytes for array in self.to_arrays().values())
+
+    @classmethod
+    def merge(cls, parts: Sequence["Totals"]) -> "Totals":
+        if len(parts) == 1:
+            return parts[0]
+        keys = np.concatenate([part.keys for part in parts])
+        if keys.ndim == 1:
+            keys.sort()
+            keys = keys[np.concatenate([[True], keys[1:] != keys[:-1]])[: len(keys)]]
+            rows = (_rows_in(keys, part.keys) for part in parts)
+        else:
+            keys, inverse = distinct_points(keys)
+            rows = (r for r in np.split(inverse, np.cumsum([len(part) for part in parts[:-1]])))
+        moments = pool(
+            zip((part.moments for part in parts), rows, strict=True),
+            len(keys),
+            parts[0].moments.mean.shape[1],
+            weighted=any(part.moments.weights is not None for part in parts),
+        )
+        return cls(keys, moments, sum((part.tally for part in parts), Tally()))
+
+    def split(self, n_before: int, n_ways: int) -> list["Totals"]:
+        """Deal one of ``n_before`` shards of the cube ids into ``n_ways``; both are powers of 2."""
+        hashes = hash_ids(self.keys >> _SHARD_RUN_BITS) >> np.uint64(n_before.bit_length() - 1)
+        ways = (hashes & np.uint64(n_ways - 1)).astype(np.uint16)
+        order = np.argsort(ways, kind="stable")
+        pieces = np.split(order, np.cumsum(np.bincount(ways, minlength=n_ways)[:-1]))
+        return [
+            Totals(self.keys.take(rows), self.moments.take(rows), Tally() if way else self.tally)
+            for way, rows in enumerate(pieces)
+        ]
+
+    def check_size(self, max_cubes: int, n_shards: int = 1) -> "Totals":
+        """Refuse once this shard shows that the whole table will pass the limit."""
+        share = max_cubes / n_shards
+        # Ten standard deviations of a shard's size, so that chance never refuses a table.
+        luck = 0 if n_shards == 1 else 10 * np.sqrt((share + 256) * 2**_SHARD_RUN_BITS)
+        if len(self) > share + luck:
+            check_occupied(max(len(self) * n_shards, max_cubes + 1), max_cubes)
+        return self
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        tally = np.array(astuple(self.tally))
+        return {"keys": self.keys, "tally": tally, **self.moments.to_arrays()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Totals":
+        return cls(arrays["keys"], Moments.from_arrays(arrays), Tally(*arrays["tally"].tolist()))
+
+
+def check_occupied(n_cubes: int, max_cubes: int) -> None:
+    if n_cubes > max_cubes:
+        raise ValueError(
+            f"The samples occupy about {n_cubes:,} cubes or more, but the limit uat.max-cubes is "
+            f"{max_cubes:,}. Use a smaller q or a larger spacing, or raise uat.max-cubes in "
+            "dask's configuration."
+        )
+
+
+def distinct_points(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows in lexical order, and where each point is among them."""
+    order = np.lexsort(points.T[::-1])
+    ordered = points[order]
+    is_new = np.ones(len(points), bool)
+    is_new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    inverse = np.empty(len(points), np.int64)
+    inverse[order] = np.cumsum(is_new) - 1
+    return ordered[is_new], inverse
+
+
+@kernel
+def _rows_in(ids: np.ndarray, subset: np.ndarray) -> np.ndarray:
+    """Where each id of a sorted subset is among the sorted ids, in one walk along both."""
+    rows, at = np.empty(len(subset), np.int64), 0
+    for row in range(len(subset)):
+        while at + 32 < len(ids) and ids[at + 32] <= subset[row]:
+            at += 32
+        while ids[at] < subset[row]:
+            at += 1
+        rows[row] = at
+    return rows

@@ -1,0 +1,73 @@
+"""What prediction, export and the command may ask of a fitted model of either kind."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.raster import Raster
+from dask_uat.samples import Block, Schema
+
+#: From a block of n queries to an array of n rows. It pickles.
+RowFunction = Callable[[Block], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """Where the samples were, closely enough to draw."""
+
+    #: n × d, and the number of samples at each.
+    places: np.ndarray
+    counts: np.ndarray
+    #: The cubes on which the model is constant, if it has any.
+    grid: Grid | None
+    #: The model has slopes, and a ``std`` that includes bias.
+    is_smooth: bool
+
+
+class Model(Protocol):
+    @property
+    def schema_(self) -> Schema: ...
+
+    @property
+    def bounds_(self) -> np.ndarray:
+        """d × 2."""
+        ...
+
+    def predictor(
+        self, return_std: bool = False, max_distance: Any = None, *, gradient: bool = False
+    ) -> RowFunction:
+        """Gives D predictions, then D standard errors, then d slopes for each output."""
+        ...
+
+    def raster(
+        self,
+        *,
+        spacing: Any = None,
+        bounds: Any = None,
+        align: str = "edges",
+        max_distance: Any = None,
+    ) -> Raster:
+        """``prediction``, ``std`` and whatever else the model has, on a grid."""
+        ...
+
+    def coverage(self) -> Coverage: ...
+
+    def summary(self) -> dict[str, Any]:
+        """The facts that ``info`` shows, in JSON's types. A store keeps them in its metadata."""
+        ...
+
+    def error_bound(
+        self, X: Any = None, *, lipschitz: Any, sigma: Any = None, delta: float = 0.05
+    ) -> Any: ...
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        storage_options: dict[str, Any] | None = None,
+    ) -> None: ...

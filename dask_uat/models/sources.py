@@ -1,0 +1,39 @@
+"""What a model is fitted to: samples, or a table of them."""
+
+from typing import Any
+
+from dask_uat.cubes import CubeTable
+from dask_uat.samples import Samples, Schema, as_samples
+
+
+def source_of(
+    X: Any, y: Any, sample_weight: Any, like: Schema | None = None
+) -> Samples | CubeTable:
+    """With ``like``, the inputs must be those of a fitted model, in its order."""
+    if isinstance(X, CubeTable) and (y is not None or sample_weight is not None):
+        raise ValueError("A CubeTable holds its outputs and weights. Pass it without them.")
+    source = X if isinstance(X, CubeTable) else as_samples(X, y, sample_weight)
+    if like is not None and not _has_inputs_of(source.schema, like):
+        raise ValueError(
+            f"The new samples have {_described(source.schema)}, but the model has "
+            f"{_described(like)}. Give the same inputs, in the same order."
+        )
+    return source
+
+
+def _has_inputs_of(given: Schema, fitted: Schema) -> bool:
+    if given.n_inputs != fitted.n_inputs:
+        return False
+    if given.input_names is None or fitted.input_names is None:
+        # A plain array gives times as seconds.
+        return set(given.time_inputs) <= set(fitted.time_inputs)
+    names = ([name.casefold() for name in schema.input_labels] for schema in (given, fitted))
+    return next(names) == next(names) and given.time_inputs == fitted.time_inputs
+
+
+def _described(schema: Schema) -> str:
+    labels = [
+        label + " (dates)" * (axis in schema.time_inputs)
+        for axis, label in enumerate(schema.input_labels)
+    ]
+    return f"{schema.n_inputs} features, {labels}"

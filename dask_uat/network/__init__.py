@@ -1,0 +1,1 @@
+"""The random network alone: its backends, the encoder, the readout and the baseline."""

@@ -1,0 +1,75 @@
+"""The GPU back end, and the only module that imports CuPy. ``cpu`` documents each function."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import cupy as xp
+import numpy as np
+
+from dask_uat.network.backend.stream import Stream
+from dask_uat.runtime.settings import task_memory
+
+to_device = xp.asarray
+
+_THREADS = 256
+#: A longer row of normals would not fit in a thread's registers.
+_LONGEST_SCREEN = 128
+
+
+def require_gpu() -> None:
+    """Raise a ``RuntimeError``, as CuPy does without a driver, unless there is a device."""
+    if xp.cuda.runtime.getDeviceCount() < 1:
+        raise RuntimeError("CUDA reports no device")
+
+
+def to_host(array: Any) -> np.ndarray:
+    return xp.asnumpy(array, order="A")
+
+
+def normals(stream: Stream, rows: Any, n_columns: int, first_column: int = 0) -> Any:
+    first_group, skipped = divmod(first_column, 4)
+    n_groups = -(-(skipped + n_columns) // 4)
+    out = xp.empty((4 * n_groups, len(rows)))
+    sizes = np.array([len(rows), first_group, n_groups], np.int64)
+    _launch(_kernel("fill_normals"), n_groups * len(rows), stream, rows, *sizes, out)
+    return out[skipped : skipped + n_columns]
+
+
+def screen(stream: Stream, rows: range, weights: Any, threshold: float) -> Any:
+    n_codes, length = weights.shape
+    if length > _LONGEST_SCREEN:
+        return xp.arange(rows.start, rows.stop, dtype=np.int64)
+    passes = xp.empty(len(rows), np.bool_)
+    span = np.array([rows.start, len(rows)], np.int64)
+    test = weights, np.int64(n_codes), np.float64(threshold)
+    _launch(_kernel("screen", length), len(rows), stream, *span, *test, passes)
+    return xp.flatnonzero(passes) + rows.start
+
+
+def add_product(stream: Stream, rows: Any, weights: Any, first_column: int, out: Any) -> None:
+    step = max(1, task_memory() // 8 // (8 * out.shape[1]))
+    for start in range(0, len(rows), step):
+        tile = normals(stream, rows[start : start + step], out.shape[1], first_column)
+        out += weights[:, start : start + step] @ tile.T
+
+
+def add_gram(values: Any, gram: Any) -> None:
+    gram += values @ values.T
+
+
+def fold_rows(factor: Any, block: Any) -> Any:
+    return xp.linalg.qr(xp.concatenate([factor, block]), mode="r")
+
+
+@cache
+def _kernel(name: str, length: int = 32) -> Any:
+    source = (files(__package__) / "kernels.cu").read_text()
+    return xp.RawKernel(source, name, options=("--fmad=false", f"-DLENGTH={length}"))
+
+
+def _launch(kernel: Any, n_threads: int, stream: Stream, *arguments: Any) -> None:
+    # CUDA refuses an empty grid.
+    if n_threads:
+        words = np.array(stream.words, np.uint32)
+        kernel((-(-n_threads // _THREADS),), (_THREADS,), (*words, *arguments))

@@ -1,5 +1,0 @@
-"""The readout, and the R-only tall-skinny QR that it shares with the encoder and the baseline."""
-
-from dask_uat.readout.interpolation import Readout, solve_readout
-
-__all__ = ["Readout", "solve_readout"]

@@ -1,0 +1,1 @@
+"""The paper's estimator: constant on each cube, with a worst-case error bound."""

@@ -1,0 +1,84 @@
+"""Leave-one-out error of a smoothed table, with no pass over the samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_uat.cubes.table import CubeTable
+from dask_uat.runtime.hashing import hash_ids
+from dask_uat.runtime.jit import kernel
+from dask_uat.uniform.smoothing.searched_windows import nearest_others
+from dask_uat.uniform.smoothing.sums import KernelSums
+
+#: Lone samples whose neighbour is searched for; the rest are taken to be like them.
+_MOST_SEARCHES = 2**14
+
+
+@dataclass(frozen=True)
+class Score:
+    #: The weighted mean squared error of each output.
+    errors: np.ndarray
+    #: The mean share of a sample in its own cube's value.
+    leverage: float
+
+
+def score(table: CubeTable, smoothing: Sequence[float], limit: int) -> Score | None:
+    """None if there is no quick way to smooth the table within ``limit`` cubes."""
+    sums, moments = KernelSums(table, smoothing), table.moments
+    found = sums.quickly_at(table.ids, [sums.weights(), sums.means()], limit)
+    if found is None:
+        return None
+    weight = sums.weight[:, 0]
+    errors, is_lone = np.zeros(moments.mean.shape[1]), np.zeros(len(moments), bool)
+    cubes = (moments.count, weight, sums.typical_weight[:, 0], moments.mean, moments.m2)
+    smoothed = (found[0], found[1])
+    leverage = _add_errors(*smoothed, *cubes, sums.weight_scale, sums.shift, errors, is_lone)
+    errors += _lone_errors(table, np.flatnonzero(is_lone), weight)
+    return Score(errors / weight.sum(), leverage / weight.sum())
+
+
+def _lone_errors(table: CubeTable, rows: np.ndarray, weight: np.ndarray) -> np.ndarray | float:
+    """Samples with no neighbour in reach answer to the nearest other cube."""
+    if len(rows) == 0 or len(table) == 1:
+        return 0.0
+    lone_weight, mean = weight[rows].sum(), table.moments.mean
+    # A search costs about twice as much for each further axis.
+    most = max(256, _MOST_SEARCHES >> max(0, sum(q > 1 for q in table.grid.q) - 2))
+    if len(rows) > most:
+        rows = np.sort(rows[np.argpartition(hash_ids(table.ids[rows]), most)[:most]])
+    others = nearest_others(table.grid, table.ids, rows)
+    return lone_weight * np.average((mean[rows] - mean[others]) ** 2, 0, weight[rows])
+
+
+@kernel
+def _add_errors(
+    totals: np.ndarray,
+    weighted_means: np.ndarray,
+    count: np.ndarray,
+    weight: np.ndarray,
+    typical_weight: np.ndarray,
+    mean: np.ndarray,
+    m2: np.ndarray,
+    weight_scale: float,
+    shift: np.ndarray,
+    errors: np.ndarray,
+    is_lone: np.ndarray,
+) -> float:
+    leverage = 0.0
+    for cube in range(len(count)):
+        total, typical = totals[cube, 0], typical_weight[cube]
+        leverage += weight[cube] * typical / total
+        if not total - typical > 1e-10 * total:
+            is_lone[cube] = True
+            continue
+        growth = total / (total - typical)
+        # The same as growth for equal weights. Where one sample outweighs the rest, the spread in
+        # the cube is the others', whose errors hardly grow when they are left out.
+        mean_growth = total / (total - weight[cube] / count[cube])
+        for output in range(len(errors)):
+            gap = mean[cube, output] - shift[output] - weighted_means[cube, output] / total
+            errors[output] += growth * (
+                mean_growth * m2[cube, output] / weight_scale + growth * weight[cube] * gap * gap
+            )
+    return leverage

@@ -1,0 +1,102 @@
+import json
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zarr
+
+from dask_uat import UniformRegressor, denoise, open_samples
+from tests.cubes.logged_samples import N_PIECES, Logged, everything
+from tests.reference import UNIT, assert_same_table
+
+ROOT = Path(__file__).parents[2]
+GRID = {"q": 8, "bounds": UNIT * 2}
+
+
+@pytest.mark.parametrize("grid", [GRID, {"q": 10**6, "bounds": UNIT * 2}])
+def test_a_run_that_dies_reads_only_what_is_left(grid, tmp_path):
+    with pytest.raises(RuntimeError, match="died"):
+        denoise(Logged(tmp_path / "first", last_read=56), checkpoint=tmp_path / "ck", **grid)
+    second = Logged(tmp_path / "second")
+    assert_same_table(
+        denoise(second, checkpoint=tmp_path / "ck", **grid), denoise(*everything(), **grid)
+    )
+    assert 0 < len(second.reads()) <= N_PIECES // 4
+
+
+def test_a_killed_client_resumes_on_worker_processes(client, tmp_path):
+    first = Logged(tmp_path / "first", last_read=56)
+    first.log.with_suffix(".hang").touch()
+    program = (
+        "import sys, pickle, distributed, dask_uat;"
+        "client = distributed.Client(sys.argv[1]);"
+        "samples = pickle.loads(bytes.fromhex(sys.argv[2]));"
+        "dask_uat.UniformRegressor(q=8, bounds=[(0, 1)] * 2, checkpoint=sys.argv[3]).fit(samples)"
+    )
+    arguments = [client.scheduler.address, pickle.dumps(first).hex(), tmp_path / "ck"]
+    with subprocess.Popen([sys.executable, "-c", program, *arguments], cwd=ROOT) as process:
+        while len(first.reads()) < 56 and process.poll() is None:
+            time.sleep(0.02)
+        process.kill()
+    first.log.with_suffix(".hang").unlink()
+    assert process.returncode == -signal.SIGKILL
+    second = Logged(tmp_path / "second")
+    model = UniformRegressor(**GRID, checkpoint=tmp_path / "ck").fit(second)
+    assert_same_table(model.table_, denoise(*everything(), **GRID))
+    assert len(second.reads()) <= N_PIECES // 4
+
+
+def test_workers_that_die_lose_and_repeat_nothing(client, tmp_path):
+    samples = Logged(tmp_path / "log", kill_once_at=(5, 30, 60))
+    assert_same_table(denoise(samples, **GRID), denoise(*everything(), **GRID))
+    assert len(list(tmp_path.glob("log.*"))) == 3
+    client.wait_for_workers(2)
+
+
+def test_every_pass_of_an_automatic_fit_is_kept(tmp_path):
+    model = UniformRegressor(checkpoint=tmp_path / "ck")
+    expected = model.fit(Logged(tmp_path / "first")).predict(everything()[0])
+    second = Logged(tmp_path / "second")
+    np.testing.assert_array_equal(model.fit(second).predict(everything()[0]), expected)
+    assert second.reads() == []
+
+
+def test_changed_data_and_other_grids_are_refused(tmp_path):
+    X, y = everything()
+    group = zarr.open_group(tmp_path / "s.zarr", mode="w")
+    group.create_array("X", data=X, chunks=(400, 2))
+    stored = group.create_array("y", data=y, chunks=(400,))
+
+    def run(**grid):
+        return denoise(open_samples(tmp_path / "s.zarr"), checkpoint=tmp_path / "ck", **grid)
+
+    assert_same_table(run(**GRID), run(**GRID))
+    with pytest.raises(ValueError, match="another grid"):
+        run(q=9, bounds=UNIT * 2)
+    stored[0] = 99.0
+    with pytest.raises(ValueError, match="data has changed"):
+        run(**GRID)
+
+
+def test_changed_arrays_are_refused(tmp_path):
+    X, y = everything()
+    denoise(X, y, checkpoint=tmp_path, **GRID)
+    y[-1] += 1
+    with pytest.raises(ValueError, match="other data"):
+        denoise(X, y, checkpoint=tmp_path, **GRID)
+
+
+def test_damaged_and_newer_checkpoints_are_refused_by_name(tmp_path):
+    denoise(*everything(), checkpoint=tmp_path, **GRID)
+    part = next(tmp_path.glob("cubes-*/*.npz"))
+    part.write_bytes(part.read_bytes()[:-100])
+    with pytest.raises(ValueError, match=f"{part.name} is damaged"):
+        denoise(*everything(), checkpoint=tmp_path, **GRID)
+    (tmp_path / "checkpoint.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(ValueError, match="format version 99"):
+        denoise(*everything(), checkpoint=tmp_path, **GRID)
