@@ -1,18 +1,18 @@
 """Apply a function to every row of some samples: at once in memory, or else lazily."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import dask.array as da
 import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
+from dask_uat.models.protocol import RowFunction
 from dask_uat.runtime import layers, settings
 from dask_uat.runtime.scheduling import in_threads, local_threads, parallelism
 from dask_uat.samples import Block, Part, Samples
 from dask_uat.samples.base import short_blocks
 
-RowFunction = Callable[[Block], np.ndarray]
+if TYPE_CHECKING:
+    import dask.array as da
 
 #: Few enough rows that a function's temporaries stay in the cache.
 _BLOCK_ROWS = 2**16
@@ -20,10 +20,12 @@ _BLOCK_ROWS = 2**16
 
 def map_rows(
     samples: Samples, function: RowFunction, n_columns: int, dtype: Any = np.float64
-) -> np.ndarray | da.Array:
+) -> "np.ndarray | da.Array":
     """N × ``n_columns`` results, row for row, from a function of a block."""
     if samples.in_memory:
         return _map_now(samples, function, n_columns, dtype)
+    import dask.array as da
+
     rows_per_run = max(1, settings.task_memory() // (32 * n_columns))
     n_rows = samples.n_rows
     n_runs = samples.n_pieces if n_rows is None else -(-n_rows // rows_per_run)
@@ -43,8 +45,19 @@ def map_rows(
     return da.Array(graph, name, chunks, meta=np.empty((0, 0), dtype))
 
 
+def apply(function: RowFunction, block: Block, n_columns: int, dtype: Any = float) -> np.ndarray:
+    """A function's results for a block. A row that ``where`` leaves out has NaN, or else −1."""
+    if block.excluded is None and len(block):
+        return function(block)
+    results = np.full((len(block), n_columns), np.nan if np.dtype(dtype).kind == "f" else -1, dtype)
+    if block.excluded is not None and not block.excluded.all():
+        kept = np.flatnonzero(~block.excluded)
+        results[kept] = function(Block(tuple(column[kept] for column in block.inputs)))
+    return results
+
+
 def _map_part(function: RowFunction, part: Part, n_columns: int, dtype: Any) -> np.ndarray:
-    results = [function(rows) for rows in short_blocks(part, _BLOCK_ROWS)]
+    results = [apply(function, rows, n_columns, dtype) for rows in short_blocks(part, _BLOCK_ROWS)]
     return np.concatenate([np.empty((0, n_columns), dtype), *results])
 
 
@@ -56,7 +69,7 @@ def _map_now(samples: Samples, function: RowFunction, n_columns: int, dtype: Any
     def fill(number: int) -> None:
         start = starts[number]
         for rows in short_blocks(samples.part(runs[number]), _BLOCK_ROWS):
-            results[start : start + len(rows)] = function(rows)
+            results[start : start + len(rows)] = apply(function, rows, n_columns, dtype)
             start += len(rows)
 
     in_threads(fill, range(len(runs)))

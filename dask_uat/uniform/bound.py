@@ -5,10 +5,10 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from dask_uat.cubes import CubeTable
 from dask_uat.cubes.moments import Moments
+from dask_uat.models.assumptions import Assumptions
 from dask_uat.models.keys import CubeKeys, Keys
 from dask_uat.runtime import settings
 from dask_uat.samples import Block
@@ -61,9 +61,8 @@ class Bound:
     noise_per_norm: np.ndarray
 
     @classmethod
-    def of(
-        cls, fitted: Fitted, lipschitz: np.ndarray, sigma: np.ndarray | None, delta: float
-    ) -> "Bound":
+    def of(cls, fitted: Fitted, assumed: Assumptions) -> "Bound":
+        lipschitz, sigma, delta = assumed.lipschitz, assumed.sigma, assumed.delta
         if sigma is None:
             sigma = _estimate_sigma(fitted.table.moments)
         evidence = Evidence.of(fitted)
@@ -116,6 +115,8 @@ class Bound:
         high = low.copy()
         gaps = np.flatnonzero((keys.centers(rows) != centers).any(axis=1))
         if isinstance(keys, CubeKeys) and len(gaps):
+            from scipy.spatial import KDTree
+
             index, cubes = keys.grid.index(keys.ids), np.rint(keys.grid.in_cubes(centers[gaps]))
             radii = np.abs(cubes - index[rows[gaps]]).max(axis=1) + 1
             near = KDTree(index).query_ball_point(cubes, radii, p=np.inf)

@@ -1,23 +1,19 @@
 """A model's values at the centre of every cube of its grid."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from dask_uat.cubes import CubeTable
-from dask_uat.cubes.labelling import check_grid_fits, labelled, spread_over
+from dask_uat.cubes.labelling import check_grid_fits, spread_over
+from dask_uat.cubes.raster import Raster
 from dask_uat.runtime.scheduling import in_threads
 from dask_uat.samples import Block
 from dask_uat.uniform.fitted import Fitted
 from dask_uat.uniform.prediction import Predictor
 
-if TYPE_CHECKING:
-    import xarray
-
 _BLOCK_CUBES = 2**18
 
 
-def to_dataset(fitted: Fitted, max_distance: np.ndarray | None) -> "xarray.Dataset":
+def raster_of(fitted: Fitted, max_distance: np.ndarray | None) -> Raster:
     table = fitted.table
     if not isinstance(table, CubeTable):
         raise ValueError("A model with q=None has no grid. Use predict on points of your choice.")
@@ -38,4 +34,5 @@ def to_dataset(fitted: Fitted, max_distance: np.ndarray | None) -> "xarray.Datas
     }
     for name in ("prediction", "std", "denoised"):
         variables[name][rows < 0] = np.nan
-    return labelled(grid, table.schema, variables)
+    shaped = {name: rows.reshape(*grid.q, *rows.shape[1:]) for name, rows in variables.items()}
+    return Raster(grid, table.schema, shaped)

@@ -1,6 +1,5 @@
 """The estimator's arguments, checked before any sample is read."""
 
-import datetime
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -82,24 +81,6 @@ class Options:
 
     def encoder(self, n_classes: int) -> Encoder:
         return self.network(n_classes).encoder(self.device)
-
-
-def storable(value: Any) -> Any:
-    """An argument as JSON, with the same meaning."""
-    if isinstance(value, datetime.timedelta | np.timedelta64):
-        return float(value / np.timedelta64(1, "s"))
-    if isinstance(value, datetime.date | np.datetime64):
-        return str(value)
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, np.generic):
-        return value.item()
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, list | tuple):
-        return [storable(item) for item in value]
-    array = np.asarray(value)
-    return [storable(item) for item in array] if array.ndim else storable(array[()])
 
 
 def _is_auto(value: Any) -> bool:

@@ -4,31 +4,32 @@ import os
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
+from sklearn.base import clone
 
 from dask_uat import store
 from dask_uat.cubes import CubeTable, PointTable
-from dask_uat.cubes.request import lengths
+from dask_uat.cubes.raster import Raster
 from dask_uat.cubes.table import like_y, read_only
+from dask_uat.models.estimator import Estimator
+from dask_uat.models.protocol import Coverage, RowFunction
 from dask_uat.models.sources import source_of
-from dask_uat.models.streaming import map_rows
+from dask_uat.models.storing import storable, table_facts
 from dask_uat.network.backend.arguments import one_of
-from dask_uat.runtime.arguments import magnitudes, probability
-from dask_uat.samples import Samples, Schema, as_queries
+from dask_uat.samples import Schema
 from dask_uat.uniform import fitting, tuning
 from dask_uat.uniform.bound import PARTS, Bound
 from dask_uat.uniform.fitted import Fitted
-from dask_uat.uniform.gridding import to_dataset
-from dask_uat.uniform.options import Options, storable
+from dask_uat.uniform.gridding import raster_of
+from dask_uat.uniform.options import Options
 from dask_uat.uniform.prediction import KeyFinder, Predictor
 
 if TYPE_CHECKING:
     import xarray
 
+_USE_SURFACE = "fit a SurfaceRegressor (dask-uat surface)"
 
-class UniformRegressor(RegressorMixin, BaseEstimator):
+
+class UniformRegressor(Estimator[Fitted]):
     """A small model of scattered, noisy samples, with a worst-case error bound.
 
     Parameters
@@ -60,6 +61,8 @@ class UniformRegressor(RegressorMixin, BaseEstimator):
     random_state
         The seed of the clustering order, the codes and the random layers.
     """
+
+    _KIND = "model"
 
     def __init__(
         self,
@@ -106,23 +109,9 @@ class UniformRegressor(RegressorMixin, BaseEstimator):
         source = source_of(X, y, sample_weight, like=self.schema_)
         return clone(self)._adopt(tuning.fine_tune(self._fitted, source, unseen))
 
-    def predict(self, X: Any, *, return_std: bool = False, max_distance: Any = None) -> Any:
-        """Predictions: NumPy for input in memory, and a dask array for lazy input.
-
-        ``return_std`` adds the standard error of the surface. The prediction is NaN where an
-        input is missing, or the nearest occupied cube is farther than ``max_distance``.
-        """
-        predictor = self.predictor(return_std=return_std, max_distance=max_distance)
-        results = self._map(X, predictor, 2 if return_std else 1)
-        return tuple(results) if return_std else results[0]
-
-    def predictor(self, return_std: bool = False, max_distance: Any = None) -> Predictor:
-        """What ``predict`` applies to each block of rows. For the package's own writers."""
-        return Predictor.of(self._fitted, return_std, self._distance(max_distance))
-
     def nearest_key(self, X: Any) -> Any:
         """The row of ``keys_`` that attention picks for each query; −1 if an input is missing."""
-        return map_rows(self._queries(X), KeyFinder(self._fitted.keys), 1, np.int64)[:, 0]
+        return self._columns(X, self._wrapped(KeyFinder(self._fitted.keys)), 1, np.int64)[:, 0]
 
     def error_bound(
         self,
@@ -139,13 +128,9 @@ class UniformRegressor(RegressorMixin, BaseEstimator):
         |f(x) − f(x′)| ≤ ‖``lipschitz`` · (x − x′)‖₂, and independent noise that is
         ``sigma``-sub-Gaussian. ``parts`` gives ``resolution``, ``noise`` and ``clustering`` apart.
         """
-        schema = self.schema_
-        lipschitz = magnitudes(lipschitz, schema.n_inputs, "lipschitz", zero=True)
-        if sigma is not None:
-            sigma = magnitudes(sigma, schema.n_outputs, "sigma", each="output", zero=True)
-        bound = Bound.of(self._fitted, lipschitz, sigma, probability(delta, "delta"))
+        bound = Bound.of(self._fitted, self._assumptions(lipschitz, sigma, delta))
         if X is None:
-            terms = list(like_y(bound.everywhere(self._fitted), schema))
+            terms = list(like_y(bound.everywhere(self._fitted), self.schema_))
         else:
             terms = self._map(X, bound, len(PARTS))
         return dict(zip(PARTS, terms, strict=True)) if parts else terms[0] + terms[1] + terms[2]
@@ -164,22 +149,51 @@ class UniformRegressor(RegressorMixin, BaseEstimator):
 
     def to_xarray(self, *, max_distance: Any = None) -> "xarray.Dataset":
         """``prediction``, ``std``, ``count`` and ``denoised`` at the centre of every cube."""
-        return to_dataset(self._fitted, self._distance(max_distance))
+        return self.raster(max_distance=max_distance).to_xarray()
 
-    def save(
+    def raster(
         self,
-        path: str | os.PathLike[str],
         *,
-        overwrite: bool = False,
-        storage_options: dict[str, Any] | None = None,
-    ) -> None:
-        """Write a Zarr store that ``load`` reads back."""
-        record = self._fitted.to_record()
-        params = self.get_params()
-        if not isinstance(self.random_state, int | np.integer):
-            params["random_state"] = self._fitted.network.seed
-        record.fields["params"] = {name: storable(value) for name, value in params.items()}
-        store.write(path, "model", record, overwrite=overwrite, storage_options=storage_options)
+        spacing: Any = None,
+        bounds: Any = None,
+        align: str = "edges",
+        max_distance: Any = None,
+    ) -> Raster:
+        """What ``to_xarray`` holds, for the package's own writers."""
+        for name, value in (("spacing", spacing), ("bounds", bounds)):
+            if value is not None:
+                raise ValueError(
+                    f"{name}={value!r} is given, but a UniformRegressor is constant on its cubes, "
+                    f"so they are its only grid. Give {name} when fitting, or {_USE_SURFACE}."
+                )
+        return raster_of(self._fitted, self._distance(max_distance))
+
+    def coverage(self) -> Coverage:
+        """Where the samples were, for the package's own plots."""
+        table = self.table_
+        grid = table.grid if isinstance(table, CubeTable) else None
+        return Coverage(table.centers, table.count, grid, is_smooth=False)
+
+    def summary(self) -> dict[str, Any]:
+        """The facts that ``dask-uat info`` shows, in JSON's types."""
+        diagnostics, network = dict(self.diagnostics_), self._fitted.network
+        facts = {
+            **table_facts(self.table_),
+            "kind": self._KIND,
+            "q": self.q_,
+            "smoothing": self.smoothing_,
+            "eps": self.eps_,
+            "width": self.width_,
+            "method": network.method,
+            "codes": network.codes,
+            "random_state": self._stored_params()["random_state"],
+            "n_keys": len(self.labels_),
+            "n_clusters": self.n_clusters_,
+            "automatic": diagnostics.pop("automatic"),
+            "estimated_error": diagnostics.pop("estimated_error"),
+            "diagnostics": diagnostics,
+        }
+        return {name: storable(value) for name, value in facts.items()}
 
     @property
     def table_(self) -> CubeTable | PointTable:
@@ -188,6 +202,10 @@ class UniformRegressor(RegressorMixin, BaseEstimator):
     @property
     def schema_(self) -> Schema:
         return self.table_.schema
+
+    @property
+    def bounds_(self) -> np.ndarray:
+        return self._fitted.keys.bounds
 
     @property
     def q_(self) -> np.ndarray | None:
@@ -230,44 +248,24 @@ class UniformRegressor(RegressorMixin, BaseEstimator):
     def diagnostics_(self) -> dict[str, Any]:
         return self._fitted.diagnostics
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_state")
+    def _predictor(
+        self, return_std: bool, max_distance: np.ndarray | None, gradient: bool
+    ) -> RowFunction:
+        if gradient:
+            raise ValueError(
+                "A UniformRegressor is constant on each cube, so it has no slopes. "
+                f"For those, {_USE_SURFACE}."
+            )
+        return Predictor.of(self._fitted, return_std, max_distance)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.target_tags.multi_output = True
-        return tags
+    def _record(self) -> store.Record:
+        return self._fitted.to_record()
 
-    @property
-    def _fitted(self) -> Fitted:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError("This UniformRegressor is not fitted yet. Call 'fit' first.")
-        return self._state
-
-    def _adopt(self, fitted: Fitted) -> Self:
-        self._state = fitted
-        schema = fitted.table.schema
-        self.n_features_in_ = schema.n_inputs
-        self.__dict__.pop("feature_names_in_", None)
-        if schema.input_names is not None:
-            self.feature_names_in_ = np.array(schema.input_names, dtype=object)
-        return self
-
-    def _queries(self, X: Any) -> Samples:
-        return as_queries(X, self.schema_, owner=type(self).__name__)
-
-    def _map(self, X: Any, function: Any, n_results: int) -> list[Any]:
-        """Results shaped like y, from a function that gives them side by side."""
-        width = self.schema_.n_outputs
-        columns = map_rows(self._queries(X), function, n_results * width)
-        results = (columns[:, at * width : (at + 1) * width] for at in range(n_results))
-        return [like_y(result, self.schema_) for result in results]
-
-    def _distance(self, max_distance: Any) -> np.ndarray | None:
-        if max_distance is None:
-            return None
-        return lengths(max_distance, self.schema_, "max_distance", zero=True, infinite=True)
+    def _stored_params(self) -> dict[str, Any]:
+        params = super()._stored_params()
+        if not isinstance(self.random_state, int | np.integer):
+            params["random_state"] = self._fitted.network.seed
+        return params
 
 
 def model_from_record(record: store.Record) -> UniformRegressor:
