@@ -2,5 +2,6 @@
 
 from dask_uat.cubes.passes import Passes, denoise
 from dask_uat.cubes.table import CubeTable, PointTable
+from dask_uat.cubes.totals import TooManyCubes
 
-__all__ = ["CubeTable", "Passes", "PointTable", "denoise"]
+__all__ = ["CubeTable", "Passes", "PointTable", "TooManyCubes", "denoise"]

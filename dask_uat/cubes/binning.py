@@ -1,12 +1,15 @@
 """The map step: one part of the samples in, its totals out."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from dask_uat.cubes.accumulating import Accumulator
 from dask_uat.cubes.grid import Grid
 from dask_uat.cubes.hash_table import SlotTable
+from dask_uat.cubes.markers import Markers
+from dask_uat.cubes.periods import wrapped
 from dask_uat.cubes.row_counts import Tally
 from dask_uat.cubes.row_status import (
     BLOCK_ROWS,
@@ -15,15 +18,45 @@ from dask_uat.cubes.row_status import (
     locate,
     mark_missing,
     screen_values,
+    small_blocks,
 )
+from dask_uat.cubes.statistics import Statistic
+from dask_uat.cubes.statistics.running import RunningSums, column_counts
 from dask_uat.cubes.totals import Totals, check_occupied, distinct_points
 from dask_uat.samples import Block, Part, Schema
-from dask_uat.samples.base import short_blocks
 
 
-def small_blocks(part: Part, n_copied: int = 1) -> Iterator[Block]:
-    """Blocks that fit the cache, shorter if ``n_copied`` of their columns are to be copied."""
-    return short_blocks(part, max(1024, BLOCK_ROWS // n_copied))
+def located_blocks(
+    part: Part, grid: Grid, schema: Schema, markers: Markers | None = None
+) -> Iterator[tuple[Block, np.ndarray, np.ndarray]]:
+    """Each block with its inputs wrapped, its rows' cube ids, and their statuses."""
+    # Workers return freed memory to the system at once, so a new array would fault every time.
+    all_ids, statuses = np.empty(BLOCK_ROWS, np.int64), np.empty(BLOCK_ROWS, np.uint8)
+    bounds = grid.bounds
+    for block in small_blocks(part):
+        ends: list[tuple[float, float]] = []
+        status = screen_values(block, out=statuses, ends=ends)
+        inputs = wrapped(block.inputs, bounds, schema)
+        ids = locate(grid, inputs, status, out=all_ids)
+        if markers is not None:
+            _watch(markers, block, ends, status, schema)
+        yield replace(block, inputs=inputs), ids, status
+
+
+def _watch(
+    markers: Markers,
+    block: Block,
+    ends: list[tuple[float, float]],
+    status: np.ndarray,
+    schema: Schema,
+) -> None:
+    columns = [*block.outputs, *([] if block.weight is None else [block.weight])]
+    for number, (column, column_ends) in enumerate(zip(columns, ends, strict=True)):
+        markers.watch(schema.n_inputs + number, column, column_ends, status)
+    # A marker in another input shows in the pass for the bounds, or falls outside given ones.
+    for axis, column in enumerate(block.inputs):
+        if schema.period(axis):
+            markers.watch(axis, column, mark_missing(column, status), status)
 
 
 def bin_cubes(
@@ -32,28 +65,33 @@ def bin_cubes(
     grid: Grid,
     schema: Schema,
     weighted: bool,
+    statistics: tuple[Statistic, ...],
     dense: bool,
     n_slots: int,
     max_cubes: int,
 ) -> Totals:
     """Totals by cube. With ``dense`` every cube has a slot; else ``n_slots`` is only a guess."""
-    sums, tally = Accumulator(schema.n_outputs, weighted), Tally()
+    sums = Accumulator(schema.n_outputs, weighted)
+    extras = RunningSums(column_counts(statistics, schema))
+    tally, markers = Tally(), Markers.blank(schema.n_inputs + schema.n_outputs + 1)
     slot_table = SlotTable(0 if dense else n_slots)
     sums.reserve(n_slots)
-    # Workers return freed memory to the system at once, so a new array would fault every time.
-    ids, statuses = np.empty(BLOCK_ROWS, np.int64), np.empty(BLOCK_ROWS, np.uint8)
-    for block in small_blocks(part):
-        status = screen_values(block, out=statuses)
-        slots = locate(grid, block.inputs, status, out=ids)
+    extras.reserve(n_slots)
+    for block, slots, status in located_blocks(part, grid, schema, markers):
         if not dense:
             slot_table.assign(slots, status)
             check_occupied(slot_table.n_slots, max_cubes)
             sums.reserve(slot_table.n_slots)
+            extras.reserve(slot_table.n_slots)
         sums.add(slots, status, block)
-        tally += Tally.of(status)
+        extras.add(slots, status, block)
+        tally += Tally.of(status, block)
     ids, slots = (sums.used_slots(),) * 2 if dense else slot_table.sorted_entries()
     del slot_table
-    return Totals(ids, sums.moments(slots), tally).check_size(max_cubes)
+    moments = sums.moments(slots)
+    del sums
+    totals = Totals(ids, moments, tally, extras.totals(slots, moments.weight), markers)
+    return totals.check_size(max_cubes)
 
 
 def bin_points(
@@ -63,24 +101,29 @@ def bin_points(
     nothing = Accumulator(schema.n_outputs, weighted).moments(np.empty(0, np.int64))
     stack = [Totals(np.empty((0, schema.n_inputs)), nothing, Tally())]
     for block in small_blocks(part, schema.n_inputs):
-        stack.append(_block_points(block, bounds))
+        stack.append(_block_points(block, bounds, schema))
         # Merging equals with equals sorts each point a logarithmic number of times.
         while len(stack) > 1 and len(stack[-2]) < 2 * len(stack[-1]):
             stack[-2:] = [Totals.merge(stack[-2:]).check_size(max_cubes)]
     return Totals.merge(stack).check_size(max_cubes)
 
 
-def _block_points(block: Block, bounds: np.ndarray | None) -> Totals:
-    points = np.column_stack(block.inputs).astype(np.float64)
-    status = screen_values(block)
+def _block_points(block: Block, bounds: np.ndarray | None, schema: Schema) -> Totals:
+    inputs = block.inputs if bounds is None else wrapped(block.inputs, bounds, schema)
+    points = np.column_stack(inputs).astype(np.float64)
+    ends: list[tuple[float, float]] = []
+    status = screen_values(block, ends=ends)
     if bounds is not None:
         outside = ((points < bounds[:, 0]) | (points > bounds[:, 1])).any(axis=1)
         status[outside] = np.maximum(status[outside], OUTSIDE)
-    for column in block.inputs:
-        mark_missing(column, status)
+    ends[:0] = [mark_missing(column, status) for column in block.inputs]
+    markers = Markers.blank(schema.n_inputs + schema.n_outputs + 1)
+    for number, column in enumerate([*block.inputs, *block.outputs]):
+        markers.watch(number, column, ends[number], status)
     slots = np.zeros(len(block), np.int64)
     keys, slots[status == USABLE] = distinct_points(points[status == USABLE])
     sums = Accumulator(len(block.outputs), block.weight is not None)
     sums.reserve(len(keys))
     sums.add(slots, status, block)
-    return Totals(keys, sums.moments(np.arange(len(keys))), Tally.of(status))
+    moments = sums.moments(np.arange(len(keys)))
+    return Totals(keys, moments, Tally.of(status, block), markers=markers)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import psutil
+from dask.utils import format_bytes
 
 from dask_uat.cubes.grid import Grid
 from dask_uat.samples import Schema
@@ -47,3 +49,20 @@ class Raster:
             else:
                 arrays[name] = ([*axes, "output"], values)
         return xarray.Dataset(arrays, coords)
+
+
+def check_grid_fits(grid: Grid, values_per_cube: int) -> None:
+    needed, limit = 8 * values_per_cube * grid.n_cells, psutil.virtual_memory().total // 2
+    if needed > limit:
+        raise ValueError(
+            f"The whole grid of {grid.describe()} needs {format_bytes(needed)}, but the limit is "
+            f"half of this machine's memory, {format_bytes(limit)}. Use a smaller q, or work with "
+            "the occupied cubes alone."
+        )
+
+
+def spread_over(grid: Grid, ids: np.ndarray, values: np.ndarray, fill: float) -> np.ndarray:
+    """One row for every cube of the grid, from the rows of some."""
+    full = np.full((grid.n_cells, *values.shape[1:]), fill, values.dtype)
+    full[ids] = values
+    return full

@@ -1,19 +1,28 @@
 """Kernels that give each row a cube id, or the reason why it has none."""
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from dask_uat.cubes.grid import Grid
 from dask_uat.runtime.jit import inlined, kernel
-from dask_uat.samples import Block
+from dask_uat.samples import Block, Part
+from dask_uat.samples.base import short_blocks
 
 #: A row's status. Of several reasons the largest counts.
-USABLE, WEIGHTLESS, OUTSIDE, MISSING = range(4)
+USABLE, WEIGHTLESS, OUTSIDE, MISSING, FILTERED = range(5)
 
 #: Rows screened at a time: few enough to stay in the cache between kernels, and enough that
 #: threads seldom wait for the GIL.
 BLOCK_ROWS = 2**18
 _STRIP = 512
+
+
+def small_blocks(part: Part, n_copied: int = 1) -> Iterator[Block]:
+    """Blocks that fit the cache, shorter if ``n_copied`` of their columns are to be copied."""
+    return short_blocks(part, max(1024, BLOCK_ROWS // n_copied))
 
 
 def flatten(column: np.ndarray) -> tuple[np.ndarray, int]:
@@ -28,27 +37,46 @@ def flatten(column: np.ndarray) -> tuple[np.ndarray, int]:
     return as_strided(column, (length,), (column.itemsize,), writeable=False), step
 
 
-def screen_values(block: Block, out: np.ndarray | None = None) -> np.ndarray:
-    """The rows' statuses, as far as their outputs and weights decide."""
+def screen_values(
+    block: Block, out: np.ndarray | None = None, ends: list[tuple[float, float]] | None = None
+) -> np.ndarray:
+    """The rows' statuses, as far as the filter, the outputs and the weights decide.
+
+    ``ends`` is given the least and the greatest value of each output, and then of the weight.
+    """
     status = np.empty(len(block), np.uint8) if out is None else out[: len(block)]
-    status.fill(USABLE)
-    for column in block.outputs:
-        mark_missing(column, status)
+    if block.excluded is None:
+        status.fill(USABLE)
+    else:
+        np.multiply(block.excluded, np.uint8(FILTERED), out=status)
+    ends = [] if ends is None else ends
+    ends += [mark_missing(column, status) for column in block.outputs]
     if block.weight is not None:
-        mark_missing(block.weight, status)
-        if not (block.weight > 0).all():
-            negative = block.weight[(block.weight < 0) & np.isfinite(block.weight)]
-            if len(negative):
-                raise ValueError(
-                    f"A weight is negative ({negative[0]:g}), but weights must be 0 or more. "
-                    "Give a row the weight 0 to leave it out."
-                )
-            status[(block.weight == 0) & (status == USABLE)] = WEIGHTLESS
+        ends.append(mark_missing(block.weight, status))
+        if ends[-1][0] <= 0:
+            _screen_weights(block.weight, status)
     return status
 
 
-def mark_missing(column: np.ndarray, status: np.ndarray) -> None:
-    _mark_missing(*flatten(column), status)
+def _screen_weights(weight: np.ndarray, status: np.ndarray) -> None:
+    negative = weight[(weight < 0) & np.isfinite(weight) & (status != FILTERED)]
+    if len(negative):
+        raise ValueError(
+            f"A weight is negative ({negative[0]:g}), but weights must be 0 or more. "
+            "Give a row the weight 0 to leave it out."
+        )
+    status[(weight == 0) & (status == USABLE)] = WEIGHTLESS
+
+
+def mark_missing(column: np.ndarray, status: np.ndarray) -> tuple[float, float]:
+    """Mark the rows that are not finite. Gives the least and the greatest value but NaN."""
+    column = np.ascontiguousarray(column)
+    lo, hi = float(column.min(initial=np.inf)), float(column.max(initial=-np.inf))
+    if math.isfinite(lo) and math.isfinite(hi):
+        return lo, hi
+    np.maximum(status, ~np.isfinite(column) * np.uint8(MISSING), out=status)
+    lo = float(np.fmin.reduce(column, initial=np.inf))
+    return lo, float(np.fmax.reduce(column, initial=-np.inf))
 
 
 def locate(
@@ -60,23 +88,6 @@ def locate(
         lo, hi, q = grid.lower[axis], grid.upper[axis], grid.q[axis]
         _locate_axis(*flatten(column), lo, hi, q, q if axis else 0, ids, status)
     return ids
-
-
-@inlined
-def _count_missing(values: np.ndarray) -> int:
-    n_missing = 0
-    for row in range(len(values)):
-        n_missing += not abs(values[row]) < np.inf
-    return n_missing
-
-
-@kernel
-def _mark_missing(values: np.ndarray, step: int, status: np.ndarray) -> None:
-    if step == 1 and _count_missing(values) == 0:
-        return
-    for row in range(len(status)):
-        if not abs(values[row * step]) < np.inf:
-            status[row] = MISSING
 
 
 @inlined
@@ -155,7 +166,7 @@ def _locate_axis(
                 continue
             if lo <= value <= hi:
                 strip_ids[row] += _exact_cell(value, lo, hi, q, scale)
-            elif abs(value) < np.inf:
-                status[start + row] = max(status[start + row], OUTSIDE)
             else:
-                status[start + row] = MISSING
+                reason = OUTSIDE if abs(value) < np.inf else MISSING
+                if reason > status[start + row]:
+                    status[start + row] = reason

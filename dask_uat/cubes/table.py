@@ -1,15 +1,18 @@
 """The result of denoising: a table of the occupied cubes, or of the distinct points."""
 
 import os
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dask_uat import store
 from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.labelling import check_grid_fits, labelled, spread_over
 from dask_uat.cubes.moments import Moments
+from dask_uat.cubes.raster import Raster, check_grid_fits, spread_over
+from dask_uat.cubes.statistics import ALWAYS, find
+from dask_uat.cubes.summary import summary_of
 from dask_uat.cubes.totals import Totals
 from dask_uat.runtime import settings
 from dask_uat.samples import Schema
@@ -56,11 +59,39 @@ class Table:
 
     @property
     def dropped(self) -> dict[str, int]:
-        """The rows that were ``missing`` a value, or ``outside`` the bounds."""
+        """The rows that were ``missing`` a value, ``outside`` the bounds, or ``filtered``."""
         return self.totals.tally.dropped
 
+    @property
+    def crs(self) -> str | None:
+        return self.schema.crs
+
+    @property
+    def statistics(self) -> tuple[str, ...]:
+        """The names of the figures held besides the count, weight, mean and variance."""
+        return tuple(statistic.name for statistic in self.totals.extras)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """A statistic, shaped like ``mean``; or n × d, if it is a position."""
+        if name in ALWAYS:
+            return getattr(self, name)
+        if name not in self.statistics:
+            raise KeyError(
+                f"The table has no {name!r}, only {', '.join(ALWAYS + self.statistics)}. "
+                "Ask denoise for it in statistics (--statistics in a command)."
+            )
+        statistic = list(self.totals.extras)[self.statistics.index(name)]
+        totals, weight = self.totals.extras[statistic], self.moments.weight
+        columns = [statistic.finish(totals[:, n], weight) for n in range(totals.shape[1])]
+        values = np.column_stack(columns)
+        return values if statistic.of_inputs else like_y(values, self.schema)
+
+    #: Names index a table, so it is no sequence.
+    __iter__ = None
+
     def to_record(self) -> store.Record:
-        return store.Record({"schema": asdict(self.schema)}, self.totals.to_arrays())
+        fields = {"schema": asdict(self.schema), "statistics": list(self.statistics)}
+        return store.Record(fields, self.totals.to_arrays())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,6 +105,9 @@ class PointTable(Table):
     @property
     def bounds(self) -> np.ndarray:
         return np.column_stack([self.centers.min(axis=0), self.centers.max(axis=0)])
+
+    def summary(self) -> dict[str, Any]:
+        return summary_of(self.schema, self.bounds, None, self.totals.tally, len(self), ())
 
     def __repr__(self) -> str:
         return f"PointTable({len(self):,} points, {self.n_samples:,} samples)"
@@ -106,6 +140,17 @@ class CubeTable(Table):
     def bounds(self) -> np.ndarray:
         return self.grid.bounds
 
+    def summary(self) -> dict[str, Any]:
+        """The facts that ``info`` shows, in JSON's types."""
+        tally = self.totals.tally
+        return summary_of(self.schema, self.bounds, self.grid, tally, len(self), self.statistics)
+
+    def keeping(self, statistics: Iterable[str]) -> "CubeTable":
+        """The table with no other statistics than these, and those that every table has."""
+        names = {statistics} if isinstance(statistics, str) else set(statistics)
+        extras = {s: totals for s, totals in self.totals.extras.items() if s.name in names}
+        return replace(self, totals=replace(self.totals, extras=extras))
+
     def merge(self, other: "CubeTable") -> "CubeTable":
         """The table of both sets of samples."""
         if not isinstance(other, CubeTable):
@@ -120,7 +165,7 @@ class CubeTable(Table):
         return CubeTable(totals, schema, self.grid)
 
     def coarsened(self, q: tuple[int, ...]) -> "CubeTable":
-        """The table on a grid whose cubes are unions of ours."""
+        """The table on a grid whose cubes are unions of ours. It has no percentiles."""
         if q == self.grid.q:
             return self
         if any(fine % coarse for fine, coarse in zip(self.grid.q, q, strict=True)):
@@ -139,18 +184,22 @@ class CubeTable(Table):
             groups = rows[parents]
         else:
             ids, groups = np.unique(parents, return_inverse=True)
-        totals = Totals(ids, self.moments.pool(groups, len(ids)), self.totals.tally)
-        return CubeTable(totals, self.schema, grid)
+        return CubeTable(Totals.pool([self.totals], [groups], ids), self.schema, grid)
+
+    def raster(self) -> Raster:
+        """``mean``, ``count``, ``variance`` and each statistic of the target on the whole grid."""
+        held = [statistic.name for statistic in self.totals.extras if not statistic.of_inputs]
+        check_grid_fits(self.grid, 1 + (2 + len(held)) * self.schema.n_outputs)
+        variables = {}
+        for name in ("mean", "count", "variance", *held):
+            values = self.count if name == "count" else self[name].reshape(len(self), -1)
+            full = spread_over(self.grid, self.ids, values, 0 if name == "count" else np.nan)
+            variables[name] = full.reshape(*self.grid.q, *full.shape[1:])
+        return Raster(self.grid, self.schema, variables)
 
     def to_xarray(self) -> "xarray.Dataset":
-        """``count``, ``mean`` and ``variance`` on the whole grid, in the order of the inputs."""
-        check_grid_fits(self.grid, 1 + 2 * self.schema.n_outputs)
-        variables = {
-            "count": spread_over(self.grid, self.ids, self.count, 0),
-            "mean": spread_over(self.grid, self.ids, self.moments.mean, np.nan),
-            "variance": spread_over(self.grid, self.ids, self.moments.variance, np.nan),
-        }
-        return labelled(self.grid, self.schema, variables)
+        """The raster as a Dataset, in the order of the inputs."""
+        return self.raster().to_xarray()
 
     def save(
         self,
@@ -175,7 +224,9 @@ class CubeTable(Table):
 
 
 def table_from_record(record: store.Record) -> CubeTable | PointTable:
-    totals, schema = Totals.from_arrays(record.arrays), Schema(**_tuples(record.fields["schema"]))
+    statistics = [find(name) for name in record.fields.get("statistics", ())]
+    totals = Totals.from_arrays(record.arrays, statistics)
+    schema = Schema(**_tuples(record.fields["schema"]))
     if "grid" in record.fields:
         return CubeTable(totals, schema, Grid(**_tuples(record.fields["grid"])))
     return PointTable(totals, schema)

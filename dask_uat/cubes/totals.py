@@ -1,17 +1,24 @@
 """The moments of some samples, by cube id or by point: what the map-reduce passes along."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from dask_uat.cubes.markers import Markers
 from dask_uat.cubes.moments import Moments, pool
 from dask_uat.cubes.row_counts import Tally
+from dask_uat.cubes.statistics import Statistic
+from dask_uat.cubes.statistics.running import Extras, RunningSums
 from dask_uat.runtime.hashing import hash_ids
 from dask_uat.runtime.jit import kernel
 
 #: Ids are dealt to shards in runs of this many, which keeps most of their order.
 _SHARD_RUN_BITS = 4
+
+
+class TooManyCubes(ValueError):
+    """The samples occupy more cubes than ``uat.max-cubes``."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,9 @@ class Totals:
     keys: np.ndarray
     moments: Moments
     tally: Tally
+    extras: Extras = field(default_factory=dict)
+    #: Only on the way to a table, which has been warned of them.
+    markers: Markers | None = None
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -41,13 +51,41 @@ class Totals:
         else:
             keys, inverse = distinct_points(keys)
             rows = (r for r in np.split(inverse, np.cumsum([len(part) for part in parts[:-1]])))
-        moments = pool(
-            zip((part.moments for part in parts), rows, strict=True),
-            len(keys),
-            parts[0].moments.mean.shape[1],
-            weighted=any(part.moments.weights is not None for part in parts),
+        return cls.pool(parts, rows, keys)
+
+    @classmethod
+    def pool(
+        cls, parts: Sequence["Totals"], groups: Iterable[np.ndarray], keys: np.ndarray
+    ) -> "Totals":
+        """The totals of ``keys``, given for each part the one that each of its rows joins."""
+        extras = RunningSums({s: a.shape[1] for s, a in parts[0].extras.items() if s.is_mergeable})
+        extras.reserve(len(keys))
+
+        def sources() -> Iterable[tuple[Moments, np.ndarray]]:
+            for part, rows in zip(parts, groups, strict=True):
+                if part.extras:
+                    extras.merge(rows, part.extras, part.moments.weight)
+                yield part.moments, rows
+
+        weighted = any(part.moments.weights is not None for part in parts)
+        moments = pool(sources(), len(keys), parts[0].moments.mean.shape[1], weighted)
+        return cls(
+            keys,
+            moments,
+            sum((part.tally for part in parts), Tally()),
+            extras.totals(None, moments.weight) if parts[0].extras else {},
+            Markers.merge([part.markers for part in parts]),
         )
-        return cls(keys, moments, sum((part.tally for part in parts), Tally()))
+
+    def take(self, rows: np.ndarray, *, counted: bool = False) -> "Totals":
+        """Some of the keys. Of the pieces of a table, the one that is ``counted`` has its tally."""
+        return Totals(
+            self.keys.take(rows, axis=0),
+            self.moments.take(rows),
+            self.tally if counted else Tally(),
+            {statistic: totals.take(rows, axis=0) for statistic, totals in self.extras.items()},
+            self.markers if counted else None,
+        )
 
     def split(self, n_before: int, n_ways: int) -> list["Totals"]:
         """Deal one of ``n_before`` shards of the cube ids into ``n_ways``; both are powers of 2."""
@@ -55,10 +93,7 @@ class Totals:
         ways = (hashes & np.uint64(n_ways - 1)).astype(np.uint16)
         order = np.argsort(ways, kind="stable")
         pieces = np.split(order, np.cumsum(np.bincount(ways, minlength=n_ways)[:-1]))
-        return [
-            Totals(self.keys.take(rows), self.moments.take(rows), Tally() if way else self.tally)
-            for way, rows in enumerate(pieces)
-        ]
+        return [self.take(rows, counted=way == 0) for way, rows in enumerate(pieces)]
 
     def check_size(self, max_cubes: int, n_shards: int = 1) -> "Totals":
         """Refuse once this shard shows that the whole table will pass the limit."""
@@ -70,17 +105,34 @@ class Totals:
         return self
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        tally = np.array(astuple(self.tally))
-        return {"keys": self.keys, "tally": tally, **self.moments.to_arrays()}
+        return {
+            "keys": self.keys,
+            "tally": self.tally.to_array(),
+            **self.moments.to_arrays(),
+            **{_array_name(statistic): totals for statistic, totals in self.extras.items()},
+            **({} if self.markers is None else self.markers.to_arrays()),
+        }
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Totals":
-        return cls(arrays["keys"], Moments.from_arrays(arrays), Tally(*arrays["tally"].tolist()))
+    def from_arrays(
+        cls, arrays: Mapping[str, np.ndarray], statistics: Sequence[Statistic] = ()
+    ) -> "Totals":
+        return cls(
+            arrays["keys"],
+            Moments.from_arrays(arrays),
+            Tally.from_array(arrays["tally"]),
+            {statistic: arrays[_array_name(statistic)] for statistic in statistics},
+            Markers.from_arrays(arrays),
+        )
+
+
+def _array_name(statistic: Statistic) -> str:
+    return f"statistic_{statistic.name}"
 
 
 def check_occupied(n_cubes: int, max_cubes: int) -> None:
     if n_cubes > max_cubes:
-        raise ValueError(
+        raise TooManyCubes(
             f"The samples occupy about {n_cubes:,} cubes or more, but the limit uat.max-cubes is "
             f"{max_cubes:,}. Use a smaller q or a larger spacing, or raise uat.max-cubes in "
             "dask's configuration."

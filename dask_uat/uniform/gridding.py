@@ -3,8 +3,7 @@
 import numpy as np
 
 from dask_uat.cubes import CubeTable
-from dask_uat.cubes.labelling import check_grid_fits, spread_over
-from dask_uat.cubes.raster import Raster
+from dask_uat.cubes.raster import Raster, check_grid_fits, spread_over
 from dask_uat.runtime.scheduling import in_threads
 from dask_uat.samples import Block
 from dask_uat.uniform.fitted import Fitted

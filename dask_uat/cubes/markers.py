@@ -1,0 +1,124 @@
+"""Notice values that stand for "missing" in a source that does not say so."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from dask_uat.cubes.row_status import USABLE
+from dask_uat.samples import Schema
+
+#: A column seldom has more markers than this on one side of its data.
+_MOST_PER_SIDE = 4
+#: A marker is apart if its distance from the other values is this share of their range...
+_LEAST_GAP = 0.05
+#: ...and this many of their mean steps, which matters where they are few.
+_LEAST_STEPS = 20
+
+
+@dataclass(frozen=True)
+class Markers:
+    """What some rows show. Columns are numbered: the inputs, the outputs, then the weight."""
+
+    #: For each column, the least and the greatest value that is no suspect.
+    ranges: np.ndarray
+    #: How many usable rows have each (column, value) that is customary as a marker.
+    suspects: dict[tuple[int, float], int]
+
+    @classmethod
+    def blank(cls, n_columns: int) -> "Markers":
+        return cls(np.tile([np.inf, -np.inf], (n_columns, 1)), {})
+
+    def watch(
+        self, column: int, values: np.ndarray, ends: tuple[float, float], status: np.ndarray
+    ) -> None:
+        """Take in a block of a column, whose ends are known. It is read only if one is suspect."""
+        lo, hi = ends
+        if _is_customary(lo) or _is_customary(hi) or math.isinf(hi - lo):
+            values = values[status == USABLE]
+            for _ in range(2 * _MOST_PER_SIDE):
+                lo, hi = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+                suspect = lo if _is_customary(lo) else hi
+                if not _is_customary(suspect):
+                    break
+                others, key = values[values != suspect], (column, suspect)
+                self.suspects[key] = self.suspects.get(key, 0) + len(values) - len(others)
+                values = others
+        least, greatest = self.ranges[column].tolist()
+        self.ranges[column] = min(least, lo), max(greatest, hi)
+
+    @classmethod
+    def merge(cls, parts: Sequence["Markers | None"]) -> "Markers | None":
+        known = [part for part in parts if part is not None]
+        if not known:
+            return None
+        ranges = np.array([part.ranges for part in known])
+        suspects: dict[tuple[int, float], int] = {}
+        for part in known:
+            for key, count in part.suspects.items():
+                suspects[key] = suspects.get(key, 0) + count
+        return cls(np.column_stack([ranges[..., 0].min(0), ranges[..., 1].max(0)]), suspects)
+
+    def warnings(self, schema: Schema, n_rows: int) -> Iterator[tuple[tuple[int, float], str]]:
+        """A message for each suspect that lies apart from the rest of its column."""
+        names = [f"input {label!r}" for label in schema.input_labels]
+        names += [*(f"target {label!r}" for label in schema.output_labels), "weight"]
+        for (column, value), count in sorted(self.suspects.items()):
+            lo, hi = self.ranges[column].tolist()
+            share = min(1.0, max(_LEAST_GAP, _LEAST_STEPS / max(1, n_rows - count)))
+            if lo <= hi and max(lo - value, value - hi) > share * (hi - lo):
+                text = _spelled(value)
+                message = (
+                    f"The {names[column]} is {text} in {count:,} of {n_rows:,} rows, and else from "
+                    f"{lo:g} to {hi:g}. That looks like a marker for a missing value, but it is "
+                    f"used as a number. If it is one, give nodata={text} to open_samples "
+                    "(--nodata in a command), or put NaN in its place."
+                )
+                yield (column, value), message
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        suspects = np.array([(*key, count) for key, count in self.suspects.items()], float)
+        return {"ranges": self.ranges, "suspects": suspects.reshape(-1, 3)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Markers | None":
+        if "suspects" not in arrays:
+            return None
+        suspects = {(int(c), value): int(n) for c, value, n in arrays["suspects"].tolist()}
+        return cls(arrays["ranges"], suspects)
+
+
+def _is_customary(value: float) -> bool:
+    # Huge markers are often printed with fewer digits than they have.
+    return value in _customary() or (1e15 < abs(value) < math.inf and _rounded(value) in _huge())
+
+
+@cache
+def _customary() -> frozenset[float]:
+    nines = [10.0**digits - tail for digits in range(2, 11) for tail in (1, 0.1, 0.01, 0.001)]
+    # Those that are written with either sign, the limits of integers, and some of one field.
+    either = [n for n in nines if n >= 999] + [32767, 2**31 - 1, 1e10, 1e15, 1e9]
+    others = [-99, -99.9, -99.99, -32768, 65535, -(2**31), 2**32 - 1, -999.25, -8888, -7777]
+    values = np.array([*either, *np.negative(either), *others, -9.99e8])
+    return frozenset(np.concatenate([values, values.astype(np.float32)]).tolist())
+
+
+@cache
+def _huge() -> frozenset[str]:
+    # NetCDF's, Surfer's and GRIB's defaults, and the ends of int64, float32 and float64.
+    named = [9.96921e36, 1.70141e38, 9.999e20, 9.99e33, 9.22337e18, 3.4e38, 3.40282e38, 1.79769e308]
+    return frozenset(map(_rounded, [*named, *(10.0**power for power in range(16, 309))]))
+
+
+def _rounded(value: float) -> str:
+    return f"{abs(value):.3e}"
+
+
+def _spelled(value: float) -> str:
+    """The shortest text that ``nodata`` would match."""
+    if abs(value) < 1e15 and value.is_integer():
+        return str(int(value))
+    is_narrow = abs(value) < 3.4028236e38 and float(np.float32(value)) == value
+    return str(np.float32(value) if is_narrow else value)
