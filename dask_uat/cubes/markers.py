@@ -109,7 +109,8 @@ def _customary() -> frozenset[float]:
 def _huge() -> frozenset[str]:
     # NetCDF's, Surfer's and GRIB's defaults, and the ends of int64, float32 and float64.
     named = [9.96921e36, 1.70141e38, 9.999e20, 9.99e33, 9.22337e18, 3.4e38, 3.40282e38, 1.79769e308]
-    return frozenset(map(_rounded, [*named, *(10.0**power for power in range(16, 309))]))
+    powers = [*range(16, 39), 99, 100, 300, 308]
+    return frozenset(map(_rounded, [*named, *(10.0**power for power in powers)]))
 
 
 def _rounded(value: float) -> str:
