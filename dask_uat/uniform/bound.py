@@ -10,6 +10,7 @@ from dask_uat.cubes import CubeTable
 from dask_uat.cubes.moments import Moments
 from dask_uat.models.assumptions import Assumptions
 from dask_uat.models.keys import CubeKeys, Keys
+from dask_uat.models.slopes import check_table_slope
 from dask_uat.runtime import settings
 from dask_uat.samples import Block
 from dask_uat.uniform.fitted import Fitted
@@ -65,6 +66,7 @@ class Bound:
         lipschitz, sigma, delta = assumed.lipschitz, assumed.sigma, assumed.delta
         if sigma is None:
             sigma = _estimate_sigma(fitted.table.moments)
+        check_table_slope(fitted.table, assumed, sigma, stacklevel=4)
         evidence = Evidence.of(fitted)
         # Each of the C candidates has δ / C to share among its own keys.
         log_keys = math.log(len(evidence.keys)) + fitted.log_candidates
