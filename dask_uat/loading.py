@@ -1,20 +1,25 @@
 """Open a saved table or model."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 from dask_uat import store
-from dask_uat.cubes.table import table_from_record
-from dask_uat.uniform.regressor import model_from_record
 
-_READERS = {"table": table_from_record, "model": model_from_record}
+# By name, so that opening one kind does not pay for importing the others.
+_READERS = {
+    "table": ("dask_uat.cubes.table", "table_from_record"),
+    "model": ("dask_uat.uniform.regressor", "model_from_record"),
+    "surface": ("dask_uat.surface.regressor", "surface_from_record"),
+}
 
 
 def load(path: str | os.PathLike[str], *, storage_options: dict[str, Any] | None = None) -> Any:
-    """The ``CubeTable`` or ``UniformRegressor`` that was saved at ``path``. No code is run."""
+    """The table or model that was saved at ``path``. No code from it is run."""
     kind, record = store.read(path, storage_options)
     try:
-        return _READERS[kind](record)
+        module, reader = _READERS[kind]
+        return getattr(import_module(module), reader)(record)
     except (KeyError, TypeError) as error:
         raise ValueError(
             f"The store {os.fspath(path)} is damaged: it does not hold a whole {kind}. "

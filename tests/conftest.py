@@ -1,6 +1,8 @@
 import os
+import uuid
 from pathlib import Path
 
+import fsspec
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import settings
@@ -37,3 +39,23 @@ def client(cluster):
     """The active client, for the length of one test."""
     with Client(cluster) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint():
+    pytest.importorskip("s3fs", reason="needs the extra s3")
+    moto = pytest.importorskip("moto.server", reason="needs moto")
+    server = moto.ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    server.stop()
+
+
+@pytest.fixture
+def bucket(s3_endpoint, monkeypatch):
+    """The URL of a new bucket on a loopback server, and the storage options that reach it."""
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    options = {"key": "dummy", "secret": "dummy", "endpoint_url": s3_endpoint}
+    name = f"bucket-{uuid.uuid4().hex}"
+    fsspec.filesystem("s3", **options).mkdir(name)
+    return f"s3://{name}", options

@@ -14,9 +14,10 @@ def options_for(path: str, storage: dict[str, Any]) -> dict[str, Any] | None:
 
 def matches(source: str, storage: dict[str, Any]) -> list[str]:
     """The paths that a pattern names. Any other source, or one with no match, stands for itself."""
-    from fsspec.core import url_to_fs
+    from dask_uat.store.location import Location
 
-    filesystem, pattern = url_to_fs(source, **(options_for(source, storage) or {}))
+    location = Location.of(source, storage)
+    filesystem, pattern = location.filesystem, location.path
     if not glob.has_magic(pattern) or filesystem.exists(pattern):
         return [source]
     found = sorted(filesystem.glob(pattern))
@@ -25,10 +26,11 @@ def matches(source: str, storage: dict[str, Any]) -> list[str]:
 
 def saved_kind(path: str, storage: dict[str, Any]) -> str | None:
     """Whether the path holds a "table" or a "model" of ours, if either."""
-    from dask_uat.store.layout import Location
+    from dask_uat.store import peek
 
     try:
-        return (Location(path, options_for(path, storage)).header() or {}).get("kind")
+        header = peek(path, storage)
+        return header and header.kind
     except Exception:
         # A server may refuse this look and still serve the path. If not, reading it will say so.
         return None
@@ -39,6 +41,7 @@ def check_store(
 ) -> None:
     """Refuse now what saving would refuse after the work."""
     from dask_uat.store import check_writable
+    from dask_uat.store.location import Location
 
     protect_inputs(out, *sources, storage=storage)
     if (found := saved_kind(out, storage)) not in (None, kind):
@@ -48,7 +51,7 @@ def check_store(
         )
     check_writable(out, overwrite=overwrite, storage_options=options_for(out, storage))
     if "://" not in out:
-        path = Path(out).expanduser().absolute()
+        path = Path(Location.of(out).path)
         nearest = next(folder for folder in (path, *path.parents) if folder.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
             raise PermissionError(
@@ -58,12 +61,11 @@ def check_store(
 
 def protect_inputs(out: str, *sources: str, storage: dict[str, Any]) -> None:
     """Refuse an output that is one of the sources, holds one, or is a part of one."""
-    from fsspec.core import url_to_fs
+    from dask_uat.store.location import Location
 
     def locate(path: str) -> tuple[Any, PurePosixPath]:
-        filesystem, inner = url_to_fs(path, **(options_for(path, storage) or {}))
-        is_local = "file" in filesystem.protocol
-        return filesystem, PurePosixPath(os.path.realpath(inner) if is_local else inner)
+        location = Location.of(path, storage).resolved()
+        return location.filesystem, PurePosixPath(location.path)
 
     filesystem, target = locate(out)
     if not filesystem.exists(str(target)):

@@ -8,19 +8,19 @@ import io
 import json
 import os
 import re
-import uuid
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import fsspec
 import numpy as np
 from fsspec import AbstractFileSystem
 
 from dask_uat.samples import Part, Samples
 from dask_uat.samples.stamps import digest
+from dask_uat.store.atomic import put
+from dask_uat.store.location import Location
 
 FORMAT_VERSION = 1
 _MANIFEST = "checkpoint.json"
@@ -33,9 +33,15 @@ class Checkpoint:
     folder: str
 
     @classmethod
-    def open(cls, location: str | os.PathLike[str], job: dict[str, Any]) -> "Checkpoint":
+    def open(
+        cls,
+        location: str | os.PathLike[str],
+        job: dict[str, Any],
+        storage_options: dict[str, Any] | None = None,
+    ) -> "Checkpoint":
         """Start a checkpoint for a job, or take up the one that the same job left."""
-        checkpoint = cls(*fsspec.url_to_fs(os.fspath(location)))
+        place = Location.of(location, storage_options)
+        checkpoint = cls(place.filesystem, place.path)
         if checkpoint.filesystem.isfile(checkpoint.folder):
             raise FileExistsError(f"The checkpoint {location} is a file. Name a folder.")
         manifest = f"{checkpoint.folder}/{_MANIFEST}"
@@ -98,14 +104,9 @@ class Checkpoint:
             ) from error
 
     def _write(self, path: str, content: bytes) -> None:
-        self.filesystem.makedirs(path.rpartition("/")[0], exist_ok=True)
-        draft = f"{path}.{uuid.uuid4().hex}.partial"
         try:
-            self.filesystem.pipe_file(draft, content)
-            self.filesystem.mv(draft, path)
+            put(Location(path, self.filesystem, path), content)
         except OSError as error:
-            if self.filesystem.exists(draft):
-                self.filesystem.rm_file(draft)
             raise OSError(error.errno, f"Cannot write the checkpoint {path}: {error}") from error
 
     def _require_same(self, manifest: bytes, wanted: dict[str, Any]) -> None:

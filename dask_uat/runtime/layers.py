@@ -7,7 +7,7 @@ from typing import Any
 from dask.base import is_dask_collection
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import DataNode, TaskRef
+from dask.task_spec import DataNode, List, Task, TaskRef
 
 
 def unique_name(label: str) -> str:
@@ -16,7 +16,9 @@ def unique_name(label: str) -> str:
 
 
 def argument(value: Any) -> TaskRef | DataNode:
-    """A task's argument: the result of a ``Delayed``, or else the value itself."""
+    """A task's argument: the result of a ``Delayed`` or a future, or else the value itself."""
+    if isinstance(value, TaskRef):
+        return value
     return TaskRef(value.key) if isinstance(value, Delayed) else DataNode(None, value)
 
 
@@ -24,3 +26,9 @@ def graph(name: str, layer: dict[Any, Any], inputs: Iterable[Any]) -> HighLevelG
     """The layer on top of the graphs of those of its inputs that are lazy."""
     lazy = [value for value in inputs if is_dask_collection(value)]
     return HighLevelGraph.from_collections(name, layer, dependencies=lazy)
+
+
+def gathered(name: str, layer: dict[Any, Any], inputs: Iterable[Any]) -> Delayed:
+    """The list of the results of a layer's tasks."""
+    whole = Task(name, list, List(*map(TaskRef, layer)))
+    return Delayed(name, graph(name, {**layer, name: whole}, inputs))

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from dask_uat.export import plot_model, swap, write_grid, write_predictions
+from dask_uat.export import plot_model, write_grid, write_predictions
+from dask_uat.store import swap
 from tests.export.killing import contents
 from tests.export.models import fit, surface, survey
 

@@ -10,10 +10,9 @@ import pytest
 
 from dask_uat import denoise, load
 from dask_uat.cubes import passes
-from dask_uat.store import FORMAT_VERSION
 
 FORMATS = Path(__file__).parent / "formats"
-VERSIONS = [FORMATS / f"v{version}" for version in range(1, FORMAT_VERSION + 1)]
+VERSIONS = sorted(FORMATS.glob("v*"))
 ROWS = np.arange(40)
 X = pd.DataFrame({"east": ROWS * 7 % 40 / 40, "north": ROWS * 11 % 37 / 37})
 Y = pd.DataFrame({"u": 9 * X["east"] + ROWS % 2, "v": 5 * X["north"] + ROWS % 3})
