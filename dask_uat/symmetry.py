@@ -11,9 +11,8 @@ from dask_uat.cubes.table import Table, like_y
 from dask_uat.models.keys import CubeKeys
 from dask_uat.models.sources import source_of
 from dask_uat.models.streaming import map_rows
-from dask_uat.network.backend.arguments import seed_from
 from dask_uat.runtime import settings
-from dask_uat.runtime.arguments import magnitudes, whole_number
+from dask_uat.runtime.arguments import magnitudes, seed_from, whole_number
 from dask_uat.samples import Block, Schema, as_queries
 from dask_uat.uniform.clustering import cluster
 from dask_uat.uniform.membership import Membership

@@ -2,10 +2,15 @@ import os
 import uuid
 from pathlib import Path
 
+import dask
 import fsspec
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import settings
+
+# On a busy machine a small job may last long enough to add a line to what it prints.
+os.environ["DASK_UAT__PROGRESS_INTERVAL"] = "1h"
+dask.config.refresh()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

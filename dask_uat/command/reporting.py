@@ -2,7 +2,6 @@
 
 import json
 import math
-import sys
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -17,13 +16,13 @@ _CLICKS_OWN = (click.ClickException, click.Abort, click.exceptions.Exit, BrokenP
 
 
 class ReportingGroup(click.Group):
-    """Runs a command with progress bars, one-line warnings, and errors without a traceback."""
+    """Runs a command with progress, one-line warnings, and errors without a traceback."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with warnings.catch_warnings(), show_progress(sys.stderr.isatty()):
+        with warnings.catch_warnings(), show_progress():
             warnings.showwarning = lambda message, *_, **__: warn(str(message))
             try:
                 return super().invoke(ctx)

@@ -1,5 +1,6 @@
-"""Checks of numeric arguments, with errors that name the argument and its limit."""
+"""Checks of arguments, with errors that name the argument and its limit."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,32 @@ def whole_number(value: Any, name: str, *, least: int = 1) -> int:
     if not is_number or isinstance(value, bool) or not (value >= least and value % 1 == 0):
         raise ValueError(f"{name} is {value!r}, but must be a whole number of {least} or more.")
     return int(value)
+
+
+def bounded(value: Any, name: str, *, least: int = 1, most: int = 2**62) -> int:
+    """A whole number that a 64-bit counter can hold."""
+    number = whole_number(value, name, least=least)
+    if number > most:
+        raise ValueError(f"{name} is {value!r}, but must be at most {most:,}.")
+    return number
+
+
+def seed_from(random_state: Any) -> int:
+    """A seed is a 64-bit key."""
+    return bounded(random_state, "random_state", least=0, most=2**64 - 1)
+
+
+def draw_seed(random_state: Any) -> int:
+    """For estimators: as in scikit-learn, None or a generator gives a fresh seed."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int((random_state or np.random).randint(2**31))
+    return seed_from(random_state)
+
+
+def one_of(value: Any, name: str, choices: Sequence[Any]) -> Any:
+    if value not in choices:
+        raise ValueError(f"{name} is {value!r}, but must be {' or '.join(map(repr, choices))}.")
+    return value
 
 
 def one_or_each(value: Any, length: int, name: str, each: str = "axis") -> list[Any]:

@@ -2,23 +2,55 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import NumbaError
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+#: Numba unloads code along with the dispatcher that compiled it, so these are kept.
+_uncached: list[Any] = []
+
 
 def kernel(function: Function) -> Function:
     """Compile ``function`` on first use. Division follows NumPy, so that loops vectorise."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = _dispatcher(function)
     # Numba finds no writable folder on a read-only install; each process then compiles.
     with suppress(RuntimeError):
         compiled.enable_caching()
+        compiled.compile = partial(_compile_despite_cache, compiled, compiled.compile)
     return cast(Function, compiled)
+
+
+def _dispatcher(function: Callable[..., Any]) -> Any:
+    # No kernel is passed as a C callback, and that wrapper would be compiled for each.
+    return numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+
+
+def _compile_despite_cache(compiled: Any, compile_cached: Any, signature: Any) -> Any:
+    """Numba lets any error from its cache through: a full disk, or a file that is cut short."""
+    with global_compiler_lock:
+        try:
+            return compile_cached(signature)
+        except NumbaError:
+            raise
+        except Exception:
+            if not compiled.overloads:
+                # With nothing compiled yet, this only empties the cache, which mends it.
+                with suppress(OSError):
+                    compiled.recompile()
+            # After a failure to save, the code is there. A fault in the kernel is raised again.
+            if signature not in compiled.overloads:
+                _uncached.append(uncached := _dispatcher(compiled.py_func))
+                uncached.compile(signature)
+                compiled.add_overload(*uncached.overloads.values())
+            return compiled.overloads[signature].entry_point
 
 
 def inlined(function: Function) -> Function:

@@ -1,14 +1,16 @@
 """Where graphs run: on the active client, on a configured scheduler, or else on threads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 
-from dask_uat.runtime.progress import follow_on_cluster, local_bar, progress_is_shown
+from dask_uat.runtime.counting import counted_here, show
+from dask_uat.runtime.progress import is_followed, stage
 from dask_uat.runtime.workers import check_installs
 
 if TYPE_CHECKING:
@@ -45,21 +47,53 @@ def parallelism() -> int:
     return local_threads() if client is None else max(1, sum(client.nthreads().values()))
 
 
-def compute(*collections: Any, label: str, **options: Any) -> tuple[Any, ...]:
-    """``dask.compute``, with a progress bar named ``label`` and a check of the workers."""
+def compute(
+    *collections: Any,
+    label: str,
+    unit: str | None = None,
+    total: float | None = None,
+    amounts: Mapping[Any, float] | None = None,
+    **options: Any,
+) -> tuple[Any, ...]:
+    """``dask.compute``, as a stage named ``label`` and with a check of the workers.
+
+    The stage counts the rows that tasks report with ``count_rows``, out of ``total`` if that is
+    known, or else tasks. ``amounts`` gives, by its key, the ``unit``s that a task finishes.
+    """
     client = active_client()
     if client is None:
         # Left alone, a bag would start a pool of processes; our kernels release the GIL.
         scheduler = get_scheduler() or "threads"
-        with local_bar(label):
+        with _followed(None, label, unit, total, amounts or {}):
             return dask.compute(*collections, scheduler=scheduler, **options)
     check_installs(client)
     try:
-        if progress_is_shown():
-            collections = dask.persist(*collections, **options)
-            follow_on_cluster(collections, label)
-        return dask.compute(*collections, **options)
+        with _followed(client, label, unit, total, amounts or {}):
+            return dask.compute(*collections, **options)
     finally:
         # Workers may have joined since, and their version would explain a failure.
         if client.status == "running":
             check_installs(client)
+
+
+@contextmanager
+def _followed(
+    client: "Client | None",
+    label: str,
+    unit: str | None,
+    total: float | None,
+    amounts: Mapping[Any, float],
+) -> Iterator[None]:
+    with ExitStack() as stack:
+        if is_followed():
+            if client is None:
+                counts = stack.enter_context(counted_here(amounts))
+                latest = lambda: counts  # noqa: E731
+            else:
+                from dask_uat.runtime.cluster_counting import counted_on_cluster
+
+                latest = stack.enter_context(counted_on_cluster(client, amounts))
+            total = total or sum(amounts.values()) or None
+            current = stack.enter_context(stage(label))
+            current.refresh = lambda: show(latest(), current, unit, total)
+        yield

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 from dask.delayed import Delayed
 
+from dask_uat.runtime.counting import count_rows
 from dask_uat.samples.schema import Schema
 
 
@@ -62,7 +63,9 @@ class Part(Protocol):
 def short_blocks(part: Part, n_rows: int) -> Iterator[Block]:
     """A part's rows, at most ``n_rows`` at a time."""
     for block in part.blocks():
-        yield from block.slices(n_rows)
+        for rows in block.slices(n_rows):
+            yield rows
+            count_rows(len(rows))
 
 
 class Samples(ABC):

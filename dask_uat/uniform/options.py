@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from dask_uat.cubes.request import GridRequest
-from dask_uat.network.backend.arguments import draw_seed, one_of
 from dask_uat.network.encoding import Encoder
-from dask_uat.runtime.arguments import magnitudes, whole_number
+from dask_uat.runtime.arguments import draw_seed, magnitudes, one_of, whole_number
 from dask_uat.samples import Schema
 from dask_uat.uniform.fitted import CODES, Network
 

@@ -14,7 +14,7 @@ from dask_uat.models.estimator import Estimator
 from dask_uat.models.protocol import Coverage, RowFunction
 from dask_uat.models.sources import source_of
 from dask_uat.models.storing import storable, table_facts
-from dask_uat.network.backend.arguments import one_of
+from dask_uat.runtime.arguments import one_of
 from dask_uat.samples import Schema
 from dask_uat.uniform import fitting, tuning
 from dask_uat.uniform.bound import PARTS, Bound

@@ -1,7 +1,7 @@
 """The baseline's two passes: one for the samples' range, and one for the R of their features."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,15 +9,16 @@ import numpy as np
 import scipy.linalg
 
 from dask_uat.cubes.extent import Extent
-from dask_uat.cubes.graphs import map_parts, merge_tree
+from dask_uat.cubes.graphs import map_parts
 from dask_uat.cubes.row_status import USABLE, mark_missing, screen_values
 from dask_uat.network.backend import backend_for
-from dask_uat.network.backend.arguments import spare_task_memory
 from dask_uat.network.backend.blas import blas_threads
+from dask_uat.network.backend.memory import spare_task_memory
 from dask_uat.network.backend.placement import require_device, task, tasks, threads_per_task
 from dask_uat.network.baseline.features import CACHED_ENTRIES, Architecture, Network, Scaling
 from dask_uat.network.readout.ridge import solve_ridge
 from dask_uat.network.readout.tsqr import factor_blocks, merge_factors, reduce_tree
+from dask_uat.runtime.reduction import merge_tree
 from dask_uat.runtime.scheduling import compute, parallelism
 from dask_uat.samples import Block, Part, Samples
 from dask_uat.samples.base import short_blocks
@@ -61,7 +62,7 @@ def fit_features(samples: Samples, shape: Architecture, ridge: float, device: st
         calls = [(rows.factor, samples.part(run)) for run in runs]
         parts = tasks("features", calls, device=device, threads=threads)
         lazy = reduce_tree(parts, merge_factors, n_columns)
-    (factor,) = compute(lazy, label="features")
+    (factor,) = compute(lazy, label="features", total=n_rows)
     with blas_threads(threads_per_task(1, len(factor))):
         solution = solve_ridge(factor, shape.n_features, ridge)
     scaled = solution.coefficients * outputs.radius
@@ -88,7 +89,7 @@ def _find_extent(samples: Samples) -> Extent:
     summarise = partial(_extent_of, n_columns)
     runs = samples.runs(min(max(samples.n_pieces // 16, 2 * parallelism()), _MAX_RUNS))
     bag = map_parts([(summarise, samples.part(run)) for run in runs], "bounds")
-    ((extent,),) = compute(merge_tree(bag, Extent.merge), label="bounds")
+    ((extent,),) = compute(merge_tree(bag, Extent.merge), label="bounds", total=samples.n_rows)
     extent.tally.require_usable()
     return extent
 
@@ -103,7 +104,7 @@ class _OutputsAsInputs:
 
     def blocks(self) -> Iterator[Block]:
         for block in self.part.blocks():
-            yield Block(block.inputs + block.outputs, weight=block.weight)
+            yield replace(block, inputs=block.inputs + block.outputs, outputs=())
 
 
 @dataclass(frozen=True, eq=False)

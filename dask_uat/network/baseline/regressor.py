@@ -9,10 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from dask_uat.models.streaming import map_rows
 from dask_uat.network.backend import DEVICES
-from dask_uat.network.backend.arguments import bounded, draw_seed, one_of
 from dask_uat.network.baseline.features import Architecture, FeatureMap, Network
 from dask_uat.network.baseline.fitting import fit_features
-from dask_uat.runtime.arguments import magnitudes
+from dask_uat.runtime.arguments import bounded, draw_seed, magnitudes, one_of
 from dask_uat.samples import as_queries, as_samples
 
 _MAX_LAYERS = 2**16

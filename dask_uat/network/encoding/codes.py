@@ -3,8 +3,8 @@
 import numpy as np
 
 from dask_uat.network.backend import cpu
-from dask_uat.network.backend.arguments import seed_from
 from dask_uat.network.backend.stream import Matrix, Stream
+from dask_uat.runtime.arguments import seed_from
 
 SPREAD_LENGTH = 32
 

@@ -6,12 +6,12 @@ import scipy.linalg
 from numpy.typing import ArrayLike
 
 from dask_uat.network.backend import DEVICES
-from dask_uat.network.backend.arguments import bounded, one_of, seed_from
 from dask_uat.network.backend.placement import require_device
 from dask_uat.network.backend.stream import MAX_COLUMNS
 from dask_uat.network.encoding.graph import encode, lazy_features
 from dask_uat.network.encoding.job import Job, plan_job
 from dask_uat.network.encoding.weights import explicit_weights
+from dask_uat.runtime.arguments import bounded, one_of, seed_from
 from dask_uat.runtime.scheduling import compute
 
 METHODS = ("projected", "dense")

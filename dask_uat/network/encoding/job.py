@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
-from dask_uat.network.backend.arguments import spare_task_memory
+from dask_uat.network.backend.memory import spare_task_memory
 from dask_uat.runtime.scheduling import parallelism
 
 MAX_TASKS = 2048

@@ -4,6 +4,7 @@ A task folds its blocks of rows into one square factor, and a tree merges the fa
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from dask.delayed import Delayed
 from scipy.linalg.lapack import dtrcon
 
 from dask_uat.network.backend import backend_for
+from dask_uat.network.backend.blas import blas_threads
 from dask_uat.network.backend.lapack import cholesky, fold_rows
-from dask_uat.network.backend.placement import tasks, threads_per_task
+from dask_uat.network.backend.placement import threads_per_task
+from dask_uat.runtime.reduction import FAN_IN, Merge, tree_reduce
 
 #: Above this many columns, a task merges just two results, so that it holds few squares.
 _WIDE = 128
@@ -69,12 +72,16 @@ def merge_factors(first: np.ndarray, *others: np.ndarray) -> np.ndarray:
 
 def reduce_tree(parts: Sequence[Delayed], merge: Callable[..., Any], n_columns: int) -> Delayed:
     """Merge results of ``n_columns`` squared numbers each, a few to a task."""
-    fan_in = 2 if n_columns > _WIDE else 8
-    while len(parts) > 1:
-        groups = [parts[start : start + fan_in] for start in range(0, len(parts), fan_in)]
-        threads = threads_per_task(len(groups), n_columns)
-        parts = tasks("merge", [(merge, *group) for group in groups], threads=threads)
-    return parts[0]
+
+    def with_threads(merge: Merge, n_tasks: int) -> Merge:
+        return partial(_merge_with_threads, merge, threads_per_task(n_tasks, n_columns))
+
+    return tree_reduce(parts, merge, 2 if n_columns > _WIDE else FAN_IN, for_stage=with_threads)
+
+
+def _merge_with_threads(merge: Callable[..., Any], threads: int, parts: list[Any]) -> Any:
+    with blas_threads(threads):
+        return merge(*parts)
 
 
 def diagonal_signs(factor: np.ndarray) -> np.ndarray:
