@@ -17,8 +17,8 @@ CMD ["dask-uat", "--help"]
 
 # Both images share the layers above, and so the version of every package that dask compares.
 FROM base AS gpu
-# The extra ctk brings the CUDA libraries; the node brings the driver.
-RUN --mount=target=/source,rw pip install "/source[gpu]" "cupy-cuda12x[ctk]"
+# The extra brings CUDA's compiler and libraries; the node brings the driver.
+RUN --mount=target=/source,rw pip install "/source[gpu]"
 USER 10001:10001
 
 FROM base AS cpu

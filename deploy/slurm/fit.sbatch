@@ -1,9 +1,11 @@
 #!/bin/bash
 # Run `dask-uat fit` inside one allocation, with a dask worker for each SLURM task.
-# Submit it from the environment that has dask-uat. Its arguments are those of `dask-uat fit`.
+# Submit it from the environment that has dask-uat. Its arguments are those of `dask-uat fit`,
+# or another command and its arguments.
 #
 #   CPU:  sbatch --ntasks=16 --mem-per-cpu=2G fit.sbatch survey.zarr --out model.zarr
 #   GPU:  sbatch --gpus-per-task=1 fit.sbatch survey.zarr --out model.zarr --device gpu
+#   Map:  sbatch --ntasks=16 fit.sbatch surface survey.zarr --spacing 1 --out map.tif
 #
 # DASK_UAT_INTERFACE names the network interface, such as ib0. See docs/deployment.md.
 #
@@ -12,6 +14,12 @@
 #SBATCH --cpus-per-task=4
 #SBATCH --time=01:00:00
 set -euo pipefail
+
+command=fit
+if [[ ${1:-} =~ ^(denoise|fit|grid|plot|predict|surface)$ ]]; then
+    command=$1
+    shift
+fi
 
 threads=${SLURM_CPUS_PER_TASK:-1}
 # The cluster's chatter would bury the fit's own messages.
@@ -87,10 +95,17 @@ await_address() {
 supervise await_address
 address=$(sed -n 's/.*"address": "\([^"]*\)".*/\1/p' "$scratch/scheduler.json")
 
+# Numba would cache kernels beside the package, where every node writes the same files at once.
+# shellcheck disable=SC2016  # Each worker's own shell expands it.
+with_local_cache='
+cache=$(mktemp -d) && trap "rm -rf \"\$cache\"" EXIT
+NUMBA_CACHE_DIR=${NUMBA_CACHE_DIR:-$cache} "$@"
+'
+
 # The scheduler hands a lost worker's tasks to the others, so one failure must not end them all.
 srun --cpus-per-task "$threads" --kill-on-bad-exit=0 --wait=0 \
-    python -m dask worker "$address" "${network[@]}" "${worker[@]}" --death-timeout 120 \
-    >>"$log" 2>&1 &
+    bash -c "$with_local_cache" worker python -m dask worker "$address" \
+    "${network[@]}" "${worker[@]}" --death-timeout 120 >>"$log" 2>&1 &
 workers=$!
 
 # The fit divides its work among the workers that it finds.
@@ -102,4 +117,5 @@ with Client(sys.argv[1]) as client:
     client.wait_for_workers(int(sys.argv[2]), timeout=600)
 ' "$address" "$SLURM_NTASKS"
 
-supervise python -m dask_uat fit --scheduler "$address" "$@"
+export NUMBA_CACHE_DIR=${NUMBA_CACHE_DIR:-$scratch/numba}
+supervise python -m dask_uat "$command" --scheduler "$address" "$@"

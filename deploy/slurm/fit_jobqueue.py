@@ -3,6 +3,7 @@
 
 CPU:  python fit_jobqueue.py --jobs 16 survey.zarr --out model.zarr
 GPU:  python fit_jobqueue.py --jobs 4 --gpu survey.zarr --out model.zarr --device gpu
+Map:  python fit_jobqueue.py --jobs 16 surface survey.zarr --spacing 1 --out map.tif
 """
 
 import shlex
@@ -19,6 +20,12 @@ from dask_jobqueue import SLURMCluster
 
 GRACE = 60  # Seconds for which the first worker waits for the others.
 QUEUE_INTERVAL = 10  # Seconds between two questions to SLURM, while there is no worker.
+COMMANDS = ("denoise", "fit", "grid", "plot", "predict", "surface")
+# Numba would cache kernels beside the package, where every node writes the same files at once.
+LOCAL_CACHE = [
+    """cache=$(mktemp -d) && trap 'rm -rf "$cache"' EXIT""",
+    "export NUMBA_CACHE_DIR=${NUMBA_CACHE_DIR:-$cache}",
+]
 
 
 def site_setting(name: str, default: object = None) -> object:
@@ -41,7 +48,10 @@ def site_setting(name: str, default: object = None) -> object:
 def main(
     jobs: int, minutes: int, gpu: bool, fit_arguments: tuple[str, ...], **job_options: object
 ) -> None:
-    """Run `dask-uat fit FIT_ARGUMENTS` on SLURM jobs, and replace the jobs that end."""
+    """Run `dask-uat fit FIT_ARGUMENTS` on SLURM jobs, and replace the jobs that end.
+
+    FIT_ARGUMENTS may start with another command, such as `surface`.
+    """
     # Leaving by an exception cancels the jobs.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
@@ -73,6 +83,7 @@ def make_cluster(minutes: int, gpu: bool, job_options: dict[str, object]) -> SLU
         # dask-jobqueue pastes this into a shell script.
         python=site_setting("python", shlex.quote(sys.executable)),
         worker_extra_args=worker + site_setting("worker-extra-args", []),
+        job_script_prologue=site_setting("job-script-prologue", []) + LOCAL_CACHE,
         job_extra_directives=directives + site_setting("job-extra-directives", []),
         scheduler_options={"dashboard": False, "dashboard_address": loopback}
         | site_setting("scheduler-options", {}),
@@ -130,8 +141,9 @@ def await_workers(cluster: SLURMCluster, jobs: int) -> None:
 
 def run_fit(cluster: SLURMCluster, jobs: int, arguments: tuple[str, ...]) -> int:
     """The fit's exit status, as a shell would give it."""
-    command = [sys.executable, "-m", "dask_uat", "fit", "--scheduler", cluster.scheduler_address]
-    with subprocess.Popen([*command, *arguments]) as fit:
+    name, *rest = arguments if arguments[0] in COMMANDS else ("fit", *arguments)
+    command = [sys.executable, "-m", "dask_uat", name, "--scheduler", cluster.scheduler_address]
+    with subprocess.Popen([*command, *rest]) as fit:
         try:
             keep_workers(cluster, jobs, until=lambda: fit.poll() is not None)
         finally:

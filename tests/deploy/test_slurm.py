@@ -110,6 +110,7 @@ def test_a_fit_runs_on_the_workers(site, script):
 @both_scripts
 def test_gpu_workers_start_under_tls_and_a_refused_fit_gives_its_status(site, script, tmp_path):
     site.env["DASK_CONFIG"] = str(make_tls(tmp_path / "tls"))
+    site.env.pop("NUMBA_CACHE_DIR", None)
 
     status, log = site.run(script, workers=2, gpu=True, fit=[*FIT, "--no-such-flag"])
 
@@ -119,7 +120,9 @@ def test_gpu_workers_start_under_tls_and_a_refused_fit_gives_its_status(site, sc
     for worker in site.workers():
         assert worker["address"].startswith("tls://")
         assert (worker["memory"], worker["resources"]) == (4 * 2**30, {"GPU": 1})
+        assert Path(worker["cache"]).parent == site.scratch
     site.assert_tidy()
+    assert not any(Path(worker["cache"]).exists() for worker in site.workers())
 
 
 @both_scripts

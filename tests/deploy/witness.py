@@ -19,6 +19,7 @@ class Witness(WorkerPlugin):
             "memory": worker.memory_manager.memory_limit,
             "resources": worker.state.total_resources,
             "devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
+            "cache": os.environ.get("NUMBA_CACHE_DIR"),
         }
         (self.folder / f"{worker.id}.json").write_text(json.dumps(facts))
 

@@ -1,5 +1,6 @@
 """The GPU back end, and the only module that imports CuPy. ``cpu`` documents each function."""
 
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import cupy as xp
 import numpy as np
 
-from dask_uat.network.backend.stream import Stream
+from dask_uat.network.backend import cpu
+from dask_uat.network.backend.stream import Matrix, Stream
 from dask_uat.runtime.settings import task_memory
 
 to_device = xp.asarray
@@ -21,6 +23,30 @@ def require_gpu() -> None:
     """Raise a ``RuntimeError``, as CuPy does without a driver, unless there is a device."""
     if xp.cuda.runtime.getDeviceCount() < 1:
         raise RuntimeError("CUDA reports no device")
+
+
+def visible_gpus() -> list[str]:
+    """The bus id of each GPU. Unlike its number, that is the same in every process of a node."""
+    count = xp.cuda.runtime.getDeviceCount()
+    return [xp.cuda.Device(number).pci_bus_id for number in range(count)]
+
+
+def using(number: int | None) -> AbstractContextManager[Any]:
+    """Work on that GPU inside the block. CUDA's choice belongs to a thread, not a process."""
+    return nullcontext() if number is None else xp.cuda.Device(number)
+
+
+@cache
+def trial_launch(number: int | None) -> None:
+    """Use the compiler, cuBLAS and cuSOLVER once. CuPy loads each only when it is first needed."""
+    stream, rows = Stream(0, Matrix.CODES), np.arange(8)
+    with using(number):
+        drawn = normals(stream, to_device(rows), 4)
+        screen(stream, range(8), to_device(np.ones((4, 32), np.float32)), 0.0)
+        fold_rows(drawn @ drawn.T, drawn.T)
+        # A model stores only its seed, and a CPU draws its weights again.
+        if not np.array_equal(to_host(drawn), cpu.normals(stream, rows, 4)):
+            raise RuntimeError("its random numbers differ from the CPU's")
 
 
 def to_host(array: Any) -> np.ndarray:

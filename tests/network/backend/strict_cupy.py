@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -20,6 +21,8 @@ COMPILER = shutil.which("c++")
 needs_compiler = pytest.mark.skipif(COMPILER is None, reason="no C++ compiler")
 #: The names of the kernels launched, and the shapes of the arrays copied to the host.
 launches, downloads = [], []
+#: The numbers of the devices that kernels were launched on.
+devices_used = set()
 
 
 def _inside(value):
@@ -67,7 +70,23 @@ add, arange, zeros = map(_on_device, (np.add, np.arange, np.zeros))
 concatenate, flatnonzero = map(_on_device, (np.concatenate, np.flatnonzero))
 ascontiguousarray, matmul, maximum = map(_on_device, (np.ascontiguousarray, np.matmul, np.maximum))
 linalg = SimpleNamespace(qr=_on_device(np.linalg.qr))
-cuda = SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=lambda: 1))
+_current = threading.local()
+
+
+class Device:
+    """As in CUDA, each thread starts on the first of the devices."""
+
+    def __init__(self, number):
+        self.id, self.pci_bus_id = number, f"0000:0{number}:00.0"
+
+    def __enter__(self):
+        _current.number = self.id
+
+    def __exit__(self, *_):
+        _current.number = 0
+
+
+cuda = SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=lambda: 2), Device=Device)
 
 
 def empty(shape, dtype=float):
@@ -105,6 +124,7 @@ def RawKernel(source, name, options=()):
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         sizes = (ctypes.c_int * len(values))(*(value.nbytes for value in values))
         launches.append(name)
+        devices_used.add(getattr(_current, "number", 0))
         if not _build(source, name, options)(grid[0], block[0], pointers, sizes, len(values)):
             raise TypeError(f"The arguments do not match those of {name}.")
 
@@ -133,6 +153,7 @@ def install():
             sys.modules["cupy"] = real
     launches.clear()
     downloads.clear()
+    devices_used.clear()
 
 
 @contextmanager

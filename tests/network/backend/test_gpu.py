@@ -70,6 +70,8 @@ def test_the_baseline_is_the_cpus(device, n_rows):  # noqa: F811
 @strict_cupy.needs_compiler
 def test_only_small_results_leave_the_device():
     with strict_cupy.installed():
+        Encoder(64, device="gpu").check(1, 1)
+        strict_cupy.launches.clear(), strict_cupy.downloads.clear()
         Encoder(2**18, device="gpu").design(spread_codes(6, 0))
         Encoder(999, method="dense", device="gpu").design(spread_codes(6, 0))
     assert set(strict_cupy.launches) == {"fill_normals", "screen"}
