@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError
+from numba.core.sigutils import normalize_signature
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -35,9 +36,10 @@ def _dispatcher(function: Callable[..., Any]) -> Any:
 
 def _compile_despite_cache(compiled: Any, compile_cached: Any, signature: Any) -> Any:
     """Numba lets any error from its cache through: a full disk, or a file that is cut short."""
+    types = tuple(normalize_signature(signature)[0])
     with global_compiler_lock:
         try:
-            return compile_cached(signature)
+            compile_cached(signature)
         except NumbaError:
             raise
         except Exception:
@@ -45,12 +47,13 @@ def _compile_despite_cache(compiled: Any, compile_cached: Any, signature: Any) -
                 # With nothing compiled yet, this only empties the cache, which mends it.
                 with suppress(OSError):
                     compiled.recompile()
-            # After a failure to save, the code is there. A fault in the kernel is raised again.
-            if signature not in compiled.overloads:
-                _uncached.append(uncached := _dispatcher(compiled.py_func))
-                uncached.compile(signature)
-                compiled.add_overload(*uncached.overloads.values())
-            return compiled.overloads[signature].entry_point
+        # After a failure to save, the code is there. It is not after a failure to load, or if two
+        # processes saved at once and left the code for other types under this entry.
+        if types not in compiled.overloads:
+            _uncached.append(uncached := _dispatcher(compiled.py_func))
+            uncached.compile(signature)
+            compiled.add_overload(uncached.overloads[types])
+        return compiled.overloads[types].entry_point
 
 
 def inlined(function: Function) -> Function:

@@ -32,18 +32,18 @@ def tree_reduce(
     return items[0]
 
 
-def merge_tree(bag: "Bag", merge: Merge) -> "Bag":
+def merge_tree(bag: "Bag", merge: Merge, fan_in: int = FAN_IN) -> "Bag":
     """Reduce a bag with one element in each partition to one element."""
     while bag.npartitions > 1:
-        bag = merge_stage(bag, 1, merge)
+        bag = merge_stage(bag, 1, merge, fan_in)
     return bag
 
 
-def merge_stage(bag: "Bag", n_shards: int, merge: Merge) -> "Bag":
+def merge_stage(bag: "Bag", n_shards: int, merge: Merge, fan_in: int = FAN_IN) -> "Bag":
     """One stage for each shard, where partition ``group * n_shards + shard`` is that shard's."""
     n_groups = bag.npartitions // n_shards
     # A last merge of a few more tables is cheaper than another stage.
-    n_merged = 1 if n_groups <= 2 * FAN_IN else -(-n_groups // FAN_IN)
+    n_merged = 1 if n_groups <= 2 * fan_in else -(-n_groups // fan_in)
     name, layer = _stage(bag.__dask_keys__(), n_shards, n_merged, partial(_merge_partitions, merge))
     return type(bag)(layers.graph(name, layer, [bag]), name, len(layer))
 

@@ -54,6 +54,14 @@ def test_a_cache_that_cannot_be_read_or_written_is_passed_over(fresh_kernel, tmp
     assert fresh_kernel()(1) == 3
 
 
+def test_code_that_was_cached_for_other_types_is_not_run(fresh_kernel, tmp_path):
+    odd = fresh_kernel()
+    odd(1), odd(0.25)
+    for_integers, for_floats = sorted(tmp_path.rglob("*odd*.nbc"))
+    for_floats.write_bytes(for_integers.read_bytes())
+    assert fresh_kernel()(0.25) == 1.5
+
+
 def test_a_fault_in_the_call_is_still_raised(fresh_kernel):
     with pytest.raises(numba.TypingError):
         fresh_kernel()(None)
