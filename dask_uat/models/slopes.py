@@ -57,7 +57,7 @@ def warn_of_slope(
     stacklevel: int = 3,
 ) -> None:
     """Warn if two boxes' means differ by more than ``lipschitz`` and their noise allow."""
-    _warn([Boxes(centers, half_sides, means, allowances)], lipschitz, stacklevel + 1)
+    warn_of_slopes([Boxes(centers, half_sides, means, allowances)], lipschitz, stacklevel + 1)
 
 
 def check_table_slope(
@@ -72,7 +72,9 @@ def check_table_slope(
         noise = np.fmax(sigma, np.sqrt(moments.variance))
         return Boxes(centers, half_sides, moments.mean, tail * noise * norms)
 
-    _warn((boxes(*scale) for scale in _scales(table)), assumptions.lipschitz, stacklevel + 1)
+    warn_of_slopes(
+        (boxes(*scale) for scale in _scales(table)), assumptions.lipschitz, stacklevel + 1
+    )
 
 
 def _scales(table: CubeTable | PointTable) -> Iterator[tuple[np.ndarray, np.ndarray, Moments]]:
@@ -103,7 +105,8 @@ def _scales(table: CubeTable | PointTable) -> Iterator[tuple[np.ndarray, np.ndar
             yield lower + ((index >> bits - kept) + 0.5) * box, box / 2, moments
 
 
-def _warn(scales: Iterable[Boxes], lipschitz: np.ndarray, stacklevel: int) -> None:
+def warn_of_slopes(scales: Iterable[Boxes], lipschitz: np.ndarray, stacklevel: int) -> None:
+    """Warn if two boxes of any one scale differ by more than ``lipschitz`` and noise allow."""
     # A slope of zero is refuted by any rise, and the steepest is the one to report.
     slopes = lipschitz if lipschitz.any() else np.ones(len(lipschitz))
     rises = [_steepest(boxes, *pairs, slopes) for boxes in scales for pairs in _pairs(boxes)]

@@ -45,6 +45,11 @@ def map_rows(
     return da.Array(graph, name, chunks, meta=np.empty((0, 0), dtype))
 
 
+def block_rows(function: RowFunction) -> int:
+    """The rows to give a function at once. One with a cost for each call may ask for more."""
+    return getattr(getattr(function, "function", function), "block_rows", None) or _BLOCK_ROWS
+
+
 def apply(function: RowFunction, block: Block, n_columns: int, dtype: Any = float) -> np.ndarray:
     """A function's results for a block. A row that ``where`` leaves out has NaN, or else −1."""
     if block.excluded is None and len(block):
@@ -57,7 +62,9 @@ def apply(function: RowFunction, block: Block, n_columns: int, dtype: Any = floa
 
 
 def _map_part(function: RowFunction, part: Part, n_columns: int, dtype: Any) -> np.ndarray:
-    results = [apply(function, rows, n_columns, dtype) for rows in short_blocks(part, _BLOCK_ROWS)]
+    results = [
+        apply(function, rows, n_columns, dtype) for rows in short_blocks(part, block_rows(function))
+    ]
     return np.concatenate([np.empty((0, n_columns), dtype), *results])
 
 
@@ -68,7 +75,7 @@ def _map_now(samples: Samples, function: RowFunction, n_columns: int, dtype: Any
 
     def fill(number: int) -> None:
         start = starts[number]
-        for rows in short_blocks(samples.part(runs[number]), _BLOCK_ROWS):
+        for rows in short_blocks(samples.part(runs[number]), block_rows(function)):
             results[start : start + len(rows)] = apply(function, rows, n_columns, dtype)
             start += len(rows)
 
