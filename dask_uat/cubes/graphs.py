@@ -1,22 +1,29 @@
-"""The bags of a pass: a partition for each run of pieces, then a reduction keyed by shard."""
+"""The bags of a pass: a partition for each run of pieces, then a reduction keyed by region."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from dask.bag import Bag
+from dask.delayed import Delayed
 from dask.task_spec import Task, TaskRef
 
-from dask_uat.cubes.totals import Totals
 from dask_uat.runtime import layers
 
 FAN_IN = 8
 #: A stage of the shuffle makes about this many pieces, or else four for each of its inputs.
 _PIECES_PER_STAGE = 2048
+#: Inputs that are all held already go straight to their regions, up to this many pieces.
+_PIECES_AT_ONCE = 8192
+
+Call = tuple[Callable[[Any], Any], Any]
+Merge = Callable[[list[Any]], Any]
+#: Given an item, ``n_before`` and ``n_ways``, as in ``Regions.split``.
+Split = Callable[[Any, int, int], list[Any]]
 
 
-def map_parts(calls: Sequence[tuple[Callable[[Any], Any], Any]], label: str) -> Bag:
+def map_parts(calls: Sequence[Call], label: str) -> Bag:
     """A bag with one partition for each (function, argument), holding the call's result."""
     name = layers.unique_name(label)
     layer = {}
@@ -25,55 +32,79 @@ def map_parts(calls: Sequence[tuple[Callable[[Any], Any], Any]], label: str) -> 
     return Bag(layers.graph(name, layer, (argument for _, argument in calls)), name, len(calls))
 
 
-def merge_tree(bag: Bag, merge: Callable[[list[Any]], Any]) -> Bag:
+def partitions_of(bag: Bag) -> list[Delayed]:
+    """Each gives a list of one item. To compute the bag itself would gather them on one worker."""
+    return bag.to_delayed(optimize_graph=False)
+
+
+def each(function: Callable[..., Any], label: str, *columns: Sequence[Any]) -> list[Delayed]:
+    """``map``, lazily and as one layer. An argument may be a ``Delayed`` or a list of them."""
+    name, layer, inputs = layers.unique_name(label), {}, []
+    for number, row in enumerate(zip(*columns, strict=True)):
+        flat = [item for cell in row for item in (cell if isinstance(cell, list) else [cell])]
+        layer[name, number] = Task((name, number), function, *map(layers.argument, flat))
+        inputs += flat
+    graph = layers.graph(name, layer, inputs)
+    return [Delayed(key, graph, layer=name) for key in layer]
+
+
+def merge_tree(bag: Bag, merge: Merge, fan_in: int = FAN_IN) -> Bag:
     """Reduce a bag to one element, by merging neighbours."""
     while bag.npartitions > 1:
-        bag = _merge_stage(bag, 1, merge)
+        bag = merge_stage(bag, 1, merge, fan_in)
     return bag
 
 
-def shuffle(bag: Bag, n_shards: int, max_cubes: int) -> Bag:
-    """Reduce a bag of totals to one partition for each shard of the cube ids.
+def shuffle(
+    runs: Sequence[Delayed], n_regions: int, split: Split, merge: Merge, *, is_held: bool = False
+) -> tuple[Bag, list[int]]:
+    """Reduce partitions to one for each region, and give the region of each.
 
-    Each stage splits every table a few ways and merges ``FAN_IN`` neighbours of each shard. So
-    the tasks number a few times the partitions, not partitions times shards.
+    Their number is rounded up to a power of two. Each stage splits every item a few ways and
+    merges ``FAN_IN`` neighbours of each way. So the tasks number a few times the partitions, not
+    partitions times regions.
     """
-    current = 1
-    while bag.npartitions > current:
-        ways = 1 << (max(4, _PIECES_PER_STAGE // bag.npartitions).bit_length() - 1)
-        ways = min(ways, n_shards // current)
-        if ways > 1:
-            bag = _split_stage(bag, current, ways)
-            current *= ways
-        merge = partial(_merge_shard, max_cubes=max_cubes, n_shards=current)
-        bag = _merge_stage(bag, current, merge)
-    return bag
+    n_regions, regions = 1 << (n_regions - 1).bit_length(), [0]
+    at_once = is_held and len(runs) * n_regions <= _PIECES_AT_ONCE
+    keys, inputs = [run.key for run in runs], list(runs)
+    while True:
+        ways = n_regions if at_once else _ways(len(keys), len(regions), n_regions)
+        if ways > 1 or len(regions) == 1:
+            bag = _split_stage(keys, inputs, split, len(regions), ways)
+            regions = [region + way * len(regions) for region in regions for way in range(ways)]
+        bag = merge_stage(bag, len(regions), merge, len(runs) if at_once else FAN_IN)
+        if bag.npartitions == n_regions == len(regions):
+            return bag, regions
+        keys, inputs = bag.__dask_keys__(), [bag]
 
 
-def _merge_shard(parts: list[Totals], *, max_cubes: int, n_shards: int) -> Totals:
-    return Totals.merge(parts).check_size(max_cubes, n_shards)
+def _ways(n_partitions: int, n_before: int, n_regions: int) -> int:
+    """Enough that the last split comes no later than the last merge."""
+    n_stages = max(1, math.ceil(math.log(n_partitions / n_before / 2, FAN_IN)))
+    bits_left = (n_regions // n_before).bit_length() - 1
+    affordable = max(4, _PIECES_PER_STAGE // n_partitions).bit_length() - 1
+    return 1 << min(bits_left, max(affordable, -(-bits_left // n_stages)))
 
 
 # In both stages, partition number ``group * n_shards + shard`` holds that shard of that group.
 
 
-def _split_stage(bag: Bag, n_shards: int, ways: int) -> Bag:
-    split, name = layers.unique_name("split"), layers.unique_name("shard")
+def _split_stage(keys: list[Any], inputs: list[Any], split: Split, n_before: int, ways: int) -> Bag:
+    whole, name = layers.unique_name("split"), layers.unique_name("shard")
     layer = {}
-    for number in range(bag.npartitions):
-        whole = (split, number)
-        layer[whole] = Task(whole, _split, TaskRef((bag.name, number)), n_shards, ways)
+    for number, key in enumerate(keys):
+        layer[whole, number] = Task((whole, number), _split, split, TaskRef(key), n_before, ways)
         for way in range(ways):
-            key = (name, number * ways + way)
-            layer[key] = Task(key, operator.getitem, TaskRef(whole), way)
-    return Bag(layers.graph(name, layer, [bag]), name, bag.npartitions * ways)
+            piece = (name, number * ways + way)
+            layer[piece] = Task(piece, operator.getitem, TaskRef((whole, number)), way)
+    return Bag(layers.graph(name, layer, inputs), name, len(keys) * ways)
 
 
-def _merge_stage(bag: Bag, n_shards: int, merge: Callable[[list[Any]], Any]) -> Bag:
+def merge_stage(bag: Bag, n_shards: int, merge: Merge, fan_in: int = FAN_IN) -> Bag:
     name = layers.unique_name("merge")
     n_groups = bag.npartitions // n_shards
     # A last merge of a few more tables is cheaper than another stage.
-    n_merged = 1 if n_groups <= 2 * FAN_IN else -(-n_groups // FAN_IN)
+    n_merged = 1 if n_groups <= 2 * fan_in else -(-n_groups // fan_in)
     layer = {}
     for merged in range(n_merged):
         groups = range(n_groups * merged // n_merged, n_groups * (merged + 1) // n_merged)
@@ -88,8 +119,8 @@ def _partition(function: Callable[[Any], Any], argument: Any) -> list[Any]:
     return [function(argument)]
 
 
-def _split(partition: list[Totals], n_shards: int, ways: int) -> tuple[list[Totals], ...]:
-    return tuple([piece] for piece in partition[0].split(n_shards, ways))
+def _split(split: Split, partition: list[Any], n_before: int, ways: int) -> tuple[list[Any], ...]:
+    return tuple([piece] for piece in split(partition[0], n_before, ways))
 
 
 def _merge(merge: Callable[[list[Any]], Any], *partitions: list[Any]) -> list[Any]:

@@ -7,6 +7,8 @@ from dask_uat.runtime.jit import LOOK_AHEAD, inlined, kernel, prefetch
 
 _VACANT = -1
 _MOST_LOAD = 0.7
+#: Up to this many cells, an array with an entry for each beats a hash table.
+_MOST_LISTED = 2**21
 
 
 class SlotTable:
@@ -24,11 +26,34 @@ class SlotTable:
             _move(old, self._entries)
         self.n_slots = _assign(self._entries, self.n_slots, ids, status)
 
+    def find(self, ids: np.ndarray) -> np.ndarray:
+        """The slot of each id, or −1."""
+        return _slots_of(self._entries, ids)
+
     def sorted_entries(self) -> tuple[np.ndarray, np.ndarray]:
         """The ids in order, and the slot of each."""
         ids = _ids_by_slot(self._entries, self.n_slots)
         slots = np.argsort(ids)
         return ids.take(slots), slots
+
+
+class CubeFinder:
+    """Finds cubes among some distinct ids."""
+
+    def __init__(self, n_cells: int, ids: np.ndarray) -> None:
+        self._rows: np.ndarray | SlotTable
+        if n_cells <= _MOST_LISTED:
+            self._rows = np.full(n_cells, _VACANT)
+            self._rows[ids] = np.arange(len(ids))
+        else:
+            self._rows = SlotTable(len(ids))
+            self._rows.assign(ids.copy(), np.zeros(len(ids), np.uint8))
+
+    def rows(self, ids: np.ndarray) -> np.ndarray:
+        """Where each id is among them, or −1."""
+        if isinstance(self._rows, SlotTable):
+            return self._rows.find(ids)
+        return self._rows.take(ids, mode="clip")
 
 
 def _vacant_entries(n_slots: int) -> np.ndarray:
@@ -69,6 +94,15 @@ def _assign(entries: np.ndarray, n_slots: int, ids: np.ndarray, status: np.ndarr
             n_slots += 1
         ids[row] = entries[at, 1]
     return n_slots
+
+
+@kernel
+def _slots_of(entries: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    slots = np.empty_like(ids)
+    for row in range(len(ids)):
+        prefetch(entries, 2 * _home(entries, ids[min(row + LOOK_AHEAD, len(ids) - 1)]))
+        slots[row] = entries[_find(entries, ids[row]), 1]
+    return slots
 
 
 @kernel

@@ -12,7 +12,8 @@ from dask_uat.samples import Schema
 
 #: A column seldom has more markers than this on one side of its data.
 _MOST_PER_SIDE = 4
-#: A marker is apart if its distance from the other values is this share of their range...
+#: A marker is apart if its distance from the other values is this share of their range (or more,
+#: if it is so rare that it may be a true extreme)...
 _LEAST_GAP = 0.05
 #: ...and this many of their mean steps, which matters where they are few.
 _LEAST_STEPS = 20
@@ -67,7 +68,7 @@ class Markers:
         names += [*(f"target {label!r}" for label in schema.output_labels), "weight"]
         for (column, value), count in sorted(self.suspects.items()):
             lo, hi = self.ranges[column].tolist()
-            share = min(1.0, max(_LEAST_GAP, _LEAST_STEPS / max(1, n_rows - count)))
+            share = min(1.0, max(_LEAST_GAP, 1 / count, _LEAST_STEPS / max(1, n_rows - count)))
             if lo <= hi and max(lo - value, value - hi) > share * (hi - lo):
                 text = _spelled(value)
                 message = (

@@ -2,73 +2,38 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from dask.bag import Bag
 
-from dask_uat.cubes.accumulating import bytes_per_slot
 from dask_uat.cubes.binning import bin_cubes, bin_points
-from dask_uat.cubes.checkpoint import Checkpoint
 from dask_uat.cubes.extent import Extent
-from dask_uat.cubes.graphs import map_parts, merge_tree, shuffle
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.markers import Markers
-from dask_uat.cubes.periods import unwrapped_bounds
+from dask_uat.cubes.graphs import Call, map_parts, merge_tree, partitions_of
+from dask_uat.cubes.grid import MAX_CELLS, Grid
+from dask_uat.cubes.holding import Holding
+from dask_uat.cubes.ranking import sharded_with_percentiles, with_percentiles
+from dask_uat.cubes.reducing import Reduction
 from dask_uat.cubes.request import GridRequest, around_date_parts
-from dask_uat.cubes.row_counts import Tally
-from dask_uat.cubes.statistics import parse_statistics
-from dask_uat.cubes.statistics.running import extra_bytes_per_slot
+from dask_uat.cubes.runs import MAX_RUNS, Runs
+from dask_uat.cubes.sharded import ShardedTable, hold_shards, reduction_to_shards
+from dask_uat.cubes.shards import slot_bytes
+from dask_uat.cubes.statistics import Statistic, parse_statistics
 from dask_uat.cubes.table import CubeTable, PointTable
 from dask_uat.cubes.totals import Totals
 from dask_uat.runtime import settings
-from dask_uat.runtime.scheduling import active_client, compute, parallelism
-from dask_uat.samples import Part, Samples, as_samples
+from dask_uat.runtime.scheduling import compute
+from dask_uat.samples import Samples
 from dask_uat.samples.stamps import digest
 
-#: About a tenth of a second of binning, against which a task's overhead is small.
-_ROWS_PER_RUN = 2**25
-_MAX_RUNS = 4096
-_MAX_SPARSE_RUNS = 1024
-_MAX_SHARDS = 256
-#: With at least this many runs, a job that dies loses little.
-_CHECKPOINT_RUNS = 64
+#: For a table that ends on the client.
+_MAX_SPARSE_RUNS, _MAX_REGIONS = 1024, 256
 #: Samples lie on edges if this share of at least this many do.
 _ON_EDGES, _LEAST_PROBES = 0.9, 5
 
-
-def denoise(
-    X: Any,
-    y: Any = None,
-    *,
-    q: Any = None,
-    spacing: Any = None,
-    bounds: Any = None,
-    period: Any = None,
-    align: str = "edges",
-    statistics: str | Iterable[str] = (),
-    sample_weight: Any = None,
-    checkpoint: str | os.PathLike[str] | None = None,
-) -> CubeTable:
-    """Reduce samples to the count, mean and variance of each occupied cube of a grid.
-
-    Give ``q``, the cubes per axis, or ``spacing``, a cube's side: one number, or one per axis.
-    ``bounds`` is one ``(lo, hi)`` per axis; without it, a first pass finds the samples' range.
-    ``period`` is one per axis, None for an ordinary one. ``align`` says whether the cubes'
-    "edges" or "centers" lie on the multiples of a spacing. ``statistics`` names more figures:
-    "min", "max", "centroid", "median", or a percentile such as "p95".
-    ``checkpoint`` is a folder from which an interrupted call resumes.
-    """
-    if q is None and spacing is None:
-        raise ValueError("Give q, the number of cubes per axis, or spacing, the side of a cube.")
-    samples = as_samples(X, y, sample_weight)
-    request = GridRequest.parse(samples.schema, q, spacing, bounds, period, align)
-    names = [statistic.name for statistic in parse_statistics(statistics)]
-    passes = Passes(samples, request, checkpoint)
-    return passes.table(passes.grid(), names)
+Names = str | Iterable[str]
 
 
 class Passes:
@@ -80,19 +45,9 @@ class Passes:
         request: GridRequest,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
-        self.samples, self._request, self._checkpoint = samples, request, None
-        self.schema = request.resolve(samples.schema)
-        self._version, self._extent = samples.version(), None
-        self._warned: set[tuple[int, float]] = set()
-        if checkpoint is not None:
-            shape = {
-                "inputs": samples.schema.n_inputs,
-                "outputs": samples.schema.n_outputs,
-                "weighted": samples.weighted,
-                "pieces": samples.n_pieces,
-            }
-            job = {"samples": shape, "grid": request.description()}
-            self._checkpoint = Checkpoint.open(checkpoint, job)
+        self._request, self._runs = request, Runs(samples, request, checkpoint)
+        self.samples, self.schema = samples, self._runs.schema
+        self._extent: Extent | None = None
 
     def bounds(self) -> np.ndarray:
         """The given bounds, or else the range of the usable rows."""
@@ -108,13 +63,60 @@ class Passes:
             self._warn_of_edges(self._find_extent())
         return grid
 
+    def table(self, grid: Grid, statistics: Names = ()) -> CubeTable:
+        """The table in this process. Past ``uat.max-cubes`` this raises ``TooManyCubes``."""
+        wanted = parse_statistics(statistics)
+        calls, reduction = self._for_client(grid, _mergeable(wanted))
+        holding = Holding.start([], reduction.start(calls, [0] * len(calls))[0])
+        table = CubeTable(self._collect(holding), self.schema, grid)
+        is_whole = len(table.statistics) == len(wanted)
+        return table if is_whole else with_percentiles(table, wanted, self._runs)
+
+    def sharded(self, grid: Grid, statistics: Names = ()) -> ShardedTable:
+        """The table of any size, which stays on the workers."""
+        wanted = parse_statistics(statistics)
+        extras = _mergeable(wanted)
+        calls, reduction = self._for_shards(grid, extras, self._most_cubes(grid))
+        start = partial(reduction.start, calls, [0] * len(calls))
+        shards, tally, markers = hold_shards(start, self.schema, grid, self._slot_bytes(extras))
+        tally, names = self._runs.review(tally, markers), tuple(s.name for s in extras)
+        table = ShardedTable(self.schema, grid, tally, self.samples.weighted, names, shards)
+        return table if extras == wanted else sharded_with_percentiles(table, wanted, self._runs)
+
+    def table_or_shards(self, grid: Grid, statistics: Names = ()) -> CubeTable | ShardedTable:
+        """The table in this process if it fits, and else in shards, from the same passes."""
+        if self._most_cubes(grid) <= settings.max_cubes():
+            return self.table(grid, statistics)
+        table = self.sharded(grid, statistics)
+        return table.collect() if table.fits else table
+
+    def table_bag(self, grid: Grid, statistics: Names = ()) -> Bag:
+        """The graph of ``table``'s pass, if the samples are spread evenly. Nothing is run."""
+        calls, reduction = self._for_client(grid, _mergeable(parse_statistics(statistics)))
+        return reduction.planned(calls)
+
+    def sharded_graph(self, grid: Grid, statistics: Names = (), n_cubes: int | None = None) -> Bag:
+        """The same for ``sharded``, with one partition for each shard of ``n_cubes`` cubes."""
+        extras = _mergeable(parse_statistics(statistics))
+        calls, reduction = self._for_shards(grid, extras, n_cubes or self._most_cubes(grid))
+        return reduction.planned(calls)
+
+    def points(self) -> PointTable:
+        bounds = self.bounds() if self._request.bounds or any(self.schema.periods) else None
+        limit, schema, weighted = settings.max_cubes(), self.schema, self.samples.weighted
+        read = partial(bin_points, bounds=bounds, schema=schema, weighted=weighted, max_cubes=limit)
+        calls = self._runs.calls("points", self._runs.split(), read, Totals.from_arrays, bounds)
+        bag = merge_tree(map_parts(calls, "points"), partial(Totals.merge_within, limit))
+        return PointTable(self._collect(Holding.start([], partitions_of(bag))), schema)
+
     def _find_extent(self) -> Extent:
         if self._extent is None:
             options = {"periods": self.schema.periods, "spacing": self._request.spacing}
             summarise = partial(Extent.of, n_inputs=self.schema.n_inputs, **options)
-            bag = self._map("bounds", self._runs(), summarise, Extent.from_arrays)
-            ((extent,),) = compute(merge_tree(bag, Extent.merge), label="bounds")
-            self._review(extent.tally, extent.markers)
+            calls = self._runs.calls("bounds", self._runs.split(), summarise, Extent.from_arrays)
+            bag = merge_tree(map_parts(calls, "bounds"), Extent.merge)
+            ((extent,),) = compute(bag, label="bounds")
+            self._runs.review(extent.tally, extent.markers)
             self._extent = extent
         return self._extent
 
@@ -132,98 +134,63 @@ class Passes:
                     f"The samples of {self.schema.input_labels[axis]!r} lie on the edges of the "
                     "cubes, so values shift by half a cube, and rounding may leave stripes. Give "
                     f"align={other!r} (--align {other} in a command) to centre the cubes on them.",
-                    stacklevel=4,
+                    stacklevel=5,
                 )
                 return
 
-    def _review(self, tally: Tally, markers: Markers | None) -> None:
-        """What follows every pass."""
-        if self.samples.version() != self._version:
-            raise ValueError(
-                f"The source changed while it was being read: {self.samples!r}. The result would "
-                "mix two versions of it. Run this again once nothing writes to it."
-            )
-        tally.require_usable()
-        for suspect, message in markers.warnings(self.schema, tally.usable) if markers else ():
-            if suspect not in self._warned:
-                self._warned.add(suspect)
-                warnings.warn(message, stacklevel=5)
+    def _most_cubes(self, grid: Grid) -> int:
+        n_rows = self._extent.tally.usable if self._extent else self.samples.n_rows
+        return grid.n_cells if n_rows is None else min(grid.n_cells, n_rows)
 
-    def table(self, grid: Grid, statistics: str | Iterable[str] = ()) -> CubeTable:
-        return CubeTable(self._collect(self.table_bag(grid, statistics)), self.schema, grid)
+    def _slot_bytes(self, extras: Sequence[Statistic]) -> int:
+        return slot_bytes(self.schema, self.samples.weighted, extras)
 
-    def table_bag(self, grid: Grid, statistics: str | Iterable[str] = ()) -> Bag:
-        """The graph of the table: one partition of totals for each shard of the cube ids."""
-        extras = parse_statistics(statistics)
-        slot_bytes = bytes_per_slot(self.schema.n_outputs, self.samples.weighted)
-        slot_bytes += extra_bytes_per_slot(extras, self.schema)
-        n_rows, budget = self.samples.n_rows, settings.task_memory()
+    def _for_client(
+        self, grid: Grid, extras: tuple[Statistic, ...]
+    ) -> tuple[list[Call], Reduction]:
+        limit, per_task = settings.max_cubes(), settings.task_memory() // self._slot_bytes(extras)
+        most_regions = 1 if grid.n_cells <= per_task // 2 else _MAX_REGIONS
+        most_cubes = min(self._most_cubes(grid), limit)
+        reduction = Reduction(grid, max(1, per_task // 4), most_regions, most_cubes, limit)
+        return self._binning(grid, extras, _MAX_SPARSE_RUNS, limit), reduction
+
+    def _for_shards(
+        self, grid: Grid, extras: tuple[Statistic, ...], most_cubes: int
+    ) -> tuple[list[Call], Reduction]:
+        reduction = reduction_to_shards(grid, self._slot_bytes(extras), most_cubes)
+        return self._binning(grid, extras, MAX_RUNS, MAX_CELLS), reduction
+
+    def _binning(
+        self, grid: Grid, extras: tuple[Statistic, ...], most_sparse_runs: int, max_cubes: int
+    ) -> list[Call]:
+        size, n_rows, budget = self._slot_bytes(extras), self.samples.n_rows, settings.task_memory()
         # In a sparse run every row may have a cube of its own: a slot, hash entries and a copy.
-        most_slots = max(1, budget // (2 * slot_bytes + 64))
-        dense, n_shards = grid.n_cells * slot_bytes <= budget // 2, 1
-        runs = self._runs() if dense else self._runs(most_slots, _MAX_SPARSE_RUNS)
-        if not dense:
-            most_cubes = min(grid.n_cells, settings.max_cubes(), n_rows or grid.n_cells)
-            wanted = -(-most_cubes * slot_bytes * 4 // budget)
-            n_shards = min(1 << (wanted - 1).bit_length(), _MAX_SHARDS)
+        most_slots = max(1, budget // (2 * size + 64))
+        dense = grid.n_cells * size <= budget // 2
+        runs = self._runs.split() if dense else self._runs.split(most_slots, most_sparse_runs)
         run_rows = 0 if n_rows is None else -(-n_rows // len(runs))
         # Clearing and scanning a slot for every cube does not pay for a few rows.
         dense &= n_rows is None or grid.n_cells <= 4 * run_rows + 2**16
-        n_slots = grid.n_cells if dense else min(run_rows, most_slots)
-        options = {"grid": grid, "dense": dense, "n_slots": n_slots, **self._binning_options()}
-        summarise = partial(bin_cubes, statistics=extras, **options)
+        summarise = partial(
+            bin_cubes,
+            grid=grid,
+            schema=self.schema,
+            weighted=self.samples.weighted,
+            statistics=extras,
+            dense=dense,
+            n_slots=grid.n_cells if dense else min(run_rows, 2 * most_slots),
+            max_cubes=max_cubes,
+        )
         name = f"cubes-{digest(grid.lower, grid.upper, grid.q, *(s.name for s in extras))}"
         restore = partial(Totals.from_arrays, statistics=extras)
-        bag = self._map(name, runs, summarise, restore, grid.bounds)
-        return shuffle(bag, n_shards, settings.max_cubes())
+        return self._runs.calls(name, runs, summarise, restore, grid.bounds)
 
-    def points(self) -> PointTable:
-        bounds = self.bounds() if self._request.bounds or any(self.schema.periods) else None
-        summarise = partial(bin_points, bounds=bounds, **self._binning_options())
-        bag = self._map("points", self._runs(), summarise, Totals.from_arrays, bounds)
-        return PointTable(self._collect(shuffle(bag, 1, settings.max_cubes())), self.schema)
+    def _collect(self, holding: Holding) -> Totals:
+        _, partitions = holding.wait(label="denoise")
+        totals = Totals.merge_within(settings.max_cubes(), [shard for (shard,) in partitions])
+        tally = self._runs.review(totals.tally, totals.markers)
+        return replace(totals.check_finite(), tally=tally, markers=None, census=None)
 
-    def _binning_options(self) -> dict[str, Any]:
-        return {
-            "schema": self.schema,
-            "weighted": self.samples.weighted,
-            "max_cubes": settings.max_cubes(),
-        }
 
-    def _runs(self, rows_per_run: int = _ROWS_PER_RUN, most: int = _MAX_RUNS) -> list[range]:
-        n_rows = self.samples.n_rows
-        if n_rows is None:
-            n_rows = self.samples.n_pieces * 2**20
-        # Spare runs even out the load; a cluster may also gain and lose workers.
-        least = 2 * parallelism() if active_client() is None else max(8, 4 * parallelism())
-        if self._checkpoint is not None:
-            least = max(least, _CHECKPOINT_RUNS)
-        return self.samples.runs(max(least, min(-(-n_rows // rows_per_run), most)))
-
-    def _map(
-        self,
-        name: str,
-        runs: list[range],
-        summarise: Callable[[Part], Any],
-        restore: Callable[[dict[str, np.ndarray]], Any],
-        bounds: np.ndarray | None = None,
-    ) -> Bag:
-        samples = self.samples
-        if bounds is not None and self._request.bounds is not None:
-            samples = samples.within(unwrapped_bounds(bounds, self.schema))
-        if self._checkpoint is None:
-            calls = [(summarise, samples.part(run)) for run in runs]
-        else:
-            calls = self._checkpoint.calls(name, samples, runs, summarise, restore)
-        return map_parts(calls, name.partition("-")[0])
-
-    def _collect(self, bag: Bag) -> Totals:
-        # Computing the bag itself would end in one task that gathers every shard on a worker.
-        partitions = compute(*bag.to_delayed(optimize_graph=False), label="denoise")
-        totals = Totals.merge([shard for (shard,) in partitions]).check_size(settings.max_cubes())
-        self._review(totals.tally, totals.markers)
-        moments = totals.moments
-        if not all(np.isfinite(a).all() for a in (moments.mean, moments.weights) if a is not None):
-            raise ValueError("Sums of the samples overflow float64. Rescale the target or weights.")
-        tally = totals.tally + Tally(filtered=0 if self.samples.is_filtered else None)
-        return replace(totals, tally=tally, markers=None)
+def _mergeable(statistics: Iterable[Statistic]) -> tuple[Statistic, ...]:
+    return tuple(statistic for statistic in statistics if statistic.is_mergeable)

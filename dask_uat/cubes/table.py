@@ -1,28 +1,79 @@
 """The result of denoising: a table of the occupied cubes, or of the distinct points."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import psutil
 
 from dask_uat import store
 from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.joining import common_frame, moved_to
 from dask_uat.cubes.moments import Moments
-from dask_uat.cubes.raster import Raster, check_grid_fits, spread_over
-from dask_uat.cubes.statistics import ALWAYS, find
+from dask_uat.cubes.raster import Raster
+from dask_uat.cubes.row_counts import Tally
+from dask_uat.cubes.shards import shards_of
+from dask_uat.cubes.spreading import (
+    bytes_per_cell,
+    lazy_raster,
+    refuse_regridding,
+    variable_names,
+    whole_raster,
+)
+from dask_uat.cubes.statistics import ALWAYS, Statistic, find
 from dask_uat.cubes.summary import summary_of
 from dask_uat.cubes.totals import Totals
 from dask_uat.runtime import settings
+from dask_uat.runtime.scheduling import active_client
 from dask_uat.samples import Schema
 
 if TYPE_CHECKING:
     import xarray
 
+    from dask_uat.cubes.sharded import ShardedTable
+
+
+class Counted:
+    """What any table says of its samples."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def tally(self) -> Tally: ...
+
+    schema: Schema
+
+    @property
+    def n_samples(self) -> int:
+        """The rows that were used."""
+        return self.tally.usable
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """The rows that were ``missing`` a value, ``outside`` the bounds, or ``filtered``."""
+        return self.tally.dropped
+
+    @property
+    def crs(self) -> str | None:
+        return self.schema.crs
+
+
+class OnGrid(Counted):
+    grid: Grid
+
+    @property
+    def q(self) -> np.ndarray:
+        return np.array(self.grid.q)
+
+    @property
+    def bounds(self) -> np.ndarray:
+        return self.grid.bounds
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Table:
+class Table(Counted):
     """Statistics of the samples that share a key."""
 
     totals: Totals
@@ -30,6 +81,17 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.totals)
+
+    def __sizeof__(self) -> int:
+        return self.totals.__sizeof__()
+
+    @property
+    def tally(self) -> Tally:
+        return self.totals.tally
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.moments.weights is not None
 
     @property
     def moments(self) -> Moments:
@@ -51,20 +113,6 @@ class Table:
     def variance(self) -> np.ndarray:
         """The variance of the samples; NaN where there is only one."""
         return like_y(self.moments.variance, self.schema)
-
-    @property
-    def n_samples(self) -> int:
-        """The rows that were used."""
-        return self.totals.tally.usable
-
-    @property
-    def dropped(self) -> dict[str, int]:
-        """The rows that were ``missing`` a value, ``outside`` the bounds, or ``filtered``."""
-        return self.totals.tally.dropped
-
-    @property
-    def crs(self) -> str | None:
-        return self.schema.crs
 
     @property
     def statistics(self) -> tuple[str, ...]:
@@ -89,10 +137,6 @@ class Table:
     #: Names index a table, so it is no sequence.
     __iter__ = None
 
-    def to_record(self) -> store.Record:
-        fields = {"schema": asdict(self.schema), "statistics": list(self.statistics)}
-        return store.Record(fields, self.totals.to_arrays())
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PointTable(Table):
@@ -109,12 +153,15 @@ class PointTable(Table):
     def summary(self) -> dict[str, Any]:
         return summary_of(self.schema, self.bounds, None, self.totals.tally, len(self), ())
 
+    def to_record(self) -> store.Record:
+        return store.Record(frame_fields(self.schema, None, ()), self.totals.to_arrays())
+
     def __repr__(self) -> str:
         return f"PointTable({len(self):,} points, {self.n_samples:,} samples)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CubeTable(Table):
+class CubeTable(Table, OnGrid):
     """The occupied cubes of a grid, in the order of their ids. ``denoise`` makes one."""
 
     grid: Grid
@@ -132,13 +179,9 @@ class CubeTable(Table):
     def centers(self) -> np.ndarray:
         return self.grid.centers(self.ids)
 
-    @property
-    def q(self) -> np.ndarray:
-        return np.array(self.grid.q)
-
-    @property
-    def bounds(self) -> np.ndarray:
-        return self.grid.bounds
+    def occupied(self, axis: int) -> np.ndarray:
+        """The distinct cube numbers along an axis."""
+        return np.unique(self.grid.axis_index(self.ids, axis))
 
     def summary(self) -> dict[str, Any]:
         """The facts that ``info`` shows, in JSON's types."""
@@ -151,18 +194,11 @@ class CubeTable(Table):
         extras = {s: totals for s, totals in self.totals.extras.items() if s.name in names}
         return replace(self, totals=replace(self.totals, extras=extras))
 
-    def merge(self, other: "CubeTable") -> "CubeTable":
-        """The table of both sets of samples."""
-        if not isinstance(other, CubeTable):
+    def merge(self, other: "CubeTable | ShardedTable") -> "CubeTable | ShardedTable":
+        """The table of both sets of samples. Their cubes must line up; their bounds are free."""
+        if not isinstance(other, OnGrid):
             raise TypeError(f"A table merges with a CubeTable, not with {type(other).__name__}.")
-        if other.grid != self.grid:
-            raise ValueError(
-                f"The tables have different grids: {self.grid.describe()}, and "
-                f"{other.grid.describe()}. Denoise both with the same q or spacing, and bounds."
-            )
-        schema = _common_schema(self.schema, other.schema)
-        totals = Totals.merge([self.totals, other.totals]).check_size(settings.max_cubes())
-        return CubeTable(totals, schema, self.grid)
+        return merged([self, other]) if isinstance(other, CubeTable) else other.merge(self)
 
     def coarsened(self, q: tuple[int, ...]) -> "CubeTable":
         """The table on a grid whose cubes are unions of ours. It has no percentiles."""
@@ -186,20 +222,30 @@ class CubeTable(Table):
             ids, groups = np.unique(parents, return_inverse=True)
         return CubeTable(Totals.pool([self.totals], [groups], ids), self.schema, grid)
 
-    def raster(self) -> Raster:
-        """``mean``, ``count``, ``variance`` and each statistic of the target on the whole grid."""
-        held = [statistic.name for statistic in self.totals.extras if not statistic.of_inputs]
-        check_grid_fits(self.grid, 1 + (2 + len(held)) * self.schema.n_outputs)
-        variables = {}
-        for name in ("mean", "count", "variance", *held):
-            values = self.count if name == "count" else self[name].reshape(len(self), -1)
-            full = spread_over(self.grid, self.ids, values, 0 if name == "count" else np.nan)
-            variables[name] = full.reshape(*self.grid.q, *full.shape[1:])
-        return Raster(self.grid, self.schema, variables)
+    def raster(
+        self,
+        *,
+        spacing: Any = None,
+        bounds: Any = None,
+        align: str = "edges",
+        max_distance: Any = None,
+    ) -> Raster:
+        """``mean``, ``count``, ``variance`` and each statistic of the target on the whole grid.
+
+        It is lazy if it is larger than a task, or if there is a cluster to compute it.
+        """
+        refuse_regridding(spacing=spacing, bounds=bounds, max_distance=max_distance)
+        return self._raster(settings.task_memory() if active_client() is None else 0)
 
     def to_xarray(self) -> "xarray.Dataset":
-        """The raster as a Dataset, in the order of the inputs."""
-        return self.raster().to_xarray()
+        """The raster in the order of the inputs. It is lazy past half of this machine's memory."""
+        return self._raster(psutil.virtual_memory().total // 2).to_xarray()
+
+    def _raster(self, most_bytes: int) -> Raster:
+        names = variable_names(list(self.totals.extras))
+        if self.grid.n_cells * bytes_per_cell(self.schema, names) <= most_bytes:
+            return whole_raster(self, names)
+        return lazy_raster(self.grid, self.schema, shards_of(self), names)
 
     def save(
         self,
@@ -213,8 +259,8 @@ class CubeTable(Table):
         store.write(path, "table", record, overwrite=overwrite, storage_options=storage_options)
 
     def to_record(self) -> store.Record:
-        record = super().to_record()
-        return store.Record({**record.fields, "grid": asdict(self.grid)}, record.arrays)
+        fields = frame_fields(self.schema, self.grid, self.statistics)
+        return store.Record(fields, self.totals.to_arrays(), self.summary())
 
     def __repr__(self) -> str:
         return (
@@ -223,13 +269,28 @@ class CubeTable(Table):
         )
 
 
+def merged(tables: Sequence[CubeTable]) -> CubeTable:
+    schema, grid = common_frame(tables)
+    totals = Totals.merge_within(settings.max_cubes(), [moved_to(grid, table) for table in tables])
+    return CubeTable(totals, schema, grid)
+
+
+def frame_fields(schema: Schema, grid: Grid | None, statistics: Sequence[str]) -> dict[str, Any]:
+    """What a stored table says of its arrays."""
+    fields = {"schema": asdict(schema), "statistics": list(statistics)}
+    return fields if grid is None else {**fields, "grid": asdict(grid)}
+
+
+def frame_from(fields: dict[str, Any]) -> tuple[Schema, Grid | None, list[Statistic]]:
+    grid = Grid(**_tuples(fields["grid"])) if "grid" in fields else None
+    statistics = [find(name) for name in fields.get("statistics", ())]
+    return Schema(**_tuples(fields["schema"])), grid, statistics
+
+
 def table_from_record(record: store.Record) -> CubeTable | PointTable:
-    statistics = [find(name) for name in record.fields.get("statistics", ())]
+    schema, grid, statistics = frame_from(record.fields)
     totals = Totals.from_arrays(record.arrays, statistics)
-    schema = Schema(**_tuples(record.fields["schema"]))
-    if "grid" in record.fields:
-        return CubeTable(totals, schema, Grid(**_tuples(record.fields["grid"])))
-    return PointTable(totals, schema)
+    return PointTable(totals, schema) if grid is None else CubeTable(totals, schema, grid)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -246,19 +307,3 @@ def like_y(values: np.ndarray, schema: Schema) -> np.ndarray:
 
 def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
-
-
-def _common_schema(ours: Schema, theirs: Schema) -> Schema:
-    def folded(names: tuple[str, ...]) -> list[str]:
-        return [name.casefold() for name in names]
-
-    names = [(ours.input_names, theirs.input_names), (ours.output_names, theirs.output_names)]
-    if (ours.n_outputs, ours.time_inputs) != (theirs.n_outputs, theirs.time_inputs) or any(
-        a and b and folded(a) != folded(b) for a, b in names
-    ):
-        raise ValueError(
-            f"The tables have different columns: inputs {ours.input_labels} with outputs "
-            f"{ours.output_labels}, and {theirs.input_labels} with {theirs.output_labels}. "
-            "Denoise both with the same inputs and target."
-        )
-    return ours if ours.input_names or not theirs.input_names else theirs

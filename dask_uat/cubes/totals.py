@@ -5,16 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dask_uat.cubes.census import Census
 from dask_uat.cubes.markers import Markers
 from dask_uat.cubes.moments import Moments, pool
+from dask_uat.cubes.regions import distinct_ids
 from dask_uat.cubes.row_counts import Tally
 from dask_uat.cubes.statistics import Statistic
 from dask_uat.cubes.statistics.running import Extras, RunningSums
-from dask_uat.runtime.hashing import hash_ids
 from dask_uat.runtime.jit import kernel
-
-#: Ids are dealt to shards in runs of this many, which keeps most of their order.
-_SHARD_RUN_BITS = 4
 
 
 class TooManyCubes(ValueError):
@@ -29,8 +27,9 @@ class Totals:
     moments: Moments
     tally: Tally
     extras: Extras = field(default_factory=dict)
-    #: Only on the way to a table, which has been warned of them.
+    # These two exist only on the way to a table, and travel with the tally.
     markers: Markers | None = None
+    census: Census | None = None
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -43,15 +42,17 @@ class Totals:
     def merge(cls, parts: Sequence["Totals"]) -> "Totals":
         if len(parts) == 1:
             return parts[0]
-        keys = np.concatenate([part.keys for part in parts])
-        if keys.ndim == 1:
-            keys.sort()
-            keys = keys[np.concatenate([[True], keys[1:] != keys[:-1]])[: len(keys)]]
+        if parts[0].keys.ndim == 1:
+            keys = distinct_ids([part.keys for part in parts])
             rows = (_rows_in(keys, part.keys) for part in parts)
         else:
-            keys, inverse = distinct_points(keys)
+            keys, inverse = distinct_points(np.concatenate([part.keys for part in parts]))
             rows = (r for r in np.split(inverse, np.cumsum([len(part) for part in parts[:-1]])))
         return cls.pool(parts, rows, keys)
+
+    @classmethod
+    def merge_within(cls, max_cubes: int, parts: Sequence["Totals"]) -> "Totals":
+        return cls.merge(parts).check_size(max_cubes)
 
     @classmethod
     def pool(
@@ -75,6 +76,7 @@ class Totals:
             sum((part.tally for part in parts), Tally()),
             extras.totals(None, moments.weight) if parts[0].extras else {},
             Markers.merge([part.markers for part in parts]),
+            Census.merge([part.census for part in parts]),
         )
 
     def take(self, rows: np.ndarray, *, counted: bool = False) -> "Totals":
@@ -85,23 +87,18 @@ class Totals:
             self.tally if counted else Tally(),
             {statistic: totals.take(rows, axis=0) for statistic, totals in self.extras.items()},
             self.markers if counted else None,
+            self.census if counted else None,
         )
 
-    def split(self, n_before: int, n_ways: int) -> list["Totals"]:
-        """Deal one of ``n_before`` shards of the cube ids into ``n_ways``; both are powers of 2."""
-        hashes = hash_ids(self.keys >> _SHARD_RUN_BITS) >> np.uint64(n_before.bit_length() - 1)
-        ways = (hashes & np.uint64(n_ways - 1)).astype(np.uint16)
-        order = np.argsort(ways, kind="stable")
-        pieces = np.split(order, np.cumsum(np.bincount(ways, minlength=n_ways)[:-1]))
-        return [self.take(rows, counted=way == 0) for way, rows in enumerate(pieces)]
+    def check_size(self, max_cubes: int) -> "Totals":
+        """Refuse once these totals, or their census, show that the table will pass the limit."""
+        check_occupied(max(len(self), self.census.least_cubes if self.census else 0), max_cubes)
+        return self
 
-    def check_size(self, max_cubes: int, n_shards: int = 1) -> "Totals":
-        """Refuse once this shard shows that the whole table will pass the limit."""
-        share = max_cubes / n_shards
-        # Ten standard deviations of a shard's size, so that chance never refuses a table.
-        luck = 0 if n_shards == 1 else 10 * np.sqrt((share + 256) * 2**_SHARD_RUN_BITS)
-        if len(self) > share + luck:
-            check_occupied(max(len(self) * n_shards, max_cubes + 1), max_cubes)
+    def check_finite(self) -> "Totals":
+        sums = (self.moments.mean, self.moments.weights)
+        if not all(np.isfinite(array).all() for array in sums if array is not None):
+            raise ValueError("Sums of the samples overflow float64. Rescale the target or weights.")
         return self
 
     def to_arrays(self) -> dict[str, np.ndarray]:

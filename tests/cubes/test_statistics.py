@@ -58,7 +58,9 @@ def chunked(arrays, rows):
 @given(tied_samples(), st.sampled_from([1, 4, 100_000]), st.integers(20, 200))
 def test_statistics_equal_pandas_on_any_chunking(samples, q, rows):
     grid = {"q": q, "bounds": UNIT * samples[0].shape[1]}
-    table = denoise(**chunked(samples, rows), **grid, statistics=["min", "max", "centroid"])
+    names = ["min", "p2.5", "max", "centroid", "median"]
+    table = denoise(**chunked(samples, rows), **grid, statistics=names)
+    assert list(table.statistics) == names
     assert_equals_pandas(table, *samples)
 
 

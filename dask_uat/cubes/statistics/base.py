@@ -62,6 +62,10 @@ class Statistic(ABC):
     def totals(self, sums: np.ndarray, weight: np.ndarray) -> np.ndarray:
         return sums
 
+    def shift(self, totals: np.ndarray, distance: np.ndarray) -> None:
+        """For a position: move each cube's, as when a periodic axis is cut somewhere else."""
+        totals += distance[:, None]
+
     def finish(self, totals: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """The figure of each cube."""
         return totals[:, 0]

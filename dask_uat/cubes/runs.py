@@ -1,0 +1,87 @@
+"""One job's samples as runs of pieces, which passes read unless the checkpoint has them."""
+
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dask_uat.cubes.checkpoint import Checkpoint
+from dask_uat.cubes.graphs import Call
+from dask_uat.cubes.markers import Markers
+from dask_uat.cubes.periods import unwrapped_bounds
+from dask_uat.cubes.request import GridRequest
+from dask_uat.cubes.row_counts import Tally
+from dask_uat.runtime.scheduling import active_client, parallelism
+from dask_uat.samples import Part, Samples
+
+#: About a tenth of a second of binning, against which a task's overhead is small.
+ROWS_PER_RUN = 2**25
+MAX_RUNS = 4096
+#: With at least this many runs, a job that dies loses little.
+_CHECKPOINT_RUNS = 64
+#: The rows that a piece is taken to have, where only reading it can tell.
+_USUAL_PIECE_ROWS = 2**20
+
+
+class Runs:
+    def __init__(
+        self, samples: Samples, request: GridRequest, checkpoint: str | os.PathLike[str] | None
+    ) -> None:
+        self.samples, self.schema = samples, request.resolve(samples.schema)
+        self._has_bounds, self._version = request.bounds is not None, samples.version()
+        self._warned: set[tuple[int, float]] = set()
+        self._checkpoint = None
+        if checkpoint is not None:
+            shape = {
+                "inputs": samples.schema.n_inputs,
+                "outputs": samples.schema.n_outputs,
+                "weighted": samples.weighted,
+                "pieces": samples.n_pieces,
+            }
+            job = {"samples": shape, "grid": request.description()}
+            self._checkpoint = Checkpoint.open(checkpoint, job)
+
+    def split(self, rows_per_run: int = ROWS_PER_RUN, most: int = MAX_RUNS) -> list[range]:
+        n_rows = self.samples.n_rows
+        if n_rows is None:
+            n_rows = self.samples.n_pieces * _USUAL_PIECE_ROWS
+        # Spare runs even out the load; a cluster may also gain and lose workers.
+        least = 2 * parallelism() if active_client() is None else max(8, 4 * parallelism())
+        if self._checkpoint is not None:
+            least = max(least, _CHECKPOINT_RUNS)
+        return self.samples.runs(max(least, min(-(-n_rows // rows_per_run), most)))
+
+    def calls(
+        self,
+        name: str,
+        runs: list[range],
+        summarise: Callable[[Part], Any],
+        restore: Callable[[dict[str, np.ndarray]], Any],
+        bounds: np.ndarray | None = None,
+    ) -> list[Call]:
+        """For each run a call that gives its summary, for a pass that only counts rows outside."""
+        samples = self.samples
+        if bounds is not None and self._has_bounds:
+            samples = samples.within(unwrapped_bounds(bounds, self.schema))
+        if self._checkpoint is None:
+            return [(summarise, samples.part(run)) for run in runs]
+        return self._checkpoint.calls(name, samples, runs, summarise, restore)
+
+    def require_unchanged(self) -> None:
+        if self.samples.version() != self._version:
+            raise ValueError(
+                f"The source changed while it was being read: {self.samples!r}. The result would "
+                "mix two versions of it. Run this again once nothing writes to it."
+            )
+
+    def review(self, tally: Tally, markers: Markers | None) -> Tally:
+        """Check what a pass has found, and give its tally as a table keeps it."""
+        self.require_unchanged()
+        tally.require_usable()
+        for suspect, message in markers.warnings(self.schema, tally.usable) if markers else ():
+            if suspect not in self._warned:
+                self._warned.add(suspect)
+                warnings.warn(message, stacklevel=5)
+        return tally + Tally(filtered=0 if self.samples.is_filtered else None)
