@@ -10,15 +10,14 @@ from dask.delayed import Delayed
 from dask.task_spec import Task, TaskRef
 
 from dask_uat.runtime import layers
+from dask_uat.runtime.reduction import FAN_IN, Merge, merge_stage
 
-FAN_IN = 8
 #: A stage of the shuffle makes about this many pieces, or else four for each of its inputs.
 _PIECES_PER_STAGE = 2048
 #: Inputs that are all held already go straight to their regions, up to this many pieces.
 _PIECES_AT_ONCE = 8192
 
 Call = tuple[Callable[[Any], Any], Any]
-Merge = Callable[[list[Any]], Any]
 #: Given an item, ``n_before`` and ``n_ways``, as in ``Regions.split``.
 Split = Callable[[Any, int, int], list[Any]]
 
@@ -46,13 +45,6 @@ def each(function: Callable[..., Any], label: str, *columns: Sequence[Any]) -> l
         inputs += flat
     graph = layers.graph(name, layer, inputs)
     return [Delayed(key, graph, layer=name) for key in layer]
-
-
-def merge_tree(bag: Bag, merge: Merge, fan_in: int = FAN_IN) -> Bag:
-    """Reduce a bag to one element, by merging neighbours."""
-    while bag.npartitions > 1:
-        bag = merge_stage(bag, 1, merge, fan_in)
-    return bag
 
 
 def shuffle(
@@ -86,10 +78,8 @@ def _ways(n_partitions: int, n_before: int, n_regions: int) -> int:
     return 1 << min(bits_left, max(affordable, -(-bits_left // n_stages)))
 
 
-# In both stages, partition number ``group * n_shards + shard`` holds that shard of that group.
-
-
 def _split_stage(keys: list[Any], inputs: list[Any], split: Split, n_before: int, ways: int) -> Bag:
+    """Partition ``group * n_shards + shard`` holds that shard of that group, as in a merge."""
     whole, name = layers.unique_name("split"), layers.unique_name("shard")
     layer = {}
     for number, key in enumerate(keys):
@@ -100,28 +90,9 @@ def _split_stage(keys: list[Any], inputs: list[Any], split: Split, n_before: int
     return Bag(layers.graph(name, layer, inputs), name, len(keys) * ways)
 
 
-def merge_stage(bag: Bag, n_shards: int, merge: Merge, fan_in: int = FAN_IN) -> Bag:
-    name = layers.unique_name("merge")
-    n_groups = bag.npartitions // n_shards
-    # A last merge of a few more tables is cheaper than another stage.
-    n_merged = 1 if n_groups <= 2 * fan_in else -(-n_groups // fan_in)
-    layer = {}
-    for merged in range(n_merged):
-        groups = range(n_groups * merged // n_merged, n_groups * (merged + 1) // n_merged)
-        for shard in range(n_shards):
-            key = (name, merged * n_shards + shard)
-            inputs = [TaskRef((bag.name, group * n_shards + shard)) for group in groups]
-            layer[key] = Task(key, _merge, merge, *inputs)
-    return Bag(layers.graph(name, layer, [bag]), name, len(layer))
-
-
 def _partition(function: Callable[[Any], Any], argument: Any) -> list[Any]:
     return [function(argument)]
 
 
 def _split(split: Split, partition: list[Any], n_before: int, ways: int) -> tuple[list[Any], ...]:
     return tuple([piece] for piece in split(partition[0], n_before, ways))
-
-
-def _merge(merge: Callable[[list[Any]], Any], *partitions: list[Any]) -> list[Any]:
-    return [merge([partition[0] for partition in partitions])]

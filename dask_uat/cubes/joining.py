@@ -12,10 +12,9 @@ from dask_uat.cubes.grid import Grid
 from dask_uat.cubes.periods import cut
 from dask_uat.cubes.statistics import find
 from dask_uat.cubes.totals import Totals
+from dask_uat.cubes.table_base import Cubes
 from dask_uat.samples import Schema
 
-if TYPE_CHECKING:
-    from dask_uat.cubes.table import CubeTable
 
 #: How far rounding may have moved a grid's bound, in units of its last place.
 _ROUNDING = 16
@@ -44,7 +43,7 @@ def common_frame(tables: Sequence[Joinable]) -> tuple[Schema, Grid]:
     return schema, Grid.over(np.array([axis[:2] for axis in axes]), [axis[2] for axis in axes])
 
 
-def moved_to(grid: Grid, table: "CubeTable") -> Totals:
+def moved_to(grid: Grid, table: Cubes) -> Totals:
     """A table's totals, on a grid that ``common_frame`` gave."""
     totals = table.totals
     if grid == table.grid:

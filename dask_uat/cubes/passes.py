@@ -5,13 +5,14 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from dask.bag import Bag
 
 from dask_uat.cubes.binning import bin_cubes, bin_points
 from dask_uat.cubes.extent import Extent
-from dask_uat.cubes.graphs import Call, map_parts, merge_tree, partitions_of
+from dask_uat.cubes.graphs import Call, map_parts, partitions_of
 from dask_uat.cubes.grid import MAX_CELLS, Grid
 from dask_uat.cubes.holding import Holding
 from dask_uat.cubes.ranking import sharded_with_percentiles, with_percentiles
@@ -24,6 +25,7 @@ from dask_uat.cubes.statistics import Statistic, parse_statistics
 from dask_uat.cubes.table import CubeTable, PointTable
 from dask_uat.cubes.totals import Totals
 from dask_uat.runtime import settings
+from dask_uat.runtime.reduction import merge_tree
 from dask_uat.runtime.scheduling import compute
 from dask_uat.samples import Samples
 from dask_uat.samples.stamps import digest
@@ -49,6 +51,11 @@ class Passes:
         self.samples, self.schema = samples, self._runs.schema
         self._extent: Extent | None = None
 
+    @property
+    def n_rows(self) -> int | None:
+        """The usable rows if a pass for the bounds has counted them, else all rows if known."""
+        return self._extent.tally.usable if self._extent else self.samples.n_rows
+
     def bounds(self) -> np.ndarray:
         """The given bounds, or else the range of the usable rows."""
         if self._request.bounds is not None:
@@ -67,8 +74,11 @@ class Passes:
         """The table in this process. Past ``uat.max-cubes`` this raises ``TooManyCubes``."""
         wanted = parse_statistics(statistics)
         calls, reduction = self._for_client(grid, _mergeable(wanted))
-        holding = Holding.start([], reduction.start(calls, [0] * len(calls))[0])
-        table = CubeTable(self._collect(holding), self.schema, grid)
+        regions, share_left = reduction.start(calls)
+        holding = Holding.start([], regions)
+        del regions
+        totals = self._collect(holding, reduction.progress(share_left))
+        table = CubeTable(totals, self.schema, grid)
         is_whole = len(table.statistics) == len(wanted)
         return table if is_whole else with_percentiles(table, wanted, self._runs)
 
@@ -77,8 +87,8 @@ class Passes:
         wanted = parse_statistics(statistics)
         extras = _mergeable(wanted)
         calls, reduction = self._for_shards(grid, extras, self._most_cubes(grid))
-        start = partial(reduction.start, calls, [0] * len(calls))
-        shards, tally, markers = hold_shards(start, self.schema, grid, self._slot_bytes(extras))
+        size = self._slot_bytes(extras)
+        shards, tally, markers = hold_shards(reduction, calls, self.schema, size)
         tally, names = self._runs.review(tally, markers), tuple(s.name for s in extras)
         table = ShardedTable(self.schema, grid, tally, self.samples.weighted, names, shards)
         return table if extras == wanted else sharded_with_percentiles(table, wanted, self._runs)
@@ -107,7 +117,8 @@ class Passes:
         read = partial(bin_points, bounds=bounds, schema=schema, weighted=weighted, max_cubes=limit)
         calls = self._runs.calls("points", self._runs.split(), read, Totals.from_arrays, bounds)
         bag = merge_tree(map_parts(calls, "points"), partial(Totals.merge_within, limit))
-        return PointTable(self._collect(Holding.start([], partitions_of(bag))), schema)
+        progress = {"label": "denoise", "total": self.samples.n_rows}
+        return PointTable(self._collect(Holding.start([], partitions_of(bag)), progress), schema)
 
     def _find_extent(self) -> Extent:
         if self._extent is None:
@@ -115,7 +126,7 @@ class Passes:
             summarise = partial(Extent.of, n_inputs=self.schema.n_inputs, **options)
             calls = self._runs.calls("bounds", self._runs.split(), summarise, Extent.from_arrays)
             bag = merge_tree(map_parts(calls, "bounds"), Extent.merge)
-            ((extent,),) = compute(bag, label="bounds")
+            ((extent,),) = compute(bag, label="bounds", total=self.samples.n_rows)
             self._runs.review(extent.tally, extent.markers)
             self._extent = extent
         return self._extent
@@ -139,8 +150,7 @@ class Passes:
                 return
 
     def _most_cubes(self, grid: Grid) -> int:
-        n_rows = self._extent.tally.usable if self._extent else self.samples.n_rows
-        return grid.n_cells if n_rows is None else min(grid.n_cells, n_rows)
+        return grid.n_cells if self.n_rows is None else min(grid.n_cells, self.n_rows)
 
     def _slot_bytes(self, extras: Sequence[Statistic]) -> int:
         return slot_bytes(self.schema, self.samples.weighted, extras)
@@ -149,15 +159,19 @@ class Passes:
         self, grid: Grid, extras: tuple[Statistic, ...]
     ) -> tuple[list[Call], Reduction]:
         limit, per_task = settings.max_cubes(), settings.task_memory() // self._slot_bytes(extras)
-        most_regions = 1 if grid.n_cells <= per_task // 2 else _MAX_REGIONS
-        most_cubes = min(self._most_cubes(grid), limit)
-        reduction = Reduction(grid, max(1, per_task // 4), most_regions, most_cubes, limit)
-        return self._binning(grid, extras, _MAX_SPARSE_RUNS, limit), reduction
+        calls = self._binning(grid, extras, _MAX_SPARSE_RUNS, limit)
+        most_regions = 1 if grid.n_cells <= per_task // 2 or len(calls) == 1 else _MAX_REGIONS
+        most_cubes, n_rows = min(self._most_cubes(grid), limit), self.samples.n_rows
+        return calls, Reduction(
+            grid, max(1, per_task // 4), most_regions, most_cubes, limit, n_rows
+        )
 
     def _for_shards(
         self, grid: Grid, extras: tuple[Statistic, ...], most_cubes: int
     ) -> tuple[list[Call], Reduction]:
-        reduction = reduction_to_shards(grid, self._slot_bytes(extras), most_cubes)
+        reduction = reduction_to_shards(
+            grid, self._slot_bytes(extras), most_cubes, self.samples.n_rows
+        )
         return self._binning(grid, extras, MAX_RUNS, MAX_CELLS), reduction
 
     def _binning(
@@ -185,8 +199,8 @@ class Passes:
         restore = partial(Totals.from_arrays, statistics=extras)
         return self._runs.calls(name, runs, summarise, restore, grid.bounds)
 
-    def _collect(self, holding: Holding) -> Totals:
-        _, partitions = holding.wait(label="denoise")
+    def _collect(self, holding: Holding, progress: dict[str, Any]) -> Totals:
+        _, partitions = holding.wait(**progress)
         totals = Totals.merge_within(settings.max_cubes(), [shard for (shard,) in partitions])
         tally = self._runs.review(totals.tally, totals.markers)
         return replace(totals.check_finite(), tally=tally, markers=None, census=None)

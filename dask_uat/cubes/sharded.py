@@ -1,7 +1,8 @@
 """A table too large for one machine: its shards stay on the workers, or in their store."""
 
+import operator
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dask_uat import store
-from dask_uat.cubes.graphs import each
+from dask_uat.cubes.graphs import Call, each
 from dask_uat.cubes.grid import MAX_CELLS, Grid
 from dask_uat.cubes.holding import Holding
 from dask_uat.cubes.joining import common_frame, moved_to
@@ -34,13 +35,13 @@ from dask_uat.cubes.statistics import Statistic, find
 from dask_uat.cubes.summary import summary_of
 from dask_uat.cubes.table import (
     CubeTable,
-    OnGrid,
     PointTable,
     frame_fields,
     frame_from,
     merged,
     table_from_record,
 )
+from dask_uat.cubes.table_base import OnGrid
 from dask_uat.cubes.totals import Totals, check_occupied
 from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import compute
@@ -160,25 +161,32 @@ def in_shards(table: CubeTable | ShardedTable) -> ShardedTable:
     return ShardedTable(*facts, shards_of(table))
 
 
-def reduction_to_shards(grid: Grid, bytes_per_cube: int, most_cubes: int) -> Reduction:
+def reduction_to_shards(
+    grid: Grid, bytes_per_cube: int, most_cubes: int, n_rows: int | None = None
+) -> Reduction:
     region_cubes = max(1, int(most_shard_cubes(bytes_per_cube) / _HEADROOM))
-    return Reduction(grid, region_cubes, _MOST_SHARDS, most_cubes, MAX_CELLS)
+    return Reduction(grid, region_cubes, _MOST_SHARDS, most_cubes, MAX_CELLS, n_rows)
 
 
 def hold_shards(
-    start: Callable[[], tuple[list[Delayed], dict[Any, int]]],
-    schema: Schema,
-    grid: Grid,
-    bytes_per_cube: int,
+    reduction: Reduction, calls: Sequence[Call], schema: Schema, bytes_per_cube: int
 ) -> tuple[tuple[Shard, ...], Tally, Markers | None]:
-    """Compute the regions that ``start`` gives, and leave them where they are."""
-    regions, _amounts = start()
-    tables = each(partial(_as_table, schema, grid), "table", regions)
+    """Reduce the calls' totals to shards, and leave them where they are.
+
+    The shards depend on the table and the settings alone, not on the runs or the cluster.
+    """
+    regions, share_left = reduction.start(calls)
+    tables = each(partial(_as_table, schema, reduction.grid), "table", regions)
     holding = Holding.start(tables, each(_report, "outline", regions, tables))
     del regions, tables
-    tables, reports = holding.wait(label="denoise")
+    tables, reports = holding.wait(**reduction.progress(share_left))
     outlines, tallies, markers = zip(*reports, strict=True)
-    shards = bounded(as_shards(tables, outlines), most_shard_cubes(bytes_per_cube))
+    if share_left and reduction.is_split:
+        # These regions came from the first runs. Shards never overlap, so now all are looked at.
+        again = [(operator.attrgetter("totals"), table) for table in tables]
+        shards, _, _ = hold_shards(replace(reduction, n_rows=None), again, schema, bytes_per_cube)
+    else:
+        shards = bounded(as_shards(tables, outlines), most_shard_cubes(bytes_per_cube))
     return shards, sum(tallies, Tally()), Markers.merge(markers)
 
 
@@ -195,9 +203,7 @@ def merge_tables(tables: Sequence[CubeTable | ShardedTable]) -> CubeTable | Shar
     move = partial(moved_to, grid)
     calls = [(move, shard.table) for table in tables for shard in in_shards(table).shards]
     reduction = reduction_to_shards(grid, size, min(n_cubes, grid.n_cells))
-    shards, _, _ = hold_shards(
-        partial(reduction.start, calls, [0] * len(calls)), schema, grid, size
-    )
+    shards, _, _ = hold_shards(reduction, calls, schema, size)
     tally = sum((table.tally for table in tables), Tally())
     result = ShardedTable(schema, grid, tally, weighted, names, shards)
     return result.collect() if result.fits else result

@@ -15,10 +15,9 @@ from dask_uat.cubes.row_counts import Tally
 from dask_uat.cubes.statistics import Statistic
 from dask_uat.cubes.statistics.running import extra_bytes_per_slot
 from dask_uat.runtime import settings
+from dask_uat.cubes.table_base import Cubes
 from dask_uat.samples import Schema
 
-if TYPE_CHECKING:
-    from dask_uat.cubes.table import CubeTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,18 +42,18 @@ def most_shard_cubes(bytes_per_cube: int) -> int:
     return max(1, min(settings.task_memory() // (2 * bytes_per_cube), settings.max_cubes() // 4))
 
 
-def outline(table: "CubeTable") -> tuple[int, int, np.ndarray] | None:
+def outline(table: Cubes) -> tuple[int, int, np.ndarray] | None:
     """What the client knows of a shard; None if it is empty."""
     return (len(table), table.n_samples, box_of(table.grid, table.ids)) if len(table) else None
 
 
-def counted_alone(table: "CubeTable") -> "CubeTable":
+def counted_alone(table: Cubes) -> Cubes:
     """A piece of a table, with a tally of its own rows."""
     tally = Tally(usable=int(table.moments.count.sum()))
     return replace(table, totals=replace(table.totals, tally=tally, markers=None, census=None))
 
 
-def cut_up(table: "CubeTable", n_pieces: int) -> tuple["CubeTable", ...]:
+def cut_up(table: Cubes, n_pieces: int) -> tuple[Cubes, ...]:
     """Regions of a table with equal numbers of cubes, in Morton order."""
     pieces = [table.totals]
     if n_pieces > 1:
@@ -62,7 +61,7 @@ def cut_up(table: "CubeTable", n_pieces: int) -> tuple["CubeTable", ...]:
     return tuple(counted_alone(replace(table, totals=piece)) for piece in pieces)
 
 
-def shards_of(table: "CubeTable") -> tuple[Shard, ...]:
+def shards_of(table: Cubes) -> tuple[Shard, ...]:
     most = most_shard_cubes(slot_bytes(table.schema, table.is_weighted, list(table.totals.extras)))
     pieces = cut_up(table, -(-len(table) // most))
     return as_shards([held(piece) for piece in pieces], [outline(piece) for piece in pieces])
@@ -93,5 +92,5 @@ def bounded(shards: Sequence[Shard], most_cubes: int) -> tuple[Shard, ...]:
     return tuple(result)
 
 
-def _nth(pieces: tuple["CubeTable", ...], number: int) -> "CubeTable":
+def _nth(pieces: tuple[Cubes, ...], number: int) -> Cubes:
     return pieces[number]

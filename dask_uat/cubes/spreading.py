@@ -16,10 +16,9 @@ from dask_uat.cubes.raster import Raster, spread_over
 from dask_uat.cubes.shards import Shard
 from dask_uat.cubes.statistics import Statistic
 from dask_uat.runtime import layers
+from dask_uat.cubes.table_base import Cubes
 from dask_uat.samples import Schema
 
-if TYPE_CHECKING:
-    from dask_uat.cubes.table import CubeTable
 
 #: Of all variables together.
 _CHUNK_BYTES = 2**25
@@ -43,7 +42,7 @@ def refuse_regridding(**settings: Any) -> None:
             )
 
 
-def whole_raster(table: "CubeTable", names: Sequence[str]) -> Raster:
+def whole_raster(table: Cubes, names: Sequence[str]) -> Raster:
     variables = {}
     for name in names:
         full = spread_over(table.grid, table.ids, _figures(table, name), _blank(name))
@@ -94,7 +93,7 @@ def _chunk_sides(grid: Grid, cell_bytes: int) -> list[int]:
     return sides
 
 
-def _chunk(what: tuple[str, list[list[int]], tuple[int, ...]], *tables: "CubeTable") -> np.ndarray:
+def _chunk(what: tuple[str, list[list[int]], tuple[int, ...]], *tables: Cubes) -> np.ndarray:
     variable, box, outputs = what
     chunk = np.full((*(hi - lo for lo, hi in box), *outputs), _blank(variable))
     for table in tables:
@@ -112,7 +111,7 @@ def _chunk(what: tuple[str, list[list[int]], tuple[int, ...]], *tables: "CubeTab
     return chunk
 
 
-def _figures(table: "CubeTable", name: str) -> np.ndarray:
+def _figures(table: Cubes, name: str) -> np.ndarray:
     return table.count if name == "count" else table[name].reshape(len(table), -1)
 
 

@@ -24,6 +24,7 @@ from dask_uat.cubes.spreading import (
 )
 from dask_uat.cubes.statistics import ALWAYS, Statistic, find
 from dask_uat.cubes.summary import summary_of
+from dask_uat.cubes.table_base import Cubes, OnGrid, Table
 from dask_uat.cubes.totals import Totals
 from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import active_client
@@ -31,111 +32,6 @@ from dask_uat.samples import Schema
 
 if TYPE_CHECKING:
     import xarray
-
-    from dask_uat.cubes.sharded import ShardedTable
-
-
-class Counted:
-    """What any table says of its samples."""
-
-    if TYPE_CHECKING:
-
-        @property
-        def tally(self) -> Tally: ...
-
-    schema: Schema
-
-    @property
-    def n_samples(self) -> int:
-        """The rows that were used."""
-        return self.tally.usable
-
-    @property
-    def dropped(self) -> dict[str, int]:
-        """The rows that were ``missing`` a value, ``outside`` the bounds, or ``filtered``."""
-        return self.tally.dropped
-
-    @property
-    def crs(self) -> str | None:
-        return self.schema.crs
-
-
-class OnGrid(Counted):
-    grid: Grid
-
-    @property
-    def q(self) -> np.ndarray:
-        return np.array(self.grid.q)
-
-    @property
-    def bounds(self) -> np.ndarray:
-        return self.grid.bounds
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Table(Counted):
-    """Statistics of the samples that share a key."""
-
-    totals: Totals
-    schema: Schema
-
-    def __len__(self) -> int:
-        return len(self.totals)
-
-    def __sizeof__(self) -> int:
-        return self.totals.__sizeof__()
-
-    @property
-    def tally(self) -> Tally:
-        return self.totals.tally
-
-    @property
-    def is_weighted(self) -> bool:
-        return self.moments.weights is not None
-
-    @property
-    def moments(self) -> Moments:
-        return self.totals.moments
-
-    @property
-    def count(self) -> np.ndarray:
-        return read_only(self.moments.count)
-
-    @property
-    def weight(self) -> np.ndarray:
-        return read_only(self.moments.weight)
-
-    @property
-    def mean(self) -> np.ndarray:
-        return read_only(like_y(self.moments.mean, self.schema))
-
-    @property
-    def variance(self) -> np.ndarray:
-        """The variance of the samples; NaN where there is only one."""
-        return like_y(self.moments.variance, self.schema)
-
-    @property
-    def statistics(self) -> tuple[str, ...]:
-        """The names of the figures held besides the count, weight, mean and variance."""
-        return tuple(statistic.name for statistic in self.totals.extras)
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        """A statistic, shaped like ``mean``; or n × d, if it is a position."""
-        if name in ALWAYS:
-            return getattr(self, name)
-        if name not in self.statistics:
-            raise KeyError(
-                f"The table has no {name!r}, only {', '.join(ALWAYS + self.statistics)}. "
-                "Ask denoise for it in statistics (--statistics in a command)."
-            )
-        statistic = list(self.totals.extras)[self.statistics.index(name)]
-        totals, weight = self.totals.extras[statistic], self.moments.weight
-        columns = [statistic.finish(totals[:, n], weight) for n in range(totals.shape[1])]
-        values = np.column_stack(columns)
-        return values if statistic.of_inputs else like_y(values, self.schema)
-
-    #: Names index a table, so it is no sequence.
-    __iter__ = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,27 +57,8 @@ class PointTable(Table):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CubeTable(Table, OnGrid):
+class CubeTable(Cubes):
     """The occupied cubes of a grid, in the order of their ids. ``denoise`` makes one."""
-
-    grid: Grid
-
-    @property
-    def ids(self) -> np.ndarray:
-        """The row-major number of each cube."""
-        return self.totals.keys
-
-    @property
-    def index(self) -> np.ndarray:
-        return self.grid.index(self.ids)
-
-    @property
-    def centers(self) -> np.ndarray:
-        return self.grid.centers(self.ids)
-
-    def occupied(self, axis: int) -> np.ndarray:
-        """The distinct cube numbers along an axis."""
-        return np.unique(self.grid.axis_index(self.ids, axis))
 
     def summary(self) -> dict[str, Any]:
         """The facts that ``info`` shows, in JSON's types."""
@@ -194,10 +71,11 @@ class CubeTable(Table, OnGrid):
         extras = {s: totals for s, totals in self.totals.extras.items() if s.name in names}
         return replace(self, totals=replace(self.totals, extras=extras))
 
-    def merge(self, other: "CubeTable | ShardedTable") -> "CubeTable | ShardedTable":
+    def merge(self, other: "CubeTable") -> "CubeTable":
         """The table of both sets of samples. Their cubes must line up; their bounds are free."""
         if not isinstance(other, OnGrid):
             raise TypeError(f"A table merges with a CubeTable, not with {type(other).__name__}.")
+        # A table in shards knows how to take in an ordinary one.
         return merged([self, other]) if isinstance(other, CubeTable) else other.merge(self)
 
     def coarsened(self, q: tuple[int, ...]) -> "CubeTable":
@@ -291,18 +169,6 @@ def table_from_record(record: store.Record) -> CubeTable | PointTable:
     schema, grid, statistics = frame_from(record.fields)
     totals = Totals.from_arrays(record.arrays, statistics)
     return PointTable(totals, schema) if grid is None else CubeTable(totals, schema, grid)
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A view for users: tables and models share their arrays, so a change would reach them all."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
-
-
-def like_y(values: np.ndarray, schema: Schema) -> np.ndarray:
-    """n × D values without their output axis, if y had none."""
-    return values[:, 0] if schema.flat_output else values
 
 
 def _tuples(fields: dict[str, Any]) -> dict[str, Any]:

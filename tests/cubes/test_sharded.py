@@ -74,6 +74,19 @@ def test_shards_are_regions_and_are_balanced_on_skewed_samples(order, monkeypatc
     assert_same_table(table.collect(), denoise(X, y, q=2**16, bounds=UNIT * 2))
 
 
+def test_shards_depend_on_the_table_alone():
+    X, y = noisy_waves(12_000)
+    X = np.round(X * 30) / 30
+
+    def boxes(rows):
+        passes, grid = passes_for(lazy_samples(X, y, rows), 2**16)
+        return [shard.box.tolist() for shard in passes.sharded(grid).shards]
+
+    with dask.config.set({"uat.task-memory": "32KiB", "num_workers": 2}):
+        assert boxes(500) == boxes(12_000)
+        assert len(boxes(12_000)) > 1
+
+
 def test_runs_that_overlap_are_not_all_held(monkeypatch):
     from dask_uat.cubes import reducing
 

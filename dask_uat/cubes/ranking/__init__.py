@@ -8,6 +8,7 @@ others are brought together region by region, and picked from there (``gathering
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def with_percentiles(table: CubeTable, statistics: Sequence[Statistic], runs: Ru
         regions = Regions(table.grid, survey.cuts[1:])
         crowded = survey.crowded.keys
         with gathered_figures(runs, regions, crowded, survey.n_other_rows, percentiles) as lazy:
-            found += compute(*lazy, optimize_graph=False, label="percentiles")
+            found += compute(*lazy, optimize_graph=False, **_progress(runs))
     runs.require_unchanged()
     return _completed(statistics, table, *found)
 
@@ -57,7 +58,7 @@ def sharded_with_percentiles(
     with gathered_figures(runs, regions, crowded.keys, n_rows, percentiles) as lazy:
         gathered = [lazy[starts[n] : starts[n + 1]] for n in range(len(tables))]
         tables = each(partial(_completed, statistics), "complete", tables, own, gathered)
-        tables, _ = Holding.start(tables, each(len, "size", tables)).wait(label="percentiles")
+        tables, _ = Holding.start(tables, each(len, "size", tables)).wait(**_progress(runs))
     runs.require_unchanged()
     return table.with_tables(tables, [statistic.name for statistic in statistics])
 
@@ -78,6 +79,10 @@ class _Survey:
         crowded = replace(table.totals, extras={}).take(np.flatnonzero(is_crowded))
         cuts = region_cuts(table.grid, table.ids, counts, rows_per_region)
         return cls(crowded, int(counts.sum()), cuts)
+
+
+def _progress(runs: Runs) -> dict[str, Any]:
+    return {"label": "percentiles", "total": runs.samples.n_rows}
 
 
 def _percentiles(statistics: Sequence[Statistic]) -> list[Percentile]:

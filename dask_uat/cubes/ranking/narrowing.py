@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.cubes.graphs import map_parts, merge_tree
+from dask_uat.cubes.graphs import map_parts
 from dask_uat.cubes.grid import Grid
 from dask_uat.cubes.ranking import sifting
 from dask_uat.cubes.ranking.gathering import Values
@@ -22,6 +22,7 @@ from dask_uat.cubes.runs import ROWS_PER_RUN, Runs
 from dask_uat.cubes.statistics import Percentile
 from dask_uat.cubes.totals import Totals
 from dask_uat.runtime import settings
+from dask_uat.runtime.reduction import merge_tree
 from dask_uat.runtime.scheduling import compute
 from dask_uat.samples.stamps import digest
 
@@ -75,7 +76,9 @@ def _read(runs: Runs, sieve: Sieve, summarise: Callable[[Any], Any], kind: Any) 
     # A histogram is large, so runs are long, and are merged in pairs as they come.
     calls = runs.calls(name, runs.split(4 * ROWS_PER_RUN), summarise, kind.from_arrays, grid.bounds)
     ((result,),) = compute(
-        merge_tree(map_parts(calls, "ranks"), kind.merge, 2), label="percentiles"
+        merge_tree(map_parts(calls, "ranks"), kind.merge, 2),
+        label="percentiles",
+        total=runs.samples.n_rows,
     )
     runs.require_unchanged()
     return result
