@@ -4,17 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from dask_uat.cubes.grid import Grid
 from dask_uat.cubes.periods import cut
 from dask_uat.cubes.statistics import find
-from dask_uat.cubes.totals import Totals
 from dask_uat.cubes.table_base import Cubes
+from dask_uat.cubes.totals import Totals
 from dask_uat.samples import Schema
-
 
 #: How far rounding may have moved a grid's bound, in units of its last place.
 _ROUNDING = 16

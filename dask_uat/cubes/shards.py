@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from dask.delayed import Delayed
@@ -14,10 +14,9 @@ from dask_uat.cubes.regions import Regions, box_of
 from dask_uat.cubes.row_counts import Tally
 from dask_uat.cubes.statistics import Statistic
 from dask_uat.cubes.statistics.running import extra_bytes_per_slot
-from dask_uat.runtime import settings
 from dask_uat.cubes.table_base import Cubes
+from dask_uat.runtime import settings
 from dask_uat.samples import Schema
-
 
 
 @dataclass(frozen=True, eq=False)

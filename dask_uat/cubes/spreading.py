@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
@@ -15,10 +15,9 @@ from dask_uat.cubes.grid import Grid
 from dask_uat.cubes.raster import Raster, spread_over
 from dask_uat.cubes.shards import Shard
 from dask_uat.cubes.statistics import Statistic
-from dask_uat.runtime import layers
 from dask_uat.cubes.table_base import Cubes
+from dask_uat.runtime import layers
 from dask_uat.samples import Schema
-
 
 #: Of all variables together.
 _CHUNK_BYTES = 2**25

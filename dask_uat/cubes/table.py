@@ -11,9 +11,7 @@ import psutil
 from dask_uat import store
 from dask_uat.cubes.grid import Grid
 from dask_uat.cubes.joining import common_frame, moved_to
-from dask_uat.cubes.moments import Moments
 from dask_uat.cubes.raster import Raster
-from dask_uat.cubes.row_counts import Tally
 from dask_uat.cubes.shards import shards_of
 from dask_uat.cubes.spreading import (
     bytes_per_cell,
@@ -22,9 +20,9 @@ from dask_uat.cubes.spreading import (
     variable_names,
     whole_raster,
 )
-from dask_uat.cubes.statistics import ALWAYS, Statistic, find
+from dask_uat.cubes.statistics import Statistic, find
 from dask_uat.cubes.summary import summary_of
-from dask_uat.cubes.table_base import Cubes, OnGrid, Table
+from dask_uat.cubes.table_base import Cubes, OnGrid, Table, like_y, read_only
 from dask_uat.cubes.totals import Totals
 from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import active_client
@@ -32,6 +30,8 @@ from dask_uat.samples import Schema
 
 if TYPE_CHECKING:
     import xarray
+
+__all__ = ["CubeTable", "PointTable", "Table", "like_y", "read_only", "table_from_record"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -150,5 +150,3 @@ def read_only(array: np.ndarray) -> np.ndarray:
 def like_y(values: np.ndarray, schema: Schema) -> np.ndarray:
     """n × D values without their output axis, if y had none."""
     return values[:, 0] if schema.flat_output else values
-
-

@@ -2,14 +2,23 @@
 
 from typing import Any
 
-from dask_uat.cubes import CubeTable
+from dask_uat.cubes import CubeTable, ShardedTable
 from dask_uat.samples import Samples, Schema, as_samples
+
+
+def source_or_shards(X: Any, y: Any, sample_weight: Any) -> Samples | CubeTable | ShardedTable:
+    """For a fit that can leave a large table where it is."""
+    if isinstance(X, ShardedTable) and y is None and sample_weight is None:
+        return X
+    return source_of(X, y, sample_weight)
 
 
 def source_of(
     X: Any, y: Any, sample_weight: Any, like: Schema | None = None
 ) -> Samples | CubeTable:
     """With ``like``, the inputs must be those of a fitted model, in its order."""
+    if isinstance(X, ShardedTable):
+        X = X.collect()
     if isinstance(X, CubeTable) and (y is not None or sample_weight is not None):
         raise ValueError("A CubeTable holds its outputs and weights. Pass it without them.")
     source = X if isinstance(X, CubeTable) else as_samples(X, y, sample_weight)

@@ -75,11 +75,8 @@ def _read(runs: Runs, sieve: Sieve, summarise: Callable[[Any], Any], kind: Any) 
     )
     # A histogram is large, so runs are long, and are merged in pairs as they come.
     calls = runs.calls(name, runs.split(4 * ROWS_PER_RUN), summarise, kind.from_arrays, grid.bounds)
-    ((result,),) = compute(
-        merge_tree(map_parts(calls, "ranks"), kind.merge, 2),
-        label="percentiles",
-        total=runs.samples.n_rows,
-    )
+    bag = merge_tree(map_parts(calls, "ranks"), kind.merge, fan_in=2)
+    ((result,),) = compute(bag, label="percentiles", total=runs.samples.n_rows)
     runs.require_unchanged()
     return result
 
