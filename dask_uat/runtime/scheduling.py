@@ -1,11 +1,13 @@
 """Where graphs run: on the active client, on a configured scheduler, or else on threads."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
+import dask.threaded
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 
@@ -22,8 +24,15 @@ Result = TypeVar("Result")
 
 def active_client() -> "Client | None":
     """The client that ``compute`` would use, if any."""
-    owner = getattr(get_scheduler(), "__self__", None)
+    owner = getattr(_chosen_scheduler(), "__self__", None)
     return owner if hasattr(owner, "run_on_scheduler") else None
+
+
+def _chosen_scheduler() -> Any:
+    # dask would import distributed, which takes as long as a small job, to look for a client.
+    if "distributed" not in sys.modules and not dask.config.get("scheduler", None):
+        return None
+    return get_scheduler()
 
 
 def local_threads() -> int:
@@ -63,7 +72,7 @@ def compute(
     client = active_client()
     if client is None:
         # Left alone, a bag would start a pool of processes; our kernels release the GIL.
-        scheduler = get_scheduler() or "threads"
+        scheduler = _chosen_scheduler() or dask.threaded.get
         with _followed(None, label, unit, total, amounts or {}):
             return dask.compute(*collections, scheduler=scheduler, **options)
     check_installs(client)
