@@ -55,7 +55,9 @@ class Files:
         if not is_zip(location) or not location.exists():
             yield cls(location)
             return
-        with location.filesystem.open(location.path, "rb") as file, zipfile.ZipFile(file) as zipped:
+        # With fsspec's own block size, a look at the summary would download 50 MB.
+        opened = location.filesystem.open(location.path, "rb", block_size=2**18)
+        with opened as file, zipfile.ZipFile(file) as zipped:
 
             def read_range(start: int, stop: int) -> bytes:
                 file.seek(start)

@@ -4,9 +4,8 @@ import sys
 
 import psutil
 
-from dask_uat import denoise
+from dask_uat import store
 from dask_uat.runtime.collector import pause_while_small
-from tests.reference import noisy_waves
 
 
 def imported_by(program, *arguments):
@@ -33,7 +32,8 @@ def test_a_local_computation_does_not_import_distributed():
 
 
 def test_a_summary_is_read_without_the_heavy_libraries(tmp_path):
-    denoise(*noisy_waves(50), q=2).save(path := tmp_path / "table.zip")
+    record = store.Record({}, {}, {"n_samples": 50})
+    store.write(path := tmp_path / "s.zip", "toy", record, overwrite=False)
     program = (
         "import sys, dask_uat.store as s; assert s.peek(sys.argv[1]).summary['n_samples'] == 50"
     )

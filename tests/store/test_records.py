@@ -1,6 +1,9 @@
 import pickle
 import shutil
+import threading
 import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import dask
 import numpy as np
@@ -134,3 +137,20 @@ def test_a_zip_of_other_things_is_never_replaced_or_loaded(tmp_path):
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(ValueError, match="not a whole zip"):
         store.read(path)
+
+
+def test_a_store_loads_from_a_web_server_that_lists_nothing(tmp_path):
+    pytest.importorskip("aiohttp")
+
+    class NoListing(SimpleHTTPRequestHandler):
+        def list_directory(self, path):
+            self.send_error(404)
+
+    store.write(tmp_path / "s.zarr", "toy", numbered(2), overwrite=False)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(NoListing, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            _, found = store.read(f"http://127.0.0.1:{server.server_port}/s.zarr")
+        finally:
+            server.shutdown()
+    assert_same(found, numbered(2))

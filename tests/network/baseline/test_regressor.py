@@ -7,6 +7,8 @@ from sklearn.linear_model import Ridge
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from dask_uat import RandomFeatureRegressor, open_samples
+from dask_uat.samples.base import Block, Samples, Unread
+from dask_uat.samples.schema import Schema
 
 RNG = np.random.default_rng(0)
 X, QUERIES = RNG.random((3000, 2)), RNG.random((200, 2))
@@ -124,3 +126,22 @@ def test_bad_arguments_are_named(bad):
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+def test_rows_that_a_filter_leaves_out_play_no_part():
+    kept = np.arange(len(X)) % 3 > 0
+    wild_X, wild_y = np.where(kept[:, None], X, 99.0), np.where(kept, Y, -1e6)
+
+    class Filtered(Samples):
+        schema, weighted, n_pieces, n_rows = Schema(2, 1, flat_output=True), False, 1, None
+        stamps = count_rows = queries = None
+
+        def part(self, run):
+            return self
+
+        def blocks(self):
+            yield Block((np.empty(0),) * 2, (np.empty(0),), unread=Unread(filtered=5))
+            yield Block(tuple(wild_X.T), (wild_y,), excluded=~kept)
+
+    expected = predictions(X[kept], Y[kept], ridge=1e-6)
+    np.testing.assert_allclose(predictions(Filtered(), ridge=1e-6), expected, atol=1e-8)
