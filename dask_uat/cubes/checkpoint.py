@@ -66,13 +66,19 @@ class Checkpoint:
         runs = sorted([*finished, *_left_over(runs, list(finished))], key=lambda run: run.start)
         calls: list[tuple[Callable[[Any], Any], Any]] = []
         for run, stamp in zip(runs, samples.stamps(runs), strict=True):
-            path = f"{folder}/{run.start}-{run.stop}-{digest(stamp)}.npz"
+            name = digest(stamp)
+            if finished.get(run, name) != name:
+                name = digest(*samples.former_stamps([run]))
+            path = f"{folder}/{run.start}-{run.stop}-{name}.npz"
             if run not in finished:
                 calls.append((partial(self._save, summarise, path), samples.part(run)))
-            elif finished[run] == digest(stamp):
+            elif finished[run] == name:
                 calls.append((partial(self._load, restore), path))
             else:
-                raise self._refusal("was made from other data, or the data has changed since")
+                raise self._refusal(
+                    "was made from other data, or the data has changed since, or an earlier "
+                    "release read its rows wrongly"
+                )
         return calls
 
     def _finished(self, folder: str) -> dict[range, str]:

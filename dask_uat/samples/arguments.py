@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+from dask_uat.samples.agreement import agreed
 from dask_uat.samples.arrays.partitions import from_sources
 from dask_uat.samples.base import Samples
-from dask_uat.samples.layout import Roles, make_schema
-from dask_uat.samples.objects import Argument, to_argument
+from dask_uat.samples.layout import Roles
+from dask_uat.samples.objects import Argument, column_names, to_argument
 from dask_uat.samples.opened import OpenedSamples
+from dask_uat.samples.refining import Pick, RefinedSamples, Refinement
+from dask_uat.samples.request import picks
 from dask_uat.samples.schema import Schema
+from dask_uat.samples.stored import StoredSamples
 
 _NOTHING = Argument((), (), flat=True)
 
@@ -46,13 +50,7 @@ def as_queries(X: Any, schema: Schema, owner: str = "UniformRegressor") -> Sampl
     elif isinstance(X, Samples):
         queries = X.queries(schema.input_names)
     else:
-        inputs = to_argument(X, "X", schema.time_inputs)
-        if inputs.flat and schema.n_inputs > 1:
-            raise ValueError(
-                f"X has one axis, but {owner} is expecting {schema.n_inputs} features as input. "
-                "Reshape your data to one row per query: X.reshape(1, -1) for a single one."
-            )
-        queries = _combine(inputs, _NOTHING, _NOTHING)
+        queries = _from_object(X, schema, owner)
     given = queries.schema
     # A file's columns were chosen by name, which may differ in case.
     if given.input_names and schema.input_names and not isinstance(X, OpenedSamples):
@@ -69,12 +67,44 @@ def as_queries(X: Any, schema: Schema, owner: str = "UniformRegressor") -> Sampl
                 f"The input {given.input_labels[axis]!r} holds {has}, but {owner} was fitted to "
                 f"{had} there. Convert it to {had}."
             )
+    agreed(schema, given, f"the samples that {owner} was fitted to", "the queries")
     return queries
 
 
-def _combine(inputs: Argument, outputs: Argument, weights: Argument) -> Samples:
-    schema = make_schema(Roles(inputs.columns, outputs.columns, weights.columns), outputs.flat)
-    return from_sources(Roles(inputs.sources, outputs.sources, weights.sources), schema)
+def _from_object(X: Any, schema: Schema, owner: str) -> Samples:
+    """An array or frame. Where the model takes parts of a date, it may hold the date instead."""
+    held = column_names(X) if schema.date_parts else set()
+    parts = {schema.input_labels[axis] for axis in schema.date_parts} - held
+    dates = {name.rpartition(".")[0] for name in parts} & held
+    names, chosen = picks(
+        schema.input_labels, lambda n: n in dates or (n in held and n not in parts)
+    )
+    times = {chosen[axis].position for axis in schema.time_inputs}
+    inputs = to_argument(X, "X", sorted(times | {pick.position for pick in chosen if pick.part}))
+    if inputs.flat and len(names) > 1:
+        raise ValueError(
+            f"X has one axis, but {owner} is expecting {schema.n_inputs} features as input. "
+            "Reshape your data to one row per query: X.reshape(1, -1) for a single one."
+        )
+    queries = _combine(inputs, _NOTHING, _NOTHING)
+    if dates:
+        _check_names(queries.schema.input_labels, names)
+    elif len(inputs.columns) == schema.n_inputs and not queries.schema.input_names:
+        chosen = tuple(
+            Pick(
+                axis, label.rpartition(".")[2] if axis in schema.date_parts and c.is_time else None
+            )
+            for axis, (label, c) in enumerate(zip(schema.input_labels, inputs.columns, strict=True))
+        )
+    if not any(pick.part for pick in chosen):
+        return queries
+    return RefinedSamples(queries, Refinement(queries.columns, chosen, (), None, {}))
+
+
+def _combine(inputs: Argument, outputs: Argument, weights: Argument) -> StoredSamples:
+    sources = Roles(inputs.sources, outputs.sources, weights.sources)
+    columns = Roles(inputs.columns, outputs.columns, weights.columns)
+    return from_sources(sources, columns, outputs.flat)
 
 
 def _check_names(given: Sequence[str], fitted: Sequence[str]) -> None:

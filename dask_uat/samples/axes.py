@@ -13,8 +13,18 @@ _WORDS = {
 
 
 def first_word(name: str) -> str:
-    """``x`` for ``X_ft`` or ``x (m)``; but ``x1`` stays ``x1``."""
-    return re.split(r"[\W_]", name.strip().casefold())[0]
+    """``x`` for ``X_ft`` or ``x (m)``; but ``x1`` stays ``x1``.
+
+    It is also ``x`` for ``geometry.x`` and ``PRODUCT/x``.
+    """
+    words = [re.split(r"[\W_]", part.strip().casefold())[0] for part in re.split("[/.]", name)]
+    is_path = " " not in name and any(words[-1] in known for known in _WORDS.values())
+    return words[-1] if is_path else words[0]
+
+
+def named_role(name: str) -> str | None:
+    """X or Y, if the name says so."""
+    return next((role for role, words in _WORDS.items() if first_word(name) in words), None)
 
 
 def is_longitude(schema: Schema, axis: int) -> bool:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from dask.delayed import Delayed
@@ -35,6 +35,8 @@ class Block:
     excluded: np.ndarray | None = None
     #: Further rows to count, which are not in the columns. Such a block may have no rows.
     unread: Unread | None = None
+    #: The columns that ``where`` names, in their own types, until it has been applied.
+    tested: tuple[Any, ...] = ()
 
     def __len__(self) -> int:
         return len(self.inputs[0])
@@ -81,6 +83,8 @@ class Samples(ABC):
     in_memory: bool = False
     #: A ``where`` was given, so tables count the rows that it left out.
     is_filtered: bool = False
+    #: What the files were opened with, for a checkpoint in the same storage.
+    storage_options: dict[str, Any] | None = None
 
     @abstractmethod
     def part(self, run: range) -> Part | Delayed:
@@ -97,6 +101,13 @@ class Samples(ABC):
     @abstractmethod
     def queries(self, input_names: Sequence[str] | None = None) -> "Samples":
         """These rows with their inputs alone; a file's are put in the order of the names."""
+
+    def former_stamps(self, runs: Sequence[range]) -> list[str]:
+        """The stamps of release 0.1 for the runs whose rows it read rightly; others differ.
+
+        It knew fewer marks of missing values, so telling may take a look at the rows.
+        """
+        return self.stamps(runs)
 
     def within(self, bounds: np.ndarray) -> "Samples":
         """The same pieces, for a pass that needs only a count of the rows outside d × 2 bounds.

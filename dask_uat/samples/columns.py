@@ -8,6 +8,7 @@ import numpy as np
 
 from dask_uat.runtime.settings import task_memory
 from dask_uat.samples.base import Block
+from dask_uat.samples.layout import Roles
 from dask_uat.samples.times import to_dates, to_seconds
 
 
@@ -16,11 +17,15 @@ def block_rows(n_columns: int) -> int:
     return max(1, task_memory() // (64 * max(1, n_columns)))
 
 
-def make_block(columns: Sequence[np.ndarray], n_inputs: int, weighted: bool) -> Block:
-    """A block from its inputs, outputs and weight, in that order."""
-    if weighted:
-        return Block(tuple(columns[:n_inputs]), tuple(columns[n_inputs:-1]), columns[-1])
-    return Block(tuple(columns[:n_inputs]), tuple(columns[n_inputs:]))
+def make_block(values: Sequence[Any], roles: Roles[Any]) -> Block:
+    """A block from the values of each column, in the order of ``roles.all``."""
+    columns = roles.like(values)
+    return Block(
+        tuple(map(to_floats, columns.inputs)),
+        tuple(map(to_floats, columns.outputs)),
+        next(map(to_floats, columns.weights), None),
+        tested=columns.tested,
+    )
 
 
 def to_floats(values: np.ndarray) -> np.ndarray:

@@ -8,6 +8,16 @@ class UnreadableError(ValueError):
     """A file is damaged, or is not what its name says. The message names it."""
 
 
+class ChangedError(UnreadableError):
+    """A file or an array is no longer the one that was opened."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} has changed since it was opened. Open it again, once nothing is "
+            "writing to it."
+        )
+
+
 @contextmanager
 def reading(name: str) -> Iterator[None]:
     """Name the file in whatever a library raises over it; each has error types of its own."""

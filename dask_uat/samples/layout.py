@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Generic, TypeVar
+
+import numpy as np
 
 from dask_uat.samples.schema import Schema
 
@@ -11,11 +14,42 @@ Other = TypeVar("Other")
 
 
 @dataclass(frozen=True)
+class Packing:
+    """How the numbers of a column follow from those in its file."""
+
+    dtype: np.dtype
+    scale: float = 1.0
+    offset: float = 0.0
+
+    def unpack(self, stored: np.ndarray) -> np.ndarray:
+        return stored.astype(np.float64) * self.scale + self.offset
+
+    def reading_of(self, value: float) -> float:
+        """What ``value`` would be read as, had it been written to this column."""
+        with np.errstate(all="ignore"):
+            stored = (np.float64(value) - self.offset) / self.scale
+            if self.dtype.kind == "f":
+                return float(self.unpack(np.asarray(stored).astype(self.dtype)))
+            is_packed = (self.scale, self.offset) != (1, 0)
+            return float(self.unpack(np.rint(stored))) if is_packed else value
+
+
+@dataclass(frozen=True)
 class Column:
-    """What a schema needs to know of one column."""
+    """What is known of one column before it is read."""
 
     name: str | None
     is_time: bool = False
+    unit: str | None = None
+    #: Only ``where`` may name a column of text.
+    is_text: bool = False
+    #: It has no values, so its type is unknown.
+    is_blank: bool = False
+    #: It counts along an axis, and is not stored.
+    is_position: bool = False
+    #: The CF calendar of its dates, if that is not the real one.
+    calendar: str | None = None
+    packing: Packing | None = None
 
 
 @dataclass(frozen=True)
@@ -26,18 +60,30 @@ class Roles(Generic[Item]):
     outputs: tuple[Item, ...] = ()
     #: One, or none.
     weights: tuple[Item, ...] = ()
+    #: Those that ``where`` names. They keep their own type.
+    tested: tuple[Item, ...] = ()
+    #: The names of the tested ones that are compared with something in quotes.
+    quoted: frozenset[str] = frozenset()
+
+    @property
+    def used(self) -> tuple[Item, ...]:
+        return self.inputs + self.outputs + self.weights
 
     @property
     def all(self) -> tuple[Item, ...]:
-        return self.inputs + self.outputs + self.weights
+        return self.used + self.tested
 
     def like(self, items: Sequence[Other]) -> "Roles[Other]":
         """Other items in the same roles, given in the order of ``all``."""
-        first, second = len(self.inputs), len(self.inputs) + len(self.outputs)
-        return Roles(tuple(items[:first]), tuple(items[first:second]), tuple(items[second:]))
+        ends = accumulate(map(len, ((), self.inputs, self.outputs, self.weights, self.tested)))
+        inputs, outputs, weights, tested = (tuple(items[a:b]) for a, b in pairwise(ends))
+        return Roles(inputs, outputs, weights, tested, self.quoted)
+
+    def for_queries(self) -> "Roles[Item]":
+        return Roles(self.inputs, tested=self.tested, quoted=self.quoted)
 
 
-def make_schema(columns: Roles[Column], flat_output: bool) -> Schema:
+def make_schema(columns: Roles[Column], flat_output: bool, crs: str | None = None) -> Schema:
     for column in columns.outputs + columns.weights:
         if column.is_time:
             which = repr(column.name) if column.name else "The target or weight"
@@ -55,15 +101,17 @@ def make_schema(columns: Roles[Column], flat_output: bool) -> Schema:
         input_names=_names(columns.inputs),
         output_names=_names(columns.outputs),
         time_inputs=tuple(axis for axis, column in enumerate(columns.inputs) if column.is_time),
-    )
-
-
-def inputs_only(schema: Schema) -> Schema:
-    return Schema(
-        schema.n_inputs, 0, input_names=schema.input_names, time_inputs=schema.time_inputs
+        crs=crs,
+        input_units=_units(columns.inputs),
+        output_units=_units(columns.outputs),
     )
 
 
 def _names(columns: Sequence[Column]) -> tuple[str, ...] | None:
     names = tuple(column.name for column in columns if column.name is not None)
     return names if names and len(names) == len(columns) else None
+
+
+def _units(columns: Sequence[Column]) -> tuple[str | None, ...]:
+    units = tuple(None if column.is_time else column.unit or None for column in columns)
+    return units if any(units) else ()

@@ -12,9 +12,10 @@ from dask_uat.samples.arrays.base import Array
 from dask_uat.samples.arrays.memory import MemoryArray
 from dask_uat.samples.arrays.partitions import Partitioned
 from dask_uat.samples.arrays.rows import PIECE_ROWS
-from dask_uat.samples.columns import check_dtype, from_objects, from_series
+from dask_uat.samples.arrays.xarray_variable import described, further_masking, is_loaded
+from dask_uat.samples.columns import check_dtype, from_objects, from_series, text_error
 from dask_uat.samples.layout import Column
-from dask_uat.samples.times import to_dates, to_seconds
+from dask_uat.samples.times import calendar_of, to_dates, to_seconds
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,13 @@ def to_argument(value: Any, label: str, time_columns: Sequence[int] = ()) -> Arg
     if is_instance(value, "xarray", "DataArray", "Dataset"):
         return _from_xarray(value, label)
     if is_instance(value, "zarr", "Array"):
-        from dask_uat.samples.arrays.zarr_array import from_zarr
+        from dask_uat.samples.arrays.zarr_array import from_zarr, reopened
 
         _check_shape(value.shape, label)
-        array = from_zarr(value)
-        return Argument((array,), (Column(None, array.is_time),) * array.width, value.ndim == 1)
+        array = from_zarr(reopened(value))
+        if array.column.is_text:
+            raise text_error(f"The array {array.label}")
+        return Argument((array,), (array.column,) * array.width, value.ndim == 1)
     if is_instance(value, "zarr", "Group"):
         raise TypeError(f"{label} is a Zarr group. Pass its arrays, or open_samples(group).")
     if is_instance(value, "h5py", "Dataset"):
@@ -74,6 +77,15 @@ def to_argument(value: Any, label: str, time_columns: Sequence[int] = ()) -> Arg
         # NumPy has given the numbers beside text or dates the type of those.
         values = np.array(value, dtype=object) if values.ndim > 1 else values
     return _from_numpy(values, label, time_columns)
+
+
+def column_names(value: Any) -> set[object]:
+    """Of a frame, a series or a record array of any library."""
+    listings = (getattr(value, key, None) for key in ("column_names", "columns", "data_vars"))
+    names = next((each for each in listings if each is not None), None)
+    if names is None:
+        names = getattr(getattr(value, "dtype", None), "names", None)
+    return {getattr(value, "name", None)} if names is None else set(names)
 
 
 def _check_shape(shape: tuple[Any, ...], label: str) -> None:
@@ -130,7 +142,7 @@ def _from_numpy(values: np.ndarray, label: str, time_columns: Sequence[int]) -> 
         return _of_columns(columns, [None] * len(columns), label, values.ndim == 1)
     check_dtype(values.dtype, label)
     array = MemoryArray(values if masked else np.asarray(values), label)
-    return Argument((array,), (Column(None, array.is_time),) * array.width, values.ndim == 1)
+    return Argument((array,), (array.column,) * array.width, values.ndim == 1)
 
 
 def _from_pandas(value: Any, label: str, time_columns: Sequence[int]) -> Argument:
@@ -142,7 +154,10 @@ def _from_pandas(value: Any, label: str, time_columns: Sequence[int]) -> Argumen
         else from_series(series, label if name is None else f"Column {name!r} of {label}")
         for i, (name, series) in enumerate(items)
     ]
-    return _of_columns(columns, [name for name, _ in items], label, value.ndim == 1)
+    argument = _of_columns(columns, [name for name, _ in items], label, value.ndim == 1)
+    calendars = [calendar_of(series) for _, series in items]
+    pairs = zip(argument.columns, calendars, strict=True)
+    return replace(argument, columns=tuple(replace(c, calendar=name) for c, name in pairs))
 
 
 def _from_dask(value: Any, label: str) -> Argument:
@@ -171,11 +186,17 @@ def _from_xarray(value: Any, label: str) -> Argument:
             )
         return _joined([_from_xarray(each, label) for each in variables.values()], list(variables))
     _check_shape(value.shape, label)
-    if value.chunks is None and not value.variable._in_memory:
+    if value.chunks is None and not is_loaded(value.variable):
         # It is still in its file, and asking for its values would load all of them.
         height = value.encoding.get("preferred_chunks", {}).get(value.dims[0], 1)
         value = value.chunk({value.dims[0]: height * max(1, PIECE_ROWS // height)})
-    argument = to_argument(value.data, label)
+    data = value.data
+    if coding := further_masking(value.variable, label):
+        is_lazy = is_dask_collection(data)
+        data = data.map_blocks(coding.decode, dtype=float) if is_lazy else coding.decode(data)
+    argument = to_argument(data, label)
+    column = replace(described(argument.columns[0], value.variable), calendar=calendar_of(data))
+    argument = replace(argument, columns=(column,) * len(argument.columns))
     if value.ndim == 2 and value.dims[1] not in value.coords:
         return argument
     names = [value.name] if value.ndim == 1 else value[value.dims[1]].to_numpy().tolist()

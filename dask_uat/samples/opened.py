@@ -5,16 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any, TypeVar, cast
+from itertools import accumulate, combinations
+from typing import cast
 
-from dask_uat.runtime.scheduling import in_threads
+import numpy as np
+
+from dask_uat.samples.agreement import agreed, with_given_crs
 from dask_uat.samples.base import Block, Part, Samples
+from dask_uat.samples.request import Request, picks
 from dask_uat.samples.schema import Schema
-from dask_uat.samples.selection import Selection, Source, fold, listed, match
-from dask_uat.samples.stamps import digest
-
-Result = TypeVar("Result")
+from dask_uat.samples.selection import Source, fold, listed, match, side_by_side
+from dask_uat.samples.stamps import digest, joint_version
 
 
 @dataclass(frozen=True)
@@ -29,31 +30,28 @@ class ChainedPart:
 class OpenedSamples(Samples):
     """Until inputs are named, here or by a model, there are no rows to read."""
 
-    def __init__(self, label: str, sources: Sequence[Source], selection: Selection) -> None:
-        self._label, self._sources, self._selection = label, sources, selection
-        selection = sources[0].complete(selection)
-        if selection.inputs:
-            self._join(_for_each(lambda source: source.select(selection), sources))
+    def __init__(self, label: str, sources: Sequence[Source], request: Request) -> None:
+        self._label, self._sources, self._request = label, sources, request
+        self.is_filtered = request.where is not None
+        full = request.completed(sources[0])
+        if full.names.inputs:
+            self._join(side_by_side(full.samples, sources))
             return
         # With no inputs, a wrong name should still be reported now.
-        for name in selection.all:
-            match(name, sources[0].columns(), sources[0].label)
+        for name in full.stored_names(sources[0]).all:
+            if not sources[0].has(name):
+                match(name, sources[0].columns(), sources[0].label)
         self._members: Sequence[Samples] = ()
         self._starts = [0]
-        self.schema = Schema(0, len(selection.outputs))
-        self.weighted, self.n_pieces = bool(selection.weights), 0
+        self.schema = Schema(0, len(full.names.outputs), crs=request.crs)
+        self.weighted, self.n_pieces = bool(full.names.weights), 0
 
     def _join(self, members: Sequence[Samples]) -> None:
         # The types of a file with no rows are a guess.
-        typed = [(m, s) for m, s in zip(members, self._sources, strict=True) if m.n_rows != 0]
-        first, first_source = typed[0] if typed else (members[0], self._sources[0])
-        for member, source in typed:
-            if _outline(member.schema) != _outline(first.schema):
-                raise ValueError(
-                    f"{first_source.label} has {_outline(first.schema)}, but {source.label} has "
-                    f"{_outline(member.schema)}. Files that are read together must agree."
-                )
-        self._members, self.schema, self.weighted = members, first.schema, first.weighted
+        pairs = [(m.schema, source.label) for m, source in zip(members, self._sources, strict=True)]
+        typed = [pair for pair, member in zip(pairs, members, strict=True) if member.n_rows != 0]
+        self.schema = _joint_schema(typed or pairs[:1], self._request.crs)
+        self._members, self.weighted = members, members[0].weighted
         self._starts = [0, *accumulate(member.n_pieces for member in members)]
         self.n_pieces = self._starts[-1]
 
@@ -73,26 +71,41 @@ class OpenedSamples(Samples):
         counts = [self._members[number].count_rows(own) for number, own in self._split(run)]
         return None if None in counts or not self._members else sum(filter(None, counts))
 
+    def within(self, bounds: np.ndarray) -> Samples:
+        narrowed = copy(self)
+        narrowed._members = [member.within(bounds) for member in self._members]
+        return narrowed
+
+    def version(self) -> str | None:
+        return joint_version(side_by_side(lambda member: member.version(), self._members))
+
     def stamps(self, runs: Sequence[range]) -> list[str]:
+        return self._stamps(runs, lambda member, own: member.stamps(own))
+
+    def former_stamps(self, runs: Sequence[range]) -> list[str]:
+        return self._stamps(runs, lambda member, own: member.former_stamps(own))
+
+    def _stamps(
+        self, runs: Sequence[range], stamps_of: Callable[[Samples, list[range]], list[str]]
+    ) -> list[str]:
         asked = defaultdict(list)
         for run in runs:
             for number, own in self._split(run):
                 asked[number].append(own)
-        stamps = _for_each(lambda n: iter(self._members[n].stamps(asked[n])), list(asked))
+        stamps = side_by_side(lambda n: iter(stamps_of(self._members[n], asked[n])), list(asked))
         answers = dict(zip(asked, stamps, strict=True))
         return [digest([next(answers[n]) for n, _ in self._split(run)]) for run in runs]
 
     def queries(self, input_names: Sequence[str] | None = None) -> Samples:
-        chosen = self._selection.inputs
-        names = input_names or chosen
-        if chosen and input_names and not set(map(fold, input_names)) <= set(map(fold, chosen)):
+        chosen, names = self._request.names.inputs, input_names
+        if chosen and names and not self._offers(names):
             if self.schema.input_names is not None:
                 raise ValueError(
                     f"The inputs opened from {self._label} are {listed(chosen)}, but the model's "
-                    f"are {listed(input_names)}. Open it with those, or with no inputs."
+                    f"are {listed(names)}. Open it with those, or with no inputs."
                 )
-            names = chosen
-        members = _for_each(lambda each: each.select_queries(self._selection, names), self._sources)
+            names = None
+        members = side_by_side(lambda source: self._request.queries(source, names), self._sources)
         if any(member is None for member in members):
             raise ValueError(
                 "The model has no names for its inputs. Name the columns to use with inputs= in "
@@ -101,6 +114,12 @@ class OpenedSamples(Samples):
         queries = copy(self)
         queries._join([member for member in members if member is not None])
         return queries
+
+    def _offers(self, names: Sequence[str]) -> bool:
+        """Each name is one of the chosen inputs, or a part of one."""
+        chosen = set(map(fold, self._request.names.inputs))
+        stored, _ = picks(names, lambda name: fold(name) in chosen)
+        return chosen.issuperset(map(fold, stored))
 
     def guess_inputs(self, schema: Schema) -> Sequence[str] | None:
         """For a model with unnamed inputs: the columns x0, x1, ..., or all if as many."""
@@ -112,18 +131,37 @@ class OpenedSamples(Samples):
         return columns if len(columns) == schema.n_inputs else None
 
     def describe_columns(self) -> str:
-        return f"{self._sources[0].label} has {listed(self._sources[0].columns())}."
+        return describe_columns(self._sources[0])
 
     def __repr__(self) -> str:
         files = f" ({len(self._sources):,} files)" if len(self._sources) > 1 else ""
         return f"<Samples from {self._label}{files}: {self._summary()}>"
 
 
+def describe_columns(source: Source) -> str:
+    return f"{source.label} has {listed(source.columns())}."
+
+
+def _joint_schema(sources: Sequence[tuple[Schema, str]], crs: str | None) -> Schema:
+    """The schema of all the sources, each given with its label. They must agree."""
+    # Many files have few schemas, and a message must name two files that really differ.
+    firsts: dict[Schema, str] = {}
+    for schema, label in sources:
+        firsts.setdefault(schema, label)
+    labels = {with_given_crs(schema, crs, label): label for schema, label in firsts.items()}
+    schemas = list(labels)
+    joint = schemas[0]
+    for first, second in combinations(schemas, 2):
+        if _outline(first) != _outline(second):
+            raise ValueError(
+                f"{labels[first]} has {_outline(first)}, but {labels[second]} has "
+                f"{_outline(second)}. Files that are read together must agree."
+            )
+        joint = agreed(joint, agreed(first, second, labels[first], labels[second]), "", "")
+    return joint
+
+
 def _outline(schema: Schema) -> str:
     dates = f"dates as input {list(schema.time_inputs)}" if schema.time_inputs else "no dates"
+    dates += f", with the periods {list(schema.periods)}" if schema.periods else ""
     return f"{schema.n_inputs} input(s), {schema.n_outputs} output(s) and {dates}"
-
-
-def _for_each(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
-    """Map on threads: looking into a file is mostly waiting for its storage."""
-    return in_threads(function, items, n_threads=8)

@@ -1,6 +1,6 @@
 """What the columns of a set of samples are."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -16,15 +16,14 @@ class Schema:
     output_names: tuple[str, ...] | None = None
     #: The positions of the inputs that are dates, held as seconds since 1970 in UTC.
     time_inputs: tuple[int, ...] = ()
-    # Checkpoints are stamped with this record's ``repr``, so the rest stays out of it.
     #: The coordinate system, as text that ``pyproj.CRS`` reads.
-    crs: str | None = field(default=None, repr=False)
+    crs: str | None = None
     #: One entry for each column, or none at all where no column has one.
-    input_units: tuple[str | None, ...] = field(default=(), repr=False)
-    output_units: tuple[str | None, ...] = field(default=(), repr=False)
-    periods: tuple[float | None, ...] = field(default=(), repr=False)
+    input_units: tuple[str | None, ...] = ()
+    output_units: tuple[str | None, ...] = ()
+    periods: tuple[float | None, ...] = ()
     #: The positions of the inputs that are parts of a date, and so whole numbers.
-    date_parts: tuple[int, ...] = field(default=(), repr=False)
+    date_parts: tuple[int, ...] = ()
 
     def input_unit(self, axis: int) -> str | None:
         return self.input_units[axis] if self.input_units else None

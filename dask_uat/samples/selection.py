@@ -3,13 +3,18 @@
 import difflib
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
 
-from dask_uat.samples.base import Samples
+from dask_uat.runtime.scheduling import in_threads
 from dask_uat.samples.layout import Roles
+from dask_uat.samples.stored import StoredSamples
 
-#: The names of the inputs, the outputs and the weight, as the caller spelt them.
+#: The names of the columns in each role, as the caller spelt them.
 Selection = Roles[str]
+Result = TypeVar("Result")
 
 
 class Source(ABC):
@@ -22,16 +27,27 @@ class Source(ABC):
         """The names that can be chosen."""
 
     @abstractmethod
-    def select(self, selection: Selection) -> Samples:
+    def select(self, selection: Selection) -> StoredSamples:
         """The samples in the chosen columns. There is at least one input."""
+
+    def has(self, name: str) -> bool:
+        return fold(name) in map(fold, self.columns())
 
     def complete(self, selection: Selection) -> Selection:
         """``selection``, with the names that this source's layout makes plain filled in."""
         return selection
 
-    def select_queries(self, selection: Selection, names: Sequence[str] | None) -> Samples | None:
-        """The inputs called ``names``, in a source opened with no inputs named; None if unclear."""
-        return self.select(Roles(tuple(names))) if names else None
+    def select_queries(
+        self, selection: Selection, names: Sequence[str] | None
+    ) -> StoredSamples | None:
+        """A column for each of a model's ``names``, or else the chosen inputs; None if unclear."""
+        inputs = tuple(names or selection.inputs)
+        return self.select(replace(selection.for_queries(), inputs=inputs)) if inputs else None
+
+
+def side_by_side(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+    """Map on threads: looking into a file is mostly waiting for its storage."""
+    return in_threads(function, items, n_threads=8)
 
 
 def fold(name: str) -> str:
@@ -53,6 +69,13 @@ def match(name: str, columns: Sequence[str], where: str) -> int:
     close = difflib.get_close_matches(name, columns, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     raise ValueError(f"{where} has no column {name!r}. It has {listed(columns)}.{hint}")
+
+
+def matches(names: Sequence[str], columns: Sequence[str], where: str) -> list[int]:
+    """``match`` for each name, in time that does not grow as names times columns."""
+    counts = Counter(columns)
+    exact = {column: i for i, column in enumerate(columns) if counts[column] == 1}
+    return [exact[name] if name in exact else match(name, columns, where) for name in names]
 
 
 def listed(names: Sequence[str], limit: int = 60) -> str:

@@ -4,6 +4,13 @@ from typing import Any
 
 import numpy as np
 
+DAY = 86400
+#: The days in each month of the CF calendars whose years are all alike.
+CALENDAR_MONTHS = {
+    "noleap": (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31),
+    "all_leap": (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31),
+    "360_day": (30,) * 12,
+}
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
@@ -33,6 +40,21 @@ def to_dates(seconds: Any) -> np.ndarray:
     return np.where(known, ticks, np.iinfo(np.int64).min).view("datetime64[us]")
 
 
+def model_calendar(name: object) -> str | None:
+    """The usual name of a CF calendar; None for one whose dates are real ones."""
+    name = str(name).strip().lower()
+    name = {"365_day": "noleap", "366_day": "all_leap"}.get(name, name)
+    return name if name in CALENDAR_MONTHS or name == "julian" else None
+
+
+def calendar_of(values: Any) -> str | None:
+    """The model calendar of an array of cftime dates; None for any other array."""
+    if getattr(values, "dtype", None) != np.dtype(object) or hasattr(values, "dask"):
+        return None
+    dates = (value for value in np.ravel(values)[:1000] if hasattr(value, "calendar"))
+    return model_calendar(getattr(next(dates, None), "calendar", None))
+
+
 def _ticks_to_seconds(array: np.ndarray) -> np.ndarray:
     unit, multiple = np.datetime_data(array.dtype)
     if unit not in _TICKS_PER_SECOND or multiple != 1:
@@ -40,7 +62,14 @@ def _ticks_to_seconds(array: np.ndarray) -> np.ndarray:
     array = array.astype(f"{array.dtype.kind}8[{unit}]", copy=False)
     # Whole seconds are split off first, so that an instant gives the same float in any unit.
     whole, rest = np.divmod(array.view(np.int64), _TICKS_PER_SECOND[unit])
-    return np.where(np.isnat(array), np.nan, whole + rest / _TICKS_PER_SECOND[unit])
+    seconds = np.where(np.isnat(array), np.nan, whole + rest / _TICKS_PER_SECOND[unit])
+    # The last nanosecond of a month, which is how pandas ends a period, stays in that month.
+    rounded_up = seconds - whole == 1
+    return (
+        np.where(rounded_up, np.nextafter(seconds, -np.inf), seconds)
+        if rounded_up.any()
+        else seconds
+    )
 
 
 def _objects_to_seconds(values: np.ndarray) -> np.ndarray:
@@ -56,13 +85,13 @@ def _objects_to_seconds(values: np.ndarray) -> np.ndarray:
 
 
 def _model_date_to_seconds(date: Any) -> float:
-    """Put a cftime date on the day of the same name, stretching months of 30 days to fit."""
+    """Put a cftime date on the day of the same name, scaling a month that does not fit."""
     if not hasattr(date, "calendar"):
         return np.nan
     month = np.datetime64(12 * (date.year - 1970) + date.month - 1, "M")
     start, end = _ticks_to_seconds(np.array([month, month + np.timedelta64(1, "M")]))
-    within = (date.day - 1) * 86400 + date.hour * 3600 + date.minute * 60 + date.second
+    within = (date.day - 1) * DAY + date.hour * 3600 + date.minute * 60 + date.second
     within += date.microsecond / 1e6
-    if date.calendar in ("360_day", "all_leap"):
-        within *= (end - start) / (date.daysinmonth * 86400)
+    if date.calendar == "360_day" or date.daysinmonth * DAY > end - start:
+        within *= (end - start) / (date.daysinmonth * DAY)
     return start + within

@@ -5,8 +5,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from copy import copy
 
 import numpy as np
+
+from dask_uat.samples.layout import Column
 
 Shape = tuple[int, ...]
 Box = tuple[slice, ...]
@@ -15,14 +18,15 @@ Read = Callable[[Box], np.ndarray]
 
 
 class Array(ABC):
-    """Numbers or dates, wherever they are kept. It pickles, and opens nothing until read."""
+    """Numbers, dates or text, wherever they are kept. It pickles, and opens nothing until read."""
 
     label: str
     shape: Shape
     #: What is decoded at once, and what one task should read whole. None: any box will do.
     chunks: Shape | None = None
     shards: Shape | None = None
-    is_time: bool = False
+    #: What each of its columns is, but for the name.
+    column: Column = Column(None)
 
     @abstractmethod
     def reader(self) -> AbstractContextManager[Read]:
@@ -32,6 +36,14 @@ class Array(ABC):
     def stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
         """For each list of boxes, a digest that changes with the values in them."""
 
+    def former_stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
+        """See ``Samples.former_stamps``."""
+        return self.stamps(regions)
+
+    def version(self) -> str | None:
+        """See ``Samples.version``."""
+        return None
+
     def for_rows(self, start: int, stop: int) -> "Array":
         """What to send to a task that reads only these rows. Called on the client."""
         return self
@@ -40,6 +52,22 @@ class Array(ABC):
     def width(self) -> int:
         """Its columns, when it is a table."""
         return math.prod(self.shape[1:])
+
+
+class WrappedArray(Array):
+    """The values of another array, changed as they are read."""
+
+    def __init__(self, inner: Array) -> None:
+        self._inner, self.label, self.column = inner, inner.label, inner.column
+        self.shape, self.chunks, self.shards = inner.shape, inner.chunks, inner.shards
+
+    def version(self) -> str | None:
+        return self._inner.version()
+
+    def for_rows(self, start: int, stop: int) -> Array:
+        narrowed = copy(self)
+        narrowed._inner = self._inner.for_rows(start, stop)
+        return narrowed
 
 
 def box_shape(box: Box) -> Shape:

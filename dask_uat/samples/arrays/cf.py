@@ -3,76 +3,177 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from dask_uat.samples.arrays.base import Array, Box, Read
+from dask_uat.samples.arrays.base import Array, Box, Read, WrappedArray, grown, tiles
+from dask_uat.samples.arrays.marks import Marks, markers_of, marks_of, meant_type, packing_of
+from dask_uat.samples.arrays.rows import PIECE_ROWS
 from dask_uat.samples.columns import to_floats
 from dask_uat.samples.errors import reading
-from dask_uat.samples.times import to_seconds
+from dask_uat.samples.layout import Packing
+from dask_uat.samples.stamps import digest
+from dask_uat.samples.times import model_calendar, to_seconds
+
+#: UDUNITS takes any of these words, in any case, between a unit of time and its origin.
+_TIME_UNITS = re.compile(r"\s*(\w+)(?:\s+(?:since|after|from|ref)\s+|\s*@\s*)([-+]?\d.*)", re.I)
+_SHORT_UNITS = {"d": "day", "h": "hour", "hr": "hour", "min": "minute", "s": "second"}
+_SHORT_UNITS |= {"sec": "second", "ms": "millisecond", "msec": "millisecond", "us": "microsecond"}
+_TIME_WORDS = {*_SHORT_UNITS.values(), "nanosecond", "month", "year"}
+#: Release 0.1 took netCDF's default for missing in these types alone.
+_FORMER_FILLED = ("f4", "f8", "i4", "i8")
 
 
-def cf_decoded(stored: Array, dtype: np.dtype, attributes: Mapping[str, Any]) -> Array:
-    """``stored`` as its attributes say to read it; itself if they ask for nothing."""
-    given = [attributes.get(key) for key in ("_FillValue", "missing_value")]
-    markers = [each for value in given if value is not None for each in np.ravel(value)]
-    if dtype.kind == "f" or "_Unsigned" in attributes:
-        # A marker given as a double must match the float32 that was stored for it.
-        markers = [each.astype(dtype) for each in markers]
-    markers = [float(each) if isinstance(each, str) else each for each in markers if each == each]
-    coding: dict[str, Any] = {}
-    if "scale_factor" in attributes or "add_offset" in attributes:
-        # xarray unpacks in the type of these two. Through its shortest decimal, a float32
-        # scale becomes the 0.001 that its writer meant, and not 0.00100000005.
-        for key, default in (("scale_factor", 1.0), ("add_offset", 0.0)):
-            coding[key] = np.float64(str(np.ravel(attributes.get(key, default))[0]))
-    if "_Unsigned" in attributes:
-        coding["_Unsigned"] = attributes["_Unsigned"]
-    if re.match(r"\s*\w+ since +-?\d", str(attributes.get("units", ""))):
-        coding |= {key: attributes[key] for key in ("units", "calendar") if key in attributes}
-    is_coded = (coding or markers) and not stored.is_time
-    return DecodedArray(stored, markers, coding) if is_coded else stored
+@dataclass(frozen=True)
+class Coding:
+    """What must be done to the values that an array gives."""
+
+    marks: Marks
+    #: The type that the stored bits stand for.
+    dtype: np.dtype
+    packing: Packing | None = None
+    #: The units and calendar of dates.
+    time: Mapping[str, str] | None = None
+    #: The values have already been unpacked, or are to stay as they are.
+    only_masks: bool = False
+
+    def missing(self, values: np.ndarray, marks: Marks) -> np.ndarray:
+        if not (self.only_masks and self.packing):
+            is_whole = values.dtype.kind in "iu" and values.dtype.itemsize == self.dtype.itemsize
+            return marks.missing(values.astype(self.dtype, copy=False) if is_whole else values)
+        stored = (values.astype(np.float64) - self.packing.offset) / self.packing.scale
+        return marks.missing(
+            stored.astype(self.dtype) if self.dtype.kind == "f" else np.rint(stored)
+        )
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        missing = self.missing(values, self.marks)
+        if not self.only_masks:
+            values = values.astype(self.dtype, copy=False)
+            values = self.packing.unpack(values) if self.packing else values
+        if self.time is None:
+            return np.where(missing, np.nan, to_floats(values)) if missing.any() else values
+        # xarray never sees a missing cell: in a model calendar it would make a date of it.
+        seconds = np.full(values.shape, np.nan)
+        if not missing.all():
+            seconds[~missing] = to_seconds(_dates(values[~missing], self.time))
+        return seconds
 
 
-class DecodedArray(Array):
-    def __init__(self, stored: Array, markers: list[Any], coding: dict[str, Any]) -> None:
-        self._stored, self._markers, self._coding = stored, markers, coding
-        self.label, self.shape = stored.label, stored.shape
-        self.chunks, self.shards = stored.chunks, stored.shards
-        self.is_time = "units" in coding
+def _dates(values: np.ndarray, time: Mapping[str, str]) -> np.ndarray:
+    import xarray as xr
 
-    def for_rows(self, start: int, stop: int) -> Array:
-        narrowed = copy(self)
-        narrowed._stored = self._stored.for_rows(start, stop)
-        return narrowed
+    encoded = xr.Variable("cell", values, dict(time))
+    return xr.coders.CFDatetimeCoder(time_unit="us").decode(encoded).to_numpy()
+
+
+def _time_of(attributes: Mapping[str, Any]) -> dict[str, str] | None:
+    found = _TIME_UNITS.fullmatch(str(attributes.get("units", "")))
+    word = found[1].lower() if found else ""
+    unit = _SHORT_UNITS.get(word) or _SHORT_UNITS.get(word[:-1], word.removesuffix("s"))
+    if not found or (unit not in _TIME_WORDS and " since " not in found[0]):
+        return None
+    calendar = str(attributes.get("calendar", "standard")).strip().lower()
+    return {"units": f"{unit}s since {found[2].strip().upper()}", "calendar": calendar}
+
+
+def unit_of(attributes: Mapping[str, Any]) -> str | None:
+    unit = attributes.get("units")
+    return unit.strip() or None if isinstance(unit, str) else None
+
+
+def cf_decoded(
+    stored: Array, dtype: np.dtype, attributes: Mapping[str, Any], is_filled: bool = False
+) -> Array:
+    """``stored`` as its attributes say to read it. See ``markers_of`` for ``is_filled``."""
+    if stored.column.is_time:
+        return stored
+    with reading(stored.label):
+        marks = marks_of(dtype, attributes, is_filled, stored.label)
+        packing, time = packing_of(dtype, attributes), _time_of(attributes)
+    calendar = model_calendar(time["calendar"]) if time else None
+    stored.column = replace(
+        stored.column,
+        is_time=bool(time),
+        unit=unit_of(attributes),
+        calendar=calendar,
+        packing=packing,
+    )
+    coding = Coding(marks, meant_type(dtype, attributes), packing, time)
+    if not (marks or packing or time) and coding.dtype.kind == dtype.kind:
+        return stored
+    former = Marks(markers_of(dtype, attributes, is_filled and dtype.str[1:] in _FORMER_FILLED))
+    return DecodedArray(stored, coding, former)
+
+
+def masking(
+    dtype: np.dtype,
+    attributes: Mapping[str, Any],
+    label: str,
+    encoding: Mapping[str, Any] | None = None,
+    is_filled: bool = False,
+) -> Coding | None:
+    """For values that keep their scale. ``encoding`` is what xarray has already applied."""
+    if dtype.kind not in "iuf":
+        return None
+    encoding = encoding or {}
+    stored = np.dtype(encoding.get("dtype", dtype))
+    marks = marks_of(stored, {**encoding, **attributes}, is_filled, label)
+    # xarray has made NaN of the markers that it moved to the encoding.
+    masked = markers_of(stored, encoding, False)
+    marks = replace(marks, markers=tuple(each for each in marks.markers if each not in masked))
+    if not encoding and dtype.kind == "f" and _has_short_limits(attributes):
+        # Arithmetic has dropped the scale that would turn these limits into the values' units.
+        marks = Marks(marks.markers)
+    meant = meant_type(stored, {**encoding, **attributes})
+    return Coding(marks, meant, packing_of(stored, encoding), only_masks=True) if marks else None
+
+
+def _has_short_limits(attributes: Mapping[str, Any]) -> bool:
+    limits = (attributes.get(key) for key in ("valid_range", "valid_min", "valid_max"))
+    return any(getattr(each, "dtype", None) in ("i1", "u1", "i2", "u2") for each in limits)
+
+
+class DecodedArray(WrappedArray):
+    def __init__(self, stored: Array, coding: Coding, former: Marks) -> None:
+        """``former`` are the marks that release 0.1 knew."""
+        super().__init__(stored)
+        self._coding, self._former = coding, former
 
     @contextmanager
     def reader(self) -> Iterator[Read]:
-        with self._stored.reader() as read:
-            yield lambda box: self._decode(read(box))
+        def decoded(box: Box) -> np.ndarray:
+            values = read(box)
+            with reading(self.label):
+                return self._coding.decode(values)
 
-    def _decode(self, values: np.ndarray) -> np.ndarray:
-        # xarray never sees a missing cell: in a model calendar it would make a date of it.
-        present = values == values
-        for marker in self._markers:
-            present &= values != marker
-        if not self._coding:
-            return np.where(present, to_floats(values), np.nan)
-        decoded = np.full(values.shape, np.nan)
-        if present.any():
-            decoded[present] = to_seconds(self._unpack(values[present]))
-        return decoded
-
-    def _unpack(self, values: np.ndarray) -> np.ndarray:
-        import xarray as xr
-
-        encoded = xr.Dataset({"values": ("cell", values, dict(self._coding))})
-        dates = xr.coders.CFDatetimeCoder(time_unit="us")
-        with reading(self.label):
-            decoded = xr.decode_cf(encoded, decode_times=dates, decode_timedelta=False)
-            return decoded["values"].to_numpy()
+        with self._inner.reader() as read:
+            yield decoded
 
     def stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
-        return self._stored.stamps(regions)
+        stamps, marks = self._inner.stamps(regions), self._coding.marks
+        if marks == self._former:
+            return stamps
+        spelt = [str(each) for each in (*marks.markers, marks.lower, marks.upper)]
+        return [digest(stamp, spelt) for stamp in stamps]
+
+    def former_stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
+        coding, stamps = self._coding, self._inner.stamps(regions)
+        if coding.marks == self._former:
+            return stamps
+
+        def differs(values: np.ndarray) -> bool:
+            now, then = (coding.missing(values, each) for each in (coding.marks, self._former))
+            return bool((now != then).any())
+
+        with self._inner.reader() as read:
+            return [
+                digest(stamp) if any(differs(read(some)) for some in self._slabs(boxes)) else stamp
+                for boxes, stamp in zip(regions, stamps, strict=True)
+            ]
+
+    def _slabs(self, boxes: Sequence[Box]) -> Iterator[Box]:
+        slab = grown(self.chunks or (1,) * len(self.shape), self.shape, PIECE_ROWS)
+        return (some for box in boxes for _, some in tiles(box, slab))

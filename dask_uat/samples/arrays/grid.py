@@ -3,18 +3,17 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
 from dask_uat.samples.arrays.base import Array, Box, Read, Shape, box_shape, grown, tiles
-from dask_uat.samples.arrays.rows import PIECE_ROWS
-from dask_uat.samples.base import Block, Samples
+from dask_uat.samples.arrays.rows import PIECE_ROWS, StampsOf
+from dask_uat.samples.base import Block
 from dask_uat.samples.columns import block_rows, make_block, to_floats
-from dask_uat.samples.layout import Roles, inputs_only
-from dask_uat.samples.schema import Schema
-from dask_uat.samples.stamps import digest
+from dask_uat.samples.layout import Column, Roles
+from dask_uat.samples.stamps import digest, joint_version, spelt, spelt_schema
+from dask_uat.samples.stored import StoredSamples
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,10 @@ class Field:
     def project(self, box: Box) -> Box:
         return tuple(box[axis] for axis in self.axes)
 
-    def column(self, read: Read, box: Box) -> np.ndarray:
-        values = to_floats(read(self.project(box))).transpose(np.argsort(self.axes))
+    def column(self, read: Read, box: Box, as_stored: bool) -> np.ndarray:
+        values = read(self.project(box))
+        # Converting comes before repeating, while there are fewer values.
+        values = (values if as_stored else to_floats(values)).transpose(np.argsort(self.axes))
         lacking = tuple(axis for axis in range(len(box)) if axis not in self.axes)
         return np.broadcast_to(np.expand_dims(values, lacking), box_shape(box)).reshape(-1)
 
@@ -68,8 +69,7 @@ class Tiling:
 @dataclass(frozen=True)
 class GridPart:
     fields: Sequence[Field]
-    n_inputs: int
-    weighted: bool
+    columns: Roles[Column]
     tiling: Tiling
     run: range
     chunks: Shape
@@ -79,8 +79,11 @@ class GridPart:
         with ExitStack() as stack:
             reads = [(field, stack.enter_context(field.array.reader())) for field in self.fields]
             for box in self._boxes():
-                columns = [field.column(read, box) for field, read in reads]
-                yield make_block(columns, self.n_inputs, self.weighted)
+                columns = [
+                    field.column(read, box, as_stored=number >= len(self.columns.used))
+                    for number, (field, read) in enumerate(reads)
+                ]
+                yield make_block(columns, self.columns)
 
     def _boxes(self) -> Iterator[Box]:
         # The order of the rows depends on the storage alone, not on the memory budget.
@@ -92,11 +95,14 @@ class GridPart:
                     yield box
 
 
-class GridSamples(Samples):
+class GridSamples(StoredSamples):
     """A piece is a box of whole chunks or shards of the largest array."""
 
-    def __init__(self, fields: Roles[Field], shape: Shape, schema: Schema) -> None:
-        self._fields, self.schema, self.weighted = fields, schema, bool(fields.weights)
+    def __init__(
+        self, fields: Roles[Field], shape: Shape, columns: Roles[Column], crs: str | None
+    ) -> None:
+        super().__init__(columns, crs=crs)
+        self._fields = fields
         lead = max(fields.outputs + fields.inputs, key=lambda field: len(field.axes))
         self._chunks = _on_grid(lead, lead.array.chunks, len(shape))
         shards = _on_grid(lead, lead.array.shards, len(shape))
@@ -111,26 +117,34 @@ class GridSamples(Samples):
             if first and last and field.axes[:1] == (0,):
                 rows = first[0].start, last[0].stop
             fields.append(Field(field.array.for_rows(*rows), field.axes))
-        n_inputs, max_rows = self.schema.n_inputs, block_rows(len(fields))
-        return GridPart(fields, n_inputs, self.weighted, self._tiling, run, self._chunks, max_rows)
+        max_rows = block_rows(len(fields))
+        return GridPart(fields, self.columns, self._tiling, run, self._chunks, max_rows)
 
     def count_rows(self, run: range) -> int:
         return self._tiling.cells_before(run.stop) - self._tiling.cells_before(run.start)
 
+    def version(self) -> str | None:
+        return joint_version([field.array.version() for field in self._fields.all])
+
     def stamps(self, runs: Sequence[range]) -> list[str]:
+        return self._stamps(runs, lambda array, regions: array.stamps(regions))
+
+    def former_stamps(self, runs: Sequence[range]) -> list[str]:
+        return self._stamps(runs, lambda array, regions: array.former_stamps(regions))
+
+    def _stamps(self, runs: Sequence[range], stamps_of: StampsOf) -> list[str]:
         regions = [list(self._tiling.boxes(run)) for run in runs]
         stamps = [
-            field.array.stamps([[field.project(box) for box in boxes] for boxes in regions])
+            stamps_of(field.array, [[field.project(box) for box in boxes] for boxes in regions])
             for field in self._fields.all
         ]
-        return [
-            digest(self.schema, self._tiling, *each) for each in zip(runs, *stamps, strict=True)
-        ]
+        schema = spelt_schema(self.schema)
+        tiling = spelt("Tiling", shape=self._tiling.shape, piece=self._tiling.piece)
+        return [digest(schema, tiling, *each) for each in zip(runs, *stamps, strict=True)]
 
-    def queries(self, input_names: Sequence[str] | None = None) -> Samples:
-        queries = copy(self)
-        queries._fields, queries.weighted = Roles(self._fields.inputs), False
-        queries.schema = inputs_only(self.schema)
+    def queries(self, input_names: Sequence[str] | None = None) -> StoredSamples:
+        queries = self._without_outputs()
+        queries._fields = self._fields.for_queries()
         return queries
 
 

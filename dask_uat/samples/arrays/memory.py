@@ -8,6 +8,7 @@ import numpy as np
 
 from dask_uat.samples.arrays.base import Array, Box, Read, box_shape, grown, tiles
 from dask_uat.samples.columns import to_floats
+from dask_uat.samples.layout import Column
 from dask_uat.samples.stamps import digest
 
 
@@ -17,7 +18,7 @@ class MemoryArray(Array):
     def __init__(self, values: np.ndarray, label: str, first_row: int = 0) -> None:
         self.values, self.label, self.first_row = values, label, first_row
         self.shape = (first_row + len(values), *values.shape[1:])
-        self.is_time = values.dtype.kind == "M"
+        self.column = Column(None, values.dtype.kind == "M", is_text=values.dtype.kind in "OSUT")
 
     def reader(self) -> AbstractContextManager[Read]:
         return nullcontext(self._read)
@@ -35,12 +36,18 @@ class MemoryArray(Array):
     def _hash(self, box: Box) -> str:
         hasher = hashlib.sha256()
         for _, some in tiles(box, grown((1,) * len(box), box_shape(box), 2**18)):
-            hasher.update(np.ascontiguousarray(to_floats(self._read(some))).data)
+            values = self._read(some)
+            if self.column.is_text:
+                hasher.update(repr(values.tolist()).encode())
+            else:
+                hasher.update(np.ascontiguousarray(to_floats(values)).data)
         return hasher.hexdigest()
 
 
 class Positions(Array):
     """0, 1, 2, ...: the coordinate of an axis that has none."""
+
+    column = Column(None, is_position=True)
 
     def __init__(self, size: int, label: str) -> None:
         self.shape, self.label = (size,), label

@@ -16,11 +16,11 @@ from dask_uat.runtime.settings import task_memory
 from dask_uat.samples.arrays.base import Array
 from dask_uat.samples.arrays.memory import MemoryArray
 from dask_uat.samples.arrays.rows import RowPart, RowSamples, check_lengths, row_box
-from dask_uat.samples.base import Block, Samples
+from dask_uat.samples.base import Block
 from dask_uat.samples.columns import block_rows, from_series
-from dask_uat.samples.layout import Roles, inputs_only
-from dask_uat.samples.schema import Schema
-from dask_uat.samples.stamps import digest
+from dask_uat.samples.layout import Column, Roles
+from dask_uat.samples.stamps import digest, joint_version, spelt_schema
+from dask_uat.samples.stored import StoredSamples
 
 _MAX_PARTITIONS_PER_RUN = 8
 
@@ -64,8 +64,7 @@ class PartitionPart:
 
     #: For each source, the arrays that follow one another down it, with their columns.
     sources: list[list[list[Array]]]
-    n_inputs: int
-    weighted: bool
+    columns: Roles[Column]
     start: int
     stop: int
     max_rows: int
@@ -79,7 +78,7 @@ class PartitionPart:
                 for array in next(each for each in source if each[0].shape[0] > start)
             ]
             stop = min(self.stop, *(array.shape[0] for array in arrays))
-            part = RowPart(arrays, self.n_inputs, self.weighted, start, stop, self.max_rows)
+            part = RowPart(arrays, self.columns, start, stop, self.max_rows)
             yield from part.blocks()
             start = stop
 
@@ -90,8 +89,7 @@ class _Assembly:
 
     #: An array, or the label and first row of some partitions.
     sources: list[Array | tuple[str, int]]
-    n_inputs: int
-    weighted: bool
+    columns: Roles[Column]
     start: int
     #: None: up to the end of the partitions.
     stop: int | None
@@ -104,7 +102,7 @@ class _Assembly:
             for source in self.sources
         ]
         stop = sources[0][-1][0].shape[0] if self.stop is None else self.stop
-        return PartitionPart(sources, self.n_inputs, self.weighted, self.start, stop, self.max_rows)
+        return PartitionPart(sources, self.columns, self.start, stop, self.max_rows)
 
 
 def _stack(partitions: list[Any], label: str, first_row: int) -> list[list[Array]]:
@@ -120,11 +118,14 @@ def _stack(partitions: list[Any], label: str, first_row: int) -> list[list[Array
     return stacked
 
 
-class PartitionedSamples(Samples):
+class PartitionedSamples(StoredSamples):
     """A piece is a partition of the most finely split collection."""
 
-    def __init__(self, sources: Roles[Array | Partitioned], schema: Schema) -> None:
-        self._sources, self.schema, self.weighted = sources, schema, bool(sources.weights)
+    def __init__(
+        self, sources: Roles[Array | Partitioned], columns: Roles[Column], flat_output: bool
+    ) -> None:
+        super().__init__(columns, flat_output)
+        self._sources = sources
         self._lazy = [source for source in sources.all if isinstance(source, Partitioned)]
         self._lead = max(self._lazy, key=lambda source: len(source.partitions))
         self.n_pieces = len(self._lead.partitions)
@@ -161,9 +162,7 @@ class PartitionedSamples(Samples):
                 first = bisect_right(source.edges, start) - 1
                 sources.append((source.label, source.edges[first]))
                 groups.append(source.partitions[first : bisect_left(source.edges, stop)])
-        n_inputs = self.schema.n_inputs
-        max_rows = block_rows(n_inputs + self.schema.n_outputs + self.weighted)
-        assembly = _Assembly(sources, n_inputs, self.weighted, start, stop, max_rows)
+        assembly = _Assembly(sources, self.columns, start, stop, block_rows(len(self.columns.all)))
         return delayed(assembly.assemble, pure=False)(*groups)
 
     def runs(self, n_runs: int) -> list[range]:
@@ -179,6 +178,9 @@ class PartitionedSamples(Samples):
         start, stop = self._rows(run)
         return stop - start
 
+    def version(self) -> str | None:
+        return joint_version([a.version() for a in self._sources.all if isinstance(a, Array)])
+
     def stamps(self, runs: Sequence[range]) -> list[str]:
         tokens = [tokenize(source.collection) for source in self._lazy]
         stamps = [
@@ -186,15 +188,18 @@ class PartitionedSamples(Samples):
             for source in self._sources.all
             if isinstance(source, Array)
         ]
-        return [digest(self.schema, tokens, *facts) for facts in zip(runs, *stamps, strict=True)]
+        schema = spelt_schema(self.schema)
+        return [digest(schema, tokens, *facts) for facts in zip(runs, *stamps, strict=True)]
 
-    def queries(self, input_names: Sequence[str] | None = None) -> Samples:
-        return from_sources(Roles(self._sources.inputs), inputs_only(self.schema))
+    def queries(self, input_names: Sequence[str] | None = None) -> StoredSamples:
+        return from_sources(self._sources.for_queries(), self.columns.for_queries(), True)
 
 
-def from_sources(sources: Roles[Array | Partitioned], schema: Schema) -> Samples:
+def from_sources(
+    sources: Roles[Array | Partitioned], columns: Roles[Column], flat_output: bool
+) -> StoredSamples:
     """The samples whose columns these are."""
     arrays = [source for source in sources.all if isinstance(source, Array)]
     if len(arrays) == len(sources.all):
-        return RowSamples(sources.like(arrays), schema)
-    return PartitionedSamples(sources, schema)
+        return RowSamples(sources.like(arrays), columns, flat_output)
+    return PartitionedSamples(sources, columns, flat_output)

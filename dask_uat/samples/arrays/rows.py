@@ -1,21 +1,23 @@
 """Samples from arrays that share their first axis, whatever their chunks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 from dask_uat.samples.arrays.base import Array, Box, tiles, whole
 from dask_uat.samples.arrays.memory import MemoryArray
-from dask_uat.samples.base import Block, Samples
+from dask_uat.samples.base import Block
 from dask_uat.samples.columns import block_rows, make_block, to_floats
-from dask_uat.samples.layout import Roles, inputs_only
-from dask_uat.samples.schema import Schema
-from dask_uat.samples.stamps import digest
+from dask_uat.samples.layout import Column, Roles
+from dask_uat.samples.stamps import digest, joint_version, spelt_schema
+from dask_uat.samples.stored import StoredSamples
 
 #: The rows in a piece of arrays that have no chunks of their own.
 PIECE_ROWS = 2**18
 #: Shorter chunks are copied together, because each block has a fixed cost downstream.
 _MIN_BLOCK_ROWS = 2**14
+
+StampsOf = Callable[[Array, list[list[Box]]], list[str]]
 
 
 def check_lengths(lengths: Sequence[tuple[str, int]]) -> None:
@@ -35,8 +37,7 @@ def row_box(array: Array, start: int, stop: int) -> Box:
 @dataclass(frozen=True)
 class RowPart:
     arrays: Sequence[Array]
-    n_inputs: int
-    weighted: bool
+    columns: Roles[Column]
     start: int
     stop: int
     max_rows: int
@@ -52,9 +53,9 @@ class RowPart:
             for rows in self._row_slices():
                 columns = []
                 for read, strip in strips:
-                    values = to_floats(read((rows, *strip)))
-                    columns += list(values.T) if strip else [values]
-                yield make_block(columns, self.n_inputs, self.weighted)
+                    values = read((rows, *strip))
+                    columns += list(to_floats(values).T) if strip else [values]
+                yield make_block(columns, self.columns)
 
     def _row_slices(self) -> Iterator[slice]:
         heights = {array.chunks[0] for array in self.arrays if array.chunks}
@@ -71,18 +72,26 @@ def _strips(array: Array) -> list[Box]:
     return [box for _, box in tiles(whole(array.shape[1:]), (array.chunks or array.shape)[1:])]
 
 
-class RowSamples(Samples):
+class RowSamples(StoredSamples):
     """A piece is the tallest chunk or shard among the arrays."""
 
-    def __init__(self, arrays: Roles[Array], schema: Schema) -> None:
+    def __init__(
+        self,
+        arrays: Roles[Array],
+        columns: Roles[Column],
+        flat_output: bool = True,
+        crs: str | None = None,
+    ) -> None:
+        super().__init__(columns, flat_output, crs)
         check_lengths([(array.label, array.shape[0]) for array in arrays.all])
-        self._arrays, self.schema, self.weighted = arrays, schema, bool(arrays.weights)
+        self._lay_out(arrays)
+
+    def _lay_out(self, arrays: Roles[Array]) -> None:
+        self._arrays, self._length = arrays, arrays.inputs[0].shape[0]
         self.in_memory = all(isinstance(array, MemoryArray) for array in arrays.all)
-        self._length = arrays.inputs[0].shape[0]
-        self._n_columns = schema.n_inputs + schema.n_outputs + self.weighted
         self._piece_rows = max(
             (array.shards[0] for array in arrays.all if array.shards),
-            default=max(1, min(PIECE_ROWS, 16 * PIECE_ROWS // self._n_columns)),
+            default=max(1, min(PIECE_ROWS, 16 * PIECE_ROWS // len(self.columns.all))),
         )
         self.n_pieces = max(1, -(-self._length // self._piece_rows))
 
@@ -93,17 +102,27 @@ class RowSamples(Samples):
     def part(self, run: range) -> RowPart:
         start, stop = self._rows(run)
         arrays = [array.for_rows(start, stop) for array in self._arrays.all]
-        max_rows = block_rows(self._n_columns)
-        return RowPart(arrays, self.schema.n_inputs, self.weighted, start, stop, max_rows)
+        return RowPart(arrays, self.columns, start, stop, block_rows(len(self.columns.all)))
 
     def count_rows(self, run: range) -> int:
         start, stop = self._rows(run)
         return stop - start
 
-    def stamps(self, runs: Sequence[range]) -> list[str]:
-        rows = [self._rows(run) for run in runs]
-        stamps = [a.stamps([[row_box(a, *ends)] for ends in rows]) for a in self._arrays.all]
-        return [digest(self.schema, *facts) for facts in zip(rows, *stamps, strict=True)]
+    def version(self) -> str | None:
+        return joint_version([array.version() for array in self._arrays.all])
 
-    def queries(self, input_names: Sequence[str] | None = None) -> Samples:
-        return RowSamples(Roles(self._arrays.inputs), inputs_only(self.schema))
+    def stamps(self, runs: Sequence[range]) -> list[str]:
+        return self._stamps(runs, lambda array, regions: array.stamps(regions))
+
+    def former_stamps(self, runs: Sequence[range]) -> list[str]:
+        return self._stamps(runs, lambda array, regions: array.former_stamps(regions))
+
+    def _stamps(self, runs: Sequence[range], stamps_of: StampsOf) -> list[str]:
+        rows, schema = [self._rows(run) for run in runs], spelt_schema(self.schema)
+        stamps = [stamps_of(a, [[row_box(a, *ends)] for ends in rows]) for a in self._arrays.all]
+        return [digest(schema, *facts) for facts in zip(rows, *stamps, strict=True)]
+
+    def queries(self, input_names: Sequence[str] | None = None) -> StoredSamples:
+        queries = self._without_outputs()
+        queries._lay_out(self._arrays.for_queries())
+        return queries

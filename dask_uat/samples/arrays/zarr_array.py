@@ -1,23 +1,19 @@
 """A Zarr array: by the tuned path where its chunks are plain, else through zarr-python."""
 
 import base64
-import hashlib
 import json
 import math
-import os
 import struct
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import fsspec
 import numpy as np
 import zarr
-from zarr.core.buffer import default_buffer_prototype
-from zarr.core.sync import collect_aiterator, sync
-from zarr.storage import FsspecStore, LocalStore, WrapperStore
+from zarr.storage import FsspecStore, LocalStore
 
 from dask_uat.samples.arrays.base import (
     Array,
@@ -30,14 +26,19 @@ from dask_uat.samples.arrays.base import (
     tiles,
     whole,
 )
-from dask_uat.samples.arrays.cf import cf_decoded
+from dask_uat.samples.arrays.cf import DecodedArray, cf_decoded, masking, unit_of
+from dask_uat.samples.arrays.marks import Marks
 from dask_uat.samples.arrays.plain_chunks import ChunkDecoder, plain_format
+from dask_uat.samples.arrays.text import TextArray
+from dask_uat.samples.arrays.zarr_stores import StoredChunks, anchored
 from dask_uat.samples.columns import check_dtype
-from dask_uat.samples.errors import reading
-from dask_uat.samples.stamps import digest, file_version
+from dask_uat.samples.errors import ChangedError, reading
+from dask_uat.samples.layout import Column
+from dask_uat.samples.stamps import digest
 
 #: Up to this many chunks, the client looks for absent ones. Beyond, the tasks report them.
 MAX_LISTED_CHUNKS = 10_000
+_CODING_KEYS = ("scale_factor", "add_offset", "units", "calendar", "_FillValue", "missing_value")
 
 
 def dimension_names(array: zarr.Array) -> tuple[str, ...] | None:
@@ -47,22 +48,39 @@ def dimension_names(array: zarr.Array) -> tuple[str, ...] | None:
     return tuple(names) if names and all(names) and len(names) == array.ndim else None
 
 
+def reopened(array: zarr.Array) -> zarr.Array:
+    """By its own metadata as it is now. A group's consolidated copy may predate an append."""
+    with reading(_describe(array)):
+        return zarr.open_array(
+            anchored(array.store_path), mode="r", zarr_format=array.metadata.zarr_format
+        )
+
+
 def from_zarr(array: zarr.Array) -> Array:
-    """An array's values, decoded as xarray would if it has named axes."""
+    """An array's values. With named axes they are decoded as xarray would; else only masked."""
     stored = ZarrArray(array)
-    if dimension_names(array) is None:
-        return stored
+    if array.dtype.kind in "OSUT":
+        return TextArray(stored, array.dtype)
+    check_dtype(array.dtype, f"The array {stored.label}")
     attributes: dict[str, Any] = dict(array.attrs)
-    if array.metadata.zarr_format == 2:
-        if array.fill_value is not None:
-            attributes["_FillValue"] = array.fill_value
-    elif isinstance(attributes.get("_FillValue"), str):
+    if array.metadata.zarr_format == 3 and isinstance(attributes.get("_FillValue"), str):
         with reading(stored.label):
-            text = attributes["_FillValue"]
-            is_word = text in ("NaN", "Infinity", "-Infinity")
-            fill = float(text) if is_word else struct.unpack("<d", base64.b64decode(text))[0]
-        attributes["_FillValue"] = array.dtype.type(fill)
+            attributes["_FillValue"] = _fill_from_text(attributes["_FillValue"])
+    if dimension_names(array) is None:
+        if "scale_factor" not in attributes:
+            stored.column = replace(stored.column, unit=unit_of(attributes))
+        coding = masking(array.dtype, attributes, stored.label)
+        return DecodedArray(stored, coding, Marks()) if coding else stored
+    if array.metadata.zarr_format == 2 and array.fill_value is not None:
+        attributes["_FillValue"] = array.fill_value
     return cf_decoded(stored, array.dtype, attributes)
+
+
+def _fill_from_text(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return struct.unpack("<d", base64.b64decode(text))[0]
 
 
 class ZarrArray(Array):
@@ -72,39 +90,45 @@ class ZarrArray(Array):
     shards: Shape
 
     def __init__(self, array: zarr.Array) -> None:
-        store = array.store
-        self._folder: str | None = None
-        if type(store) is LocalStore:
-            # Workers may start in another folder.
-            if not store.root.is_absolute():
-                store = LocalStore(store.root.absolute(), read_only=True)
-                array = zarr.open_array(
-                    store, path=array.path, mode="r", zarr_format=array.metadata.zarr_format
-                )
-            self._folder = str(store.root / array.path)
-        self._array = array
+        self._array, store = array, array.store
+        self._folder = str(store.root / array.path) if type(store) is LocalStore else None
         self.label = self._folder or _describe(array)
-        check_dtype(array.dtype, f"The array {self.label}")
-        self.shape, self.is_time = tuple(array.shape), array.dtype.kind == "M"
+        self.shape, self.column = tuple(array.shape), Column(None, array.dtype.kind == "M")
         self.chunks = tuple(max(1, side) for side in array.chunks)
         self.shards = tuple(array.shards or self.chunks)
         self._format = plain_format(array) if self._folder else None
         self._n_files = math.prod(-(-n // s) for n, s in zip(self.shape, self.shards, strict=True))
-        self._must_look_for_absent = True
+        self._is_too_large_to_list = self._n_files > MAX_LISTED_CHUNKS
+        #: The version last seen, whether the client has looked for absent chunks, and found some.
+        self._version: str | None = None
+        self._has_looked = self._has_warned = False
+
+    def version(self) -> str | None:
+        with reading(self.label):
+            version = StoredChunks(self._array).version()
+        if version != self._version:
+            self._version, self._has_looked = version, False
+        return version
 
     def for_rows(self, start: int, stop: int) -> Array:
-        if self._must_look_for_absent and self._n_files <= MAX_LISTED_CHUNKS:
-            self._must_look_for_absent = False
-            with reading(self.label):
-                stored = self._stored_keys()
-            absent = [key for key in self._keys(whole(self.shape)) if key not in stored]
-            if absent:
-                which = f"{len(absent):,} of its {self._n_files:,} chunks, such as {absent[0]}"
-                warnings.warn(self._absent_message(which), stacklevel=2)
+        if not self._has_looked:
+            if _layout(reopened(self._array)) != _layout(self._array):
+                raise ChangedError(f"The Zarr array {self.label}")
+            self._has_looked = True
+            if not self._is_too_large_to_list:
+                self._look_for_absent()
         return self
 
+    def _look_for_absent(self) -> None:
+        with reading(self.label):
+            absent = StoredChunks(self._array).absent(self._keys(whole(self.shape)))
+        self._has_warned = bool(absent)
+        if absent:
+            which = f"{len(absent):,} of its {self._n_files:,} chunks, such as {absent[0]}"
+            warnings.warn(self._absent_message(which), stacklevel=3)
+
     def reader(self) -> AbstractContextManager[Read]:
-        reported = not self._must_look_for_absent
+        reported = self._has_warned
 
         def report_absent() -> None:
             nonlocal reported
@@ -125,9 +149,7 @@ class ZarrArray(Array):
         first, *others = keys = self._keys(box)
         name = f"{self.label}/{first}" + (f" to {others[-1]}" if others else "")
         with reading(name):
-            if self._must_look_for_absent and not all(
-                sync((self._array.store_path / key).exists()) for key in keys
-            ):
+            if self._is_too_large_to_list and not all(map(StoredChunks(self._array).has, keys)):
                 report_absent()
             return np.asarray(self._array[box])
 
@@ -166,49 +188,21 @@ class ZarrArray(Array):
         encode = self._array.metadata.encode_chunk_key
         return [encode(index) for index, _ in tiles(box, self.shards)]
 
-    def _stored_keys(self) -> set[str]:
-        if self._folder:
-            # Far quicker than LocalStore's own listing.
-            folder = self._folder
-            return {k for k in self._keys(whole(self.shape)) if os.path.exists(f"{folder}/{k}")}
-        store, prefix = self._array.store, f"{self._array.path}/".lstrip("/")
-        if not store.supports_listing or self._is_http:
-            return set(self._keys(whole(self.shape)))
-        return {key.removeprefix(prefix) for key in collect_aiterator(store.list_prefix(prefix))}
-
-    @property
-    def _is_http(self) -> bool:
-        store = self._array.store
-        return isinstance(store, FsspecStore) and "http" in store.fs.protocol
-
     def stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
-        version = self._versions()
+        version = StoredChunks(self._array).stamper()
         metadata = json.dumps(self._array.metadata.to_dict(), sort_keys=True, default=str)
         return [
             digest(metadata, [(key, version(key)) for box in boxes for key in self._keys(box)])
             for boxes in regions
         ]
 
-    def _versions(self) -> Callable[[str], str | None]:
-        """For the key of a chunk, what changes when the chunk is written again."""
-        store = self._array.store
-        while isinstance(store, WrapperStore):
-            store = store._store
-        if isinstance(store, LocalStore):
-            folder = (store.root / self._array.path).absolute().as_posix()
-            listing = fsspec.filesystem("file").find(folder, detail=True)
-        elif isinstance(store, FsspecStore) and not self._is_http:
-            folder = f"{store.path}/{self._array.path}".rstrip("/")
-            store.fs.invalidate_cache()
-            listing = sync(store.fs._find(folder, detail=True))
-        else:
-            return self._hash_of_chunk
-        versions = {path: f"{path} {file_version(info)}" for path, info in listing.items()}
-        return lambda key: versions.get(f"{folder}/{key}")
 
-    def _hash_of_chunk(self, key: str) -> str | None:
-        stored = sync((self._array.store_path / key).get(default_buffer_prototype()))
-        return None if stored is None else hashlib.sha256(stored.to_bytes()).hexdigest()
+def _layout(array: zarr.Array) -> str:
+    """What a reader relies on. A title may be edited meanwhile."""
+    metadata = array.metadata.to_dict()
+    attributes: Any = metadata.pop("attributes", {})
+    coding = {key: attributes.get(key) for key in _CODING_KEYS}
+    return json.dumps([metadata, coding], sort_keys=True, default=str)
 
 
 def _describe(array: zarr.Array) -> str:

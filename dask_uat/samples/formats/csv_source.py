@@ -8,7 +8,6 @@ from functools import cached_property
 import pyarrow as pa
 from fsspec.utils import infer_compression
 
-from dask_uat.samples.base import Samples
 from dask_uat.samples.errors import UnreadableError, reading
 from dask_uat.samples.formats.csv_dialect import Dialect, Head, read_head, sniff
 from dask_uat.samples.formats.csv_reader import CsvColumn, CsvReader, TextFile, explain
@@ -74,7 +73,7 @@ class CsvSource(Source):
     def columns(self) -> tuple[str, ...]:
         return self._head(self._top()).names
 
-    def select(self, selection: Selection) -> Samples:
+    def select(self, selection: Selection) -> TableSamples:
         top = self._top()
         head = self._head(top, selection.all)
         positions = [match(name, head.names, self.label) for name in selection.all]

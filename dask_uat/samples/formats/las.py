@@ -1,56 +1,174 @@
 """LAS and LAZ point clouds through laspy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from operator import or_
+from typing import IO, Any
 
 import numpy as np
 
-from dask_uat.samples.base import Samples
+from dask_uat.samples.base import Unread
+from dask_uat.samples.columns import to_floats
 from dask_uat.samples.errors import missing_extra, reading
 from dask_uat.samples.formats.files import File
-from dask_uat.samples.formats.table import TableSamples
-from dask_uat.samples.layout import Column
-from dask_uat.samples.selection import Selection, Source, match
+from dask_uat.samples.formats.las_crs import Reference, read_reference
+from dask_uat.samples.formats.laz import Chunks, as_damage, copc_boxes
+from dask_uat.samples.formats.table import Batch, IndexedSamples
+from dask_uat.samples.layout import Column, Packing
+from dask_uat.samples.selection import Selection, Source, matches
+from dask_uat.samples.stamps import spelt
+from dask_uat.samples.stored import Screen, StoredSamples
 
 #: A whole number of the 50,000-point chunks that LAZ writers use, so that a seek wastes nothing.
 PIECE_POINTS = 250_000
+#: Few enough points to be still in the processor's cache when they are binned.
+_BATCH_POINTS = 2**17
+_AXES = ("x", "y", "z")
+#: Point formats 6 to 10 compress these layers apart. Any other name is in the extra bytes.
+_LAYERS = {
+    "XY_RETURNS_CHANNEL": "x y return_number number_of_returns scanner_channel",
+    "Z": "z",
+    "CLASSIFICATION": "classification",
+    "FLAGS": "synthetic key_point withheld overlap scan_direction_flag edge_of_flight_line",
+    "INTENSITY": "intensity",
+    "SCAN_ANGLE": "scan_angle",
+    "USER_DATA": "user_data",
+    "POINT_SOURCE_ID": "point_source_id",
+    "GPS_TIME": "gps_time",
+    "RGB": "red green blue",
+    "NIR": "nir",
+    "WAVEPACKET": "wavepacket_index wavepacket_offset wavepacket_size "
+    "return_point_wave_location x_t y_t z_t",
+}
+_LAYER_OF = {name: layer for layer, names in _LAYERS.items() for name in names.split()}
 
 
 @contextmanager
-def _open(file: File) -> Iterator[Any]:
+def _open(file: File, names: tuple[str, ...] = ()) -> Iterator[tuple[Any, IO[bytes]]]:
+    """laspy's reader of the named dimensions, and the stream under it."""
     try:
         import laspy
     except ImportError as error:
         raise missing_extra(f"Reading {file.label}", "geo") from error
-    # Tasks already run side by side.
-    backend = laspy.LazBackend.Lazrs
-    with file.open() as stream, laspy.open(stream, laz_backend=backend, read_evlrs=False) as cloud:
+    backend, layers = laspy.LazBackend.Lazrs, laspy.DecompressionSelection
+    wanted = (layers[_LAYER_OF.get(name, "ALL_EXTRA_BYTES")] for name in ("x", "withheld", *names))
+    options = {"laz_backend": backend, "decompression_selection": reduce(or_, wanted)}
+    with file.open() as stream, laspy.open(stream, read_evlrs=False, **options) as cloud:
         if cloud.header.are_points_compressed and not backend.is_available():
             raise missing_extra(f"Reading {file.label}", "geo")
-        yield cloud
+        yield cloud, stream
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class LasReader:
     file: File
     names: tuple[str, ...]
+    #: The names after these are only tested, so a withheld point keeps its values there.
+    n_used: int
+    is_revised = True
 
-    def read(self, run: range, max_rows: int) -> Iterator[Sequence[np.ndarray]]:
-        with _open(self.file) as cloud:
-            start = run.start * PIECE_POINTS
-            stop = min(run.stop * PIECE_POINTS, cloud.header.point_count)
-            if start:
-                cloud.seek(start)
-            while start < stop:
-                n_points = min(max_rows, PIECE_POINTS, stop - start)
-                points = cloud.read_points(n_points)
-                if len(points) < n_points:
-                    raise ValueError(f"it ends after {start + len(points):,} points")
-                yield [np.array(points[name]) for name in self.names]
-                start += n_points
+    def __repr__(self) -> str:
+        return spelt("LasReader", file=self.file, names=self.names)
+
+    def read(self, run: range, max_rows: int, screen: Screen | None = None) -> Iterator[Batch]:
+        with _open(self.file, self.names) as (cloud, stream):
+            markers = _no_data(cloud.header)
+            for points in self._points(cloud, stream, run, max_rows, screen):
+                if isinstance(points, Unread):
+                    yield points
+                    continue
+                n_rows = min(max_rows, _BATCH_POINTS)
+                for start in range(0, len(points), n_rows):
+                    yield self._columns(points[start : start + n_rows], cloud.header, markers)
+
+    def was_misread(self, run: range) -> bool:
+        with _open(self.file, self.names) as (cloud, stream):
+            header, markers = cloud.header, _no_data(cloud.header)
+            if run.start and header.are_points_compressed and Chunks.vary(header):
+                return True
+            return any(
+                _withheld(points, header).any()
+                or any((points.array[n] == markers[n]).any() for n in self.names if n in markers)
+                for points in self._points(cloud, stream, run, PIECE_POINTS, None)
+            )
+
+    def _points(
+        self, cloud: Any, stream: IO[bytes], run: range, max_rows: int, screen: Screen | None
+    ) -> Iterator[Any]:
+        header = cloud.header
+        points = range(header.point_count)[run.start * PIECE_POINTS : run.stop * PIECE_POINTS]
+
+        def unread(box: np.ndarray | None, n_points: int) -> Unread | None:
+            if screen is None or box is None:
+                return None
+            # A writer may have found the box before it rounded the points.
+            box = box + np.abs(header.scales)[:, None] * [-1, 1]
+            ends = dict(zip(_AXES, box, strict=True))
+            return screen.unread([ends.get(name) for name in self.names], n_points)
+
+        if not points:
+            return
+        if everything := unread(_header_box(header), len(points)):
+            yield everything
+        elif chunks := Chunks.read(header, stream, points):
+            boxes = copc_boxes(header, stream, chunks) if screen else {}
+            selection = cloud.decompression_selection
+            yield from chunks.decode(selection, max_rows, lambda i, n: unread(boxes.get(i), n))
+        else:
+            yield from _in_sequence(cloud, points, min(max_rows, PIECE_POINTS))
+
+    def _columns(self, points: Any, header: Any, markers: dict[str, Any]) -> list[np.ndarray]:
+        withheld = _withheld(points, header)
+        columns = []
+        for number, name in enumerate(self.names):
+            values = np.asarray(points[name]).reshape(-1)
+            missing = withheld if number < self.n_used else np.False_
+            if name in markers:
+                missing = missing | (points.array[name] == markers[name])
+            columns.append(
+                np.where(missing, np.nan, to_floats(values)) if missing.any() else values
+            )
+        return columns
+
+
+def _in_sequence(cloud: Any, points: range, n_points: int) -> Iterator[Any]:
+    """Points that are not compressed, or not in chunks that can be found and held."""
+    at = 0
+    # lazrs seeks to the wrong point among chunks of varying size, and cannot seek without chunks.
+    if points.start and not cloud.header.are_points_compressed:
+        at = cloud.seek(points.start)
+    while at < points.stop:
+        wanted = min(n_points, (points.start if at < points.start else points.stop) - at)
+        with as_damage():
+            some = cloud.read_points(wanted)
+        if len(some) < wanted:
+            raise ValueError(f"it ends after {at + len(some):,} points")
+        if at >= points.start:
+            yield some
+        at += wanted
+
+
+def _withheld(points: Any, header: Any) -> np.ndarray:
+    # In LAS 1.0 that bit is part of the class.
+    return np.asarray(points["withheld"]).astype(bool) & (header.version.minor > 0)
+
+
+def _no_data(header: Any) -> dict[str, Any]:
+    """The stored value that means missing, for each extra dimension that declares one."""
+    return {
+        each.format_name(): each.no_data[0]
+        for record in header.vlrs.get("ExtraBytesVlr")
+        for each in record.extra_bytes_structs
+        if each.data_type and each.no_data is not None
+    }
+
+
+def _header_box(header: Any) -> np.ndarray | None:
+    """3 × 2; None where the writer never filled it in."""
+    box = np.column_stack([header.mins, header.maxs])
+    return box if box[:2].any() and (box[:, 0] <= box[:, 1]).all() else None
 
 
 class LasSource(Source):
@@ -60,23 +178,37 @@ class LasSource(Source):
         self._file, self.label = file, file.label
 
     @cached_property
-    def _header(self) -> Any:
-        with reading(self.label), _open(self._file) as cloud:
-            return cloud.header
+    def _described(self) -> tuple[dict[str, Column], int, Reference]:
+        """The columns, the number of points, and what their positions mean."""
+        with reading(self.label), _open(self._file) as (cloud, stream):
+            header = cloud.header
+            reference = read_reference(header, stream, self.label)
+        columns = [_column(each, header) for each in header.point_format.dimensions]
+        return {c.name: c for c in columns if c and c.name}, header.point_count, reference
 
     def columns(self) -> list[str]:
-        return [
-            each.name.lower() if each.name in ("X", "Y", "Z") else each.name
-            for each in self._header.point_format.dimensions
-            if each.num_elements == 1
-        ]
+        return list(self._described[0])
 
-    def select(self, selection: Selection) -> Samples:
-        names = self.columns()
-        chosen = tuple(names[match(name, names, self.label)] for name in selection.all)
-        n_full, rest = divmod(self._header.point_count, PIECE_POINTS)
-        return TableSamples(
-            LasReader(self._file, chosen),
-            selection.like([Column(name) for name in chosen]),
+    def select(self, selection: Selection) -> StoredSamples:
+        (columns, n_points, reference), names = self._described, self.columns()
+        chosen = selection.like([names[at] for at in matches(selection.all, names, self.label)])
+        n_full, rest = divmod(n_points, PIECE_POINTS)
+        return IndexedSamples(
+            LasReader(self._file, chosen.all, len(chosen.used)),
+            chosen.like([replace(columns[n], unit=reference.units.get(n)) for n in chosen.all]),
             [PIECE_POINTS] * n_full + [rest] * bool(rest),
+            reference.crs if {"x", "y"} <= set(chosen.inputs) else None,
         )
+
+
+def _column(dimension: Any, header: Any) -> Column | None:
+    if dimension.num_elements != 1:
+        return None
+    if dimension.name in ("X", "Y", "Z"):
+        axis = "XYZ".index(dimension.name)
+        packing = Packing(dimension.dtype, header.scales[axis], header.offsets[axis])
+        return Column(_AXES[axis], packing=packing)
+    if dimension.scales is None:
+        return Column(dimension.name)
+    packing = Packing(dimension.dtype, dimension.scales[0], dimension.offsets[0])
+    return Column(dimension.name, packing=packing)

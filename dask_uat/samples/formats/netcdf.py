@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,23 +13,38 @@ import xarray as xr
 
 from dask_uat.samples.arrays.base import Array, Box, Read, Shape, by_whole_chunks, grown
 from dask_uat.samples.arrays.cf import cf_decoded
+from dask_uat.samples.arrays.marks import DEFAULT_FILLS
 from dask_uat.samples.arrays.rows import PIECE_ROWS
+from dask_uat.samples.arrays.text import TextArray
 from dask_uat.samples.columns import check_dtype
 from dask_uat.samples.errors import reading
 from dask_uat.samples.formats.files import File
-from dask_uat.samples.formats.variables import Variable, VariableSource
+from dask_uat.samples.formats.variable_names import Variable, stored_variable
+from dask_uat.samples.formats.variables import VariableSource
 from dask_uat.samples.stamps import digest
 
 # HDF5 and netCDF-C are not thread-safe, and xarray's own lock leaves their metadata calls out.
 _LIBRARY_LOCK = threading.RLock()
-#: What netCDF leaves in a cell that was never written. In a narrower type it may be a real value.
-_DEFAULT_FILLS = dict.fromkeys(("f4", "f8"), 9.969209968386869e36)
-_DEFAULT_FILLS |= {"i4": -(2**31) + 1, "i8": -(2**63) + 2}
+_HDF5 = b"\x89HDF"
+# Each decoder is named, because ``open_groups`` takes no notice of ``decode_cf=False``.
+_AS_STORED: dict[str, Any] = dict.fromkeys(
+    [
+        "mask_and_scale",
+        "decode_times",
+        "decode_timedelta",
+        "decode_coords",
+        "concat_characters",
+        "create_default_indexes",
+        "cache",
+    ],
+    False,
+)
 
 
 @dataclass
 class _Handle:
-    dataset: xr.Dataset
+    #: By their paths.
+    variables: dict[str, xr.Variable]
     closing: ExitStack
     n_users: int = 0
 
@@ -38,8 +54,8 @@ _handles: dict[tuple[Any, str], _Handle] = {}
 
 
 @contextmanager
-def _open(file: File) -> Iterator[xr.Dataset]:
-    """The file with nothing decoded. Read from it under the lock."""
+def _open(file: File) -> Iterator[dict[str, xr.Variable]]:
+    """The file's variables with nothing decoded. Read them under the lock."""
     key = file.filesystem, file.path
     with _LIBRARY_LOCK, reading(file.label):
         if key not in _handles:
@@ -47,7 +63,7 @@ def _open(file: File) -> Iterator[xr.Dataset]:
         handle = _handles[key]
         handle.n_users += 1
     try:
-        yield handle.dataset
+        yield handle.variables
     finally:
         with _LIBRARY_LOCK:
             handle.n_users -= 1
@@ -65,17 +81,19 @@ def _new_handle(file: File) -> _Handle:
             engine = "scipy"
         else:
             engine = "netcdf4" if file.is_local else "h5netcdf"
-        dataset = xr.open_dataset(
-            file.path if file.is_local else stream,
-            engine=engine,
-            decode_cf=False,
-            create_default_indexes=False,
-            cache=False,
-        )
-        stack.enter_context(dataset)
-        if signature == b"CDF\x05" and dataset.nbytes > (file.size or 0):
+        source = Path(file.path) if file.is_local else stream
+        if signature == _HDF5:
+            groups = xr.open_groups(source, engine=engine, **_AS_STORED)
+        else:
+            groups = {"/": xr.open_dataset(source, engine=engine, **_AS_STORED)}
+        variables = {
+            f"{path}/{name}".lstrip("/"): variable
+            for path, dataset in groups.items()
+            for name, variable in stack.enter_context(dataset).variables.items()
+        }
+        if signature == b"CDF\x05" and groups["/"].nbytes > (file.size or 0):
             raise ValueError("it is shorter than its variables")
-        return _Handle(dataset, stack.pop_all())
+        return _Handle(variables, stack.pop_all())
 
 
 class NetcdfArray(Array):
@@ -87,13 +105,16 @@ class NetcdfArray(Array):
 
     @contextmanager
     def reader(self) -> Iterator[Read]:
-        with _open(self._file) as dataset:
+        with self._file.unchanged(), _open(self._file) as variables:
 
             def load(box: Box) -> np.ndarray:
                 with _LIBRARY_LOCK, reading(self.label):
-                    return dataset.variables[self._name][box].to_numpy()
+                    return variables[self._name][box].to_numpy()
 
             yield by_whole_chunks(load, self.shape, self.chunks) if self.chunks else load
+
+    def version(self) -> str:
+        return self._file.version_now()
 
     def stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
         return [digest(self._name, self._file.stamp())] * len(regions)
@@ -103,8 +124,8 @@ class NetcdfArray(Array):
 class _Stored:
     variable: Variable
     dtype: np.dtype
+    shape: Shape
     chunks: Shape | None
-    attributes: dict[str, Any]
 
 
 class NetcdfSource(VariableSource):
@@ -113,17 +134,15 @@ class NetcdfSource(VariableSource):
 
     @cached_property
     def _stored(self) -> dict[str, _Stored]:
-        with _open(self._file) as dataset:
+        with _open(self._file) as variables:
             return {
-                str(name): _Stored(
-                    Variable(
-                        str(name), each.shape, tuple(map(str, each.dims)), each.dtype.kind in "biuf"
-                    ),
-                    each.dtype,
-                    tuple(each.encoding.get("chunksizes") or ()) or None,
-                    dict(each.attrs),
+                name: _Stored(
+                    stored_variable(name, v.shape, tuple(map(str, v.dims)), v.dtype, v.attrs),
+                    v.dtype,
+                    v.shape,
+                    tuple(v.encoding.get("chunksizes") or ()) or None,
                 )
-                for name, each in dataset.variables.items()
+                for name, v in variables.items()
             }
 
     @cached_property
@@ -132,7 +151,21 @@ class NetcdfSource(VariableSource):
 
     def array(self, name: str) -> Array:
         stored = self._stored[name]
-        array = NetcdfArray(self._file, name, stored.variable.shape, stored.chunks)
-        check_dtype(stored.dtype if stored.dtype.kind != "O" else np.dtype(str), array.label)
-        attributes = {"_FillValue": _DEFAULT_FILLS.get(stored.dtype.str[1:])} | stored.attributes
-        return cf_decoded(array, stored.dtype, attributes)
+        array = NetcdfArray(self._file, name, stored.shape, stored.chunks)
+        if stored.dtype.kind in "OSUT":
+            return TextArray(array, stored.dtype)
+        check_dtype(stored.dtype, array.label)
+        return cf_decoded(array, stored.dtype, stored.variable.attributes, self._is_filled(name))
+
+    def _is_filled(self, name: str) -> bool:
+        """As for netCDF4-python, a byte's default is a real value if filling was turned off."""
+        stored = self._stored[name]
+        if stored.dtype.str[1:] not in ("i1", "u1") or "_FillValue" in stored.variable.attributes:
+            return True
+        with _LIBRARY_LOCK, reading(self.label), self._file.open() as stream:
+            if stream.read(4) != _HDF5:
+                return True
+            import h5py
+
+            with h5py.File(stream) as file:
+                return bool(file[name].fillvalue == DEFAULT_FILLS[stored.dtype.str[1:]])

@@ -1,76 +1,38 @@
-"""Parquet files through pyarrow, a row group to a piece."""
+"""Parquet and GeoParquet files through pyarrow, a row group to a piece."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from dask_uat.samples.base import Samples
 from dask_uat.samples.columns import text_error
+from dask_uat.samples.crs import axis_units, crs_text, declared_in
 from dask_uat.samples.errors import reading
 from dask_uat.samples.formats.files import File
-from dask_uat.samples.formats.table import TableSamples
-from dask_uat.samples.layout import Column
-from dask_uat.samples.selection import Selection, Source, match
-from dask_uat.samples.times import to_dates, to_seconds
-
-#: Few enough rows to be still in the processor's cache when they are binned.
-_BATCH_ROWS = 2**17
-
-
-@contextmanager
-def _open(file: File) -> Iterator[pq.ParquetFile]:
-    # With a buffer and no pre-buffering, a row group of any size is read a page at a time.
-    with pa.OSFile(file.path) if file.is_local else file.open() as stream:
-        yield pq.ParquetFile(
-            stream,
-            buffer_size=2**20 if file.is_local else 2**23,
-            pre_buffer=False,
-            page_checksum_verification=True,
-        )
+from dask_uat.samples.formats.geoparquet import Geometry, find_geometry
+from dask_uat.samples.formats.parquet_reader import (
+    Coordinate,
+    ParquetReader,
+    Wanted,
+    Word,
+    is_text,
+    open_parquet,
+)
+from dask_uat.samples.formats.table import IndexedSamples
+from dask_uat.samples.layout import Column, Packing
+from dask_uat.samples.selection import Selection, Source, fold, matches
+from dask_uat.samples.stored import StoredSamples
+from dask_uat.samples.times import to_seconds
 
 
 @dataclass(frozen=True)
-class ParquetReader:
-    file: File
-    #: Each is the name of a stored column, or the value that a folder's name gives to every row.
-    columns: tuple[str | float, ...]
-
-    def read(self, run: range, max_rows: int) -> Iterator[Sequence[np.ndarray]]:
-        stored = list(dict.fromkeys(each for each in self.columns if isinstance(each, str)))
-        with _open(self.file) as parquet:
-            for group in range(run.start, min(run.stop, parquet.num_row_groups)):
-                n_left = parquet.metadata.row_group(group).num_rows
-                for batch in parquet.iter_batches(
-                    min(max_rows, _BATCH_ROWS), [group], stored, use_threads=False
-                ):
-                    n_left -= len(batch)
-                    yield [
-                        _to_numpy(batch[each])
-                        if isinstance(each, str)
-                        else np.full(len(batch), each)
-                        for each in self.columns
-                    ]
-                if n_left:
-                    raise ValueError(f"row group {group} lacks {n_left:,} of its rows")
-
-
-def _to_numpy(values: pa.Array) -> np.ndarray:
-    if pa.types.is_dictionary(values.type):
-        values = values.dictionary_decode()
-    if pa.types.is_time(values.type):
-        values = values.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
-    elif pa.types.is_decimal(values.type):
-        # By way of text, 0.29 becomes the float that 0.29 is everywhere else.
-        values = values.cast(pa.string()).cast(pa.float64())
-    elif pa.types.is_boolean(values.type) or pa.types.is_null(values.type):
-        values = values.cast(pa.float64())
-    return values.to_numpy(zero_copy_only=False)
+class _Footer:
+    schema: pa.Schema
+    group_rows: list[int]
+    int96_columns: set[str]
+    geometry: Geometry | None
 
 
 class ParquetSource(Source):
@@ -78,51 +40,100 @@ class ParquetSource(Source):
         self._file, self.label = file, file.label
 
     @cached_property
-    def _footer(self) -> tuple[pa.Schema, list[int]]:
-        """The columns, and the rows in each row group."""
-        with reading(self.label), _open(self._file) as parquet:
+    def _footer(self) -> _Footer:
+        with reading(self.label), open_parquet(self._file) as parquet:
             groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-            return parquet.schema_arrow, [group.num_rows for group in groups]
+            return _Footer(
+                parquet.schema_arrow,
+                [group.num_rows for group in groups],
+                {leaf.path for leaf in parquet.schema if leaf.physical_type == "INT96"},
+                find_geometry(parquet),
+            )
 
     @cached_property
     def _partition(self) -> dict[str, str]:
         """The columns that folders such as year=2024 stand for."""
         folders = (name.partition("=") for name in self._file.path.split("/")[:-1])
-        stored = self._footer[0].names
+        stored = self._footer.schema.names
         return {key: unquote(value) for key, sign, value in folders if sign and key not in stored}
 
+    @cached_property
+    def _coordinates(self) -> dict[str, Coordinate]:
+        """The points' x, y and z; or geometry.x and so on, where a real column has the name."""
+        geometry = self._footer.geometry
+        if geometry is None:
+            return {}
+        taken = set(map(fold, [*self._footer.schema.names, *self._partition]))
+        return {
+            name: Coordinate(geometry.column, axis, geometry.covering.get(axis))
+            for axis in geometry.axes
+            for name in [f"{geometry.column}.{axis}" if axis in taken else axis]
+        }
+
+    @cached_property
+    def _crs(self) -> str | None:
+        geometry = self._footer.geometry
+        with declared_in(self.label):
+            return crs_text(geometry.crs) if geometry and geometry.crs else None
+        return None
+
     def columns(self) -> list[str]:
-        return [*self._footer[0].names, *self._partition]
+        return [*self._footer.schema.names, *self._partition, *self._coordinates]
 
-    def select(self, selection: Selection) -> Samples:
+    def select(self, selection: Selection) -> StoredSamples:
         names = self.columns()
-        chosen = [names[match(name, names, self.label)] for name in selection.all]
-        columns, wanted = zip(*map(self._describe, chosen), strict=True)
-        reader = ParquetReader(self._file, wanted)
-        return TableSamples(reader, selection.like(columns), self._footer[1])
+        chosen = [names[at] for at in matches(selection.all, names, self.label)]
+        quoted = [False] * len(selection.used) + [n in selection.quoted for n in selection.tested]
+        described, wanted = zip(*map(self._describe, chosen, quoted), strict=True)
+        columns = selection.like(described)
+        for column in columns.used:
+            if column.is_text:
+                example = self._partition.get(str(column.name))
+                raise text_error(f"Column {column.name!r} of {self.label}", example)
+        axes = {each.axis for each in selection.like(wanted).inputs if isinstance(each, Coordinate)}
+        reader = ParquetReader(self._file, wanted, bool(self._footer.int96_columns & set(chosen)))
+        crs = self._crs if {"x", "y"} <= axes else None
+        return IndexedSamples(reader, columns, self._footer.group_rows, crs)
 
-    def _describe(self, name: str) -> tuple[Column, str | float]:
-        label = f"Column {name!r} of {self.label}"
+    def _describe(self, name: str, is_quoted: bool) -> tuple[Column, Wanted]:
+        geometry = self._footer.geometry
         if name in self._partition:
-            value = _folder_value(self._partition[name], label)
-            is_time = isinstance(value, np.datetime64)
-            return Column(name, is_time), float(to_seconds(value))
-        kind = self._footer[0].field(name).type
-        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-        if "string" in str(kind) and not pa.types.is_nested(kind):
-            raise text_error(label)
-        if not (pa.types.is_primitive(kind) or pa.types.is_decimal(kind) or kind == pa.null()):
-            raise ValueError(f"{label} has type {kind}, but only numbers and dates can be used.")
-        return Column(name, pa.types.is_timestamp(kind) or pa.types.is_date(kind)), name
+            return _from_folder(name, self._partition[name], is_quoted)
+        if geometry and name in self._coordinates:
+            geometry.require_points(self.label)
+            coordinate = self._coordinates[name]
+            return Column(name, unit=axis_units(self._crs).get(coordinate.axis)), coordinate
+        field = self._footer.schema.field(name)
+        kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+        is_number = pa.types.is_primitive(kind) or pa.types.is_decimal(kind)
+        if not (is_number or is_text(kind) or kind == pa.null()):
+            is_geometry = geometry and geometry.column == name
+            raise ValueError(
+                f"Column {name!r} of {self.label} has type {kind}, but only numbers and dates "
+                "can be used." + f" Its points are {list(self._coordinates)}." * bool(is_geometry)
+            )
+        metadata = field.metadata or {}
+        unit = metadata.get(b"units") or metadata.get(b"unit")
+        column = Column(
+            name,
+            is_time=pa.types.is_timestamp(kind) or pa.types.is_date(kind),
+            unit=unit and unit.decode(errors="replace"),
+            is_text=is_text(kind),
+            is_blank=kind == pa.null(),
+            packing=Packing(np.dtype("f2")) if kind == pa.float16() else None,
+        )
+        return column, name
 
 
-def _folder_value(text: str, label: str) -> float | np.datetime64:
+def _from_folder(name: str, text: str, is_quoted: bool) -> tuple[Column, Wanted]:
     if text == "__HIVE_DEFAULT_PARTITION__":
-        return np.nan
+        return Column(name, is_blank=True), np.nan
     try:
-        return float(text)
+        number = float(text)
     except ValueError:
         try:
-            return to_dates(to_seconds([text]))[0]
+            return Column(name, is_time=True), float(to_seconds([text])[0])
         except ValueError:
-            raise text_error(label, text) from None
+            return Column(name, is_text=True), Word(text)
+    # A folder's name has no type: site=007 is text to one who compares it with '007'.
+    return (Column(name, is_text=True), Word(text)) if is_quoted else (Column(name), number)

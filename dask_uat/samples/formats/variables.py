@@ -2,24 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 
 from dask_uat.samples.arrays.base import Array, Shape
 from dask_uat.samples.arrays.grid import Field, GridSamples
 from dask_uat.samples.arrays.memory import Positions
 from dask_uat.samples.arrays.rows import RowSamples
-from dask_uat.samples.base import Samples
-from dask_uat.samples.layout import Column, Roles, make_schema
-from dask_uat.samples.selection import Selection, Source, fold, match
-
-
-@dataclass(frozen=True)
-class Variable:
-    name: str
-    shape: Shape
-    #: None where the format leaves the axes unnamed.
-    dims: tuple[str, ...] | None
-    numeric: bool = True
+from dask_uat.samples.columns import text_error
+from dask_uat.samples.formats.grid_mapping import mapped_crs
+from dask_uat.samples.formats.variable_names import Names, Variable
+from dask_uat.samples.layout import Column, Roles
+from dask_uat.samples.selection import Selection, Source, fold
+from dask_uat.samples.stored import StoredSamples
 
 
 class VariableSource(Source):
@@ -30,23 +25,33 @@ class VariableSource(Source):
     @abstractmethod
     def array(self, name: str) -> Array: ...
 
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self.variables, self.label)
+
     def columns(self) -> list[str]:
         dims = [dim for each in self.variables.values() for dim in each.dims or ()]
         return list(dict.fromkeys([*self.variables, *dims]))
+
+    def has(self, name: str) -> bool:
+        short_names = (fold(each.short_name) for each in self.variables.values())
+        return super().has(name.removeprefix("/")) or fold(name) in short_names
 
     def complete(self, selection: Selection) -> Selection:
         names = selection
         if self._has_x and names.inputs in ((), ("X",)):
             outputs = names.outputs or (("y",) if "y" in self.variables else ())
-            return Roles(("X",), outputs, names.weights)
-        grids = [each.name for each in self.variables.values() if self._is_grid(each)]
+            return replace(names, inputs=("X",), outputs=outputs)
+        grids = [v.name for v in self.variables.values() if v.numeric and self._is_grid(v)]
+        grids = [name for name in grids if "/" not in name] or grids
         if not names.outputs and len(grids) == 1:
-            chosen = {self._find(name, selection).name for name in names.all}
-            names = names if grids[0] in chosen else replace(names, outputs=(grids[0],))
+            with_grid = replace(names, outputs=(grids[0],))
+            chosen = {self._names.find(name, with_grid).name for name in names.used}
+            names = names if grids[0] in chosen else with_grid
         if names.outputs and not names.inputs:
-            target = self._find(names.outputs[0], selection)
+            target = self._names.find(names.outputs[0], names)
             if self._is_grid(target, named=True):
-                names = replace(names, inputs=_dims(target))
+                names = replace(names, inputs=target.axes)
         return names
 
     @property
@@ -60,79 +65,87 @@ class VariableSource(Source):
         if len(self.variables) == 1 or (named and len(variable.shape) > 1):
             return len(variable.shape) > 0
         dims = variable.dims or ()
-        return bool(dims) and variable.name not in dims and all(d in self.variables for d in dims)
+        has_coordinates = all(self._names.near(dim, variable) for dim in dims)
+        return bool(dims) and variable.short_name not in dims and has_coordinates
 
-    def select_queries(self, selection: Selection, names: Sequence[str] | None) -> Samples | None:
-        full = self.complete(selection)
-        known = {fold(name) for name in (*self.columns(), *full.inputs)}
-        if not names or not known.issuperset(map(fold, names)):
+    def select_queries(
+        self, selection: Selection, names: Sequence[str] | None
+    ) -> StoredSamples | None:
+        full, inputs = self.complete(selection), tuple(names or selection.inputs)
+        axes = set(map(fold, full.inputs))
+        if not inputs or not all(fold(name) in axes or self.has(name) for name in inputs):
             lone = next(iter(self.variables.values())) if len(self.variables) == 1 else None
             if self._has_x:
-                names = ("X",)
+                inputs = ("X",)
             elif lone and not lone.dims and len(lone.shape) <= 2 and not selection.all:
                 return self._table(Roles((lone,)), named=False)
-        names = names or full.inputs
-        if not names:
+        inputs = inputs or full.inputs
+        if not inputs:
             return None
         # A target lays out the rows of a grid, so it takes part and is then dropped.
         outputs = selection.outputs or tuple(
             name
             for name in full.outputs
-            if not self._has_x and len(self.variables[name].shape) <= len(names)
+            if not self._has_x and len(self.variables[name].shape) <= len(inputs)
         )
-        return self.select(Roles(tuple(names), outputs)).queries()
+        asked = replace(selection, inputs=inputs, outputs=outputs, weights=())
+        return self._select(asked, one_each=bool(names)).queries()
 
-    def _find(self, name: str, selection: Selection) -> Variable:
-        """The variable of that name, or else the axis, whose values are its positions."""
-        known = dict(self.variables)
-        for each in self.variables.values():
-            unnamed_too = len(self.variables) == 1 or (
-                each.name in selection.outputs and len(each.shape) > 1
-            )
-            if each.dims or unnamed_too:
-                for dim, size in zip(_dims(each), each.shape, strict=True):
-                    known.setdefault(dim, Variable(dim, (size,), (dim,)))
-        return list(known.values())[match(name, list(known), self.label)]
+    def select(self, selection: Selection) -> StoredSamples:
+        return self._select(selection, one_each=False)
 
-    def select(self, selection: Selection) -> Samples:
-        chosen = selection.like([self._find(n, selection) for n in selection.all])
-        if self._is_table(chosen):
-            named = not (self._has_x and selection.inputs == ("X",))
-            return self._table(chosen, named)
+    def _select(self, selection: Selection, one_each: bool) -> StoredSamples:
+        """With ``one_each``, every name is one input, however many axes its array has."""
+        chosen = selection.like([self._names.find(name, selection) for name in selection.all])
+        is_x = self._has_x and selection.inputs == ("X",)
+        fields = [each for each in chosen.inputs if each.dims and len(each.shape) == 2]
+        on_target = any(field.dims == each.dims for field in fields for each in chosen.outputs)
+        is_field = not is_x and (on_target or (one_each and bool(fields)))
+        if not is_field and self._is_table(chosen):
+            return self._table(chosen, named=not is_x)
         return self._grid(chosen)
 
     def _is_table(self, chosen: Roles[Variable]) -> bool:
         """The first axis counts the samples, and a second one counts columns."""
-        if any(len(each.shape) not in (1, 2) for each in chosen.all):
+        if any(len(each.shape) not in (1, 2) for each in chosen.used):
+            return False
+        if any(len(each.shape) != 1 for each in chosen.tested):
             return False
         if sum(len(each.shape) == 2 for each in chosen.inputs) > 1:
             return False
         if all(each.dims for each in chosen.all):
-            if len({_dims(each)[0] for each in chosen.all}) > 1:
+            if len({each.axes[0] for each in chosen.all}) > 1:
                 return False
             if any(len(each.shape) == 2 for each in chosen.inputs):
                 return True
-            across = [self.variables.get(_dims(v)[1]) for v in chosen.all if len(v.shape) == 2]
+            across = [self._names.near(v.axes[1], v) for v in chosen.all if len(v.shape) == 2]
             return not any(axis and axis.numeric for axis in across)
         if any(each.name not in self.variables for each in chosen.inputs):
             return False
         lengths = tuple(each.shape[0] for each in chosen.inputs)
         return not (len(lengths) == 2 and chosen.outputs and _spans(lengths, chosen.outputs[0]))
 
-    def _open(self, variable: Variable) -> Array:
-        if variable.name in self.variables:
-            return self.array(variable.name)
-        return Positions(variable.shape[0], variable.name)
+    def _open(self, chosen: Roles[Variable]) -> Roles[Array]:
+        arrays = chosen.like(
+            [
+                self.array(v.name) if v.name in self.variables else Positions(v.shape[0], v.name)
+                for v in chosen.all
+            ]
+        )
+        for array in arrays.used:
+            if array.column.is_text:
+                raise text_error(array.label)
+        return arrays
 
-    def _table(self, chosen: Roles[Variable], named: bool) -> Samples:
-        arrays = chosen.like([self._open(each) for each in chosen.all])
+    def _table(self, chosen: Roles[Variable], named: bool) -> StoredSamples:
+        arrays = self._open(chosen)
 
         def columns(variables: Sequence[Variable], of: Sequence[Array]) -> tuple[Column, ...]:
             for array in of:
                 if array.width == 0:
                     raise ValueError(f"{array.label} has no columns, and needs at least one.")
             return tuple(
-                Column(each.name if named and array.width == 1 else None, array.is_time)
+                replace(array.column, name=each.title if named and array.width == 1 else None)
                 for each, array in zip(variables, of, strict=True)
                 for _ in range(array.width)
             )
@@ -141,15 +154,17 @@ class VariableSource(Source):
             columns(chosen.inputs, arrays.inputs),
             columns(chosen.outputs, arrays.outputs),
             columns(chosen.weights, arrays.weights),
+            columns(chosen.tested, arrays.tested),
         )
         flat_output = all(len(each.shape) == 1 for each in chosen.outputs)
-        return RowSamples(arrays, make_schema(roles, flat_output))
+        crs = mapped_crs(chosen, self.variables, self.label)
+        return RowSamples(arrays, roles, flat_output, crs)
 
-    def _grid(self, chosen: Roles[Variable]) -> Samples:
+    def _grid(self, chosen: Roles[Variable]) -> StoredSamples:
         lead = max(chosen.outputs + chosen.inputs, key=lambda each: len(each.shape))
-        sizes = dict(zip(_dims(lead), lead.shape, strict=True))
-        fields = []
-        for variable in chosen.all:
+        sizes = dict(zip(lead.axes, lead.shape, strict=True))
+        fields, columns = [], []
+        for variable, array in zip(chosen.all, self._open(chosen).all, strict=True):
             dims = variable.dims or self._guess_dims(variable, lead)
             for dim, size in zip(dims, variable.shape, strict=True):
                 if not chosen.outputs:
@@ -160,27 +175,23 @@ class VariableSource(Source):
                         f"{dict(zip(dims, variable.shape, strict=True))}, which do not lie on "
                         f"the grid of {lead.name!r}, {sizes}. Choose variables that share a grid."
                     )
-            fields.append(Field(self._open(variable), tuple(map(list(sizes).index, dims))))
-        columns = [Column(v.name, f.array.is_time) for v, f in zip(chosen.all, fields, strict=True)]
-        schema = make_schema(chosen.like(columns), flat_output=True)
-        return GridSamples(chosen.like(fields), tuple(sizes.values()), schema)
+            fields.append(Field(array, tuple(map(list(sizes).index, dims))))
+            columns.append(replace(array.column, name=variable.title))
+        crs = mapped_crs(chosen, self.variables, self.label)
+        return GridSamples(chosen.like(fields), tuple(sizes.values()), chosen.like(columns), crs)
 
     def _guess_dims(self, variable: Variable, lead: Variable) -> tuple[str, ...]:
         """Where an array with unnamed axes lies: all over the grid, or along one axis."""
         if variable.shape == lead.shape or not variable.shape:
-            return _dims(lead)[: len(variable.shape)]
+            return lead.axes[: len(variable.shape)]
         axes = [axis for axis, size in enumerate(lead.shape) if (size,) == variable.shape]
         if len(axes) == 1:
-            return (_dims(lead)[axes[0]],)
+            return (lead.axes[axes[0]],)
         raise ValueError(
             f"In {self.label}, {variable.name!r} has shape {variable.shape} and {lead.name!r} has "
             f"{lead.shape}, so how they line up is unclear. Give a table one row per sample in "
             "each array, or give a grid's arrays dimension names."
         )
-
-
-def _dims(variable: Variable) -> tuple[str, ...]:
-    return variable.dims or tuple(f"dim_{axis}" for axis in range(len(variable.shape)))
 
 
 def _spans(lengths: Shape, target: Variable) -> bool:

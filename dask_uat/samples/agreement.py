@@ -1,0 +1,53 @@
+"""Samples that are used together must mean the same by their numbers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dask_uat.samples.crs import crs_name, has_heights, same_crs
+from dask_uat.samples.schema import Schema
+from dask_uat.samples.units import same_unit
+
+Units = tuple[str | None, ...]
+
+
+def agreed(first: Schema, second: Schema, first_label: str, second_label: str) -> Schema:
+    """``first``, with the coordinate system and units that either knows. They must not differ."""
+    if first.crs and second.crs and not same_crs(first.crs, second.crs):
+        raise ValueError(
+            f"The coordinate system of {first_label} is {crs_name(first.crs)}, but that of "
+            f"{second_label} is {crs_name(second.crs)}. Reproject one of them."
+        )
+
+    def units(ours: Units, theirs: Units, labels: Sequence[str]) -> Units:
+        if not (ours and theirs):
+            return ours or (theirs if len(theirs) == len(labels) else ())
+        for label, unit, other in zip(labels, ours, theirs, strict=True):
+            if unit and other and not same_unit(unit, other):
+                raise ValueError(
+                    f"{label!r} has the units {unit!r} in {first_label}, but {other!r} in "
+                    f"{second_label}. Convert one of them, or correct its units."
+                )
+        return tuple(unit or other for unit, other in zip(ours, theirs, strict=True))
+
+    return replace(
+        first,
+        crs=_fuller(first.crs, second.crs),
+        input_units=units(first.input_units, second.input_units, first.input_labels),
+        output_units=units(first.output_units, second.output_units, first.output_labels),
+    )
+
+
+def with_given_crs(schema: Schema, given: str | None, label: str) -> Schema:
+    if given and schema.crs and not same_crs(given, schema.crs):
+        raise ValueError(
+            f"crs is {crs_name(given)}, but {label} declares {crs_name(schema.crs)}. "
+            "Leave crs out: it names the system of a source that has none, and reprojects nothing."
+        )
+    return replace(schema, crs=_fuller(schema.crs, given))
+
+
+def _fuller(first: str | None, second: str | None) -> str | None:
+    """Of two systems that agree, the one that says more."""
+    if first and second and first != second and has_heights(second) and not has_heights(first):
+        return second
+    return first or second

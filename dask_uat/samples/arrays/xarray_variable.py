@@ -1,0 +1,39 @@
+"""What xarray knows of a variable that it has opened and decoded."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dask_uat.samples.arrays.cf import Coding, masking, unit_of
+from dask_uat.samples.arrays.marks import packing_of
+from dask_uat.samples.layout import Column
+
+
+def is_loaded(variable: Any) -> bool:
+    """Its values are in memory. xarray has no public way to ask, short of loading them all."""
+    import xarray as xr
+
+    if variable.chunks is not None:
+        return False
+    if isinstance(variable, xr.IndexVariable) or not isinstance(variable.dtype, np.dtype):
+        return True
+    # Two looks at one cell share their memory, unless each was read from a file.
+    first, second = (variable[(slice(0, 1),) * variable.ndim].to_numpy() for _ in range(2))
+    return variable.size == 0 or np.shares_memory(first, second)
+
+
+def further_masking(variable: Any, label: str, source: str = "") -> Coding | None:
+    """xarray leaves the valid range, and netCDF's default for unwritten cells, to its user."""
+    encoding = variable.encoding
+    # Only the readers of NetCDF-4 record the shape.
+    is_netcdf = "original_shape" in encoding or ("dtype" in encoding and source.endswith(".nc"))
+    if not isinstance(variable.dtype, np.dtype):
+        return None
+    return masking(variable.dtype, variable.attrs, label, encoding, is_netcdf)
+
+
+def described(column: Column, variable: Any) -> Column:
+    """With the variable's unit, unless its values are still packed and so not in that unit."""
+    is_packed = packing_of(np.dtype(float), variable.attrs) is not None
+    return replace(column, unit=None if is_packed else unit_of(variable.attrs))

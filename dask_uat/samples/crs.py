@@ -1,0 +1,148 @@
+"""Coordinate systems: their text, whether two are the same, and the units of their axes."""
+
+import json
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from dask_uat.samples.units import same_unit
+
+if TYPE_CHECKING:
+    from pyproj import CRS
+
+#: PROJ's names for units, as CF spells them.
+_CF_UNITS = {"metre": "m", "kilometre": "km", "foot": "ft", "US survey foot": "US_survey_foot"}
+_LENGTHS = {"metre": 1.0, "kilometre": 1000.0, "foot": 0.3048, "US survey foot": 1200 / 3937}
+
+
+def crs_text(crs: Any) -> str:
+    """Anything that ``pyproj.CRS`` reads, as its code if it is exactly one, or else as WKT."""
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    try:
+        if isinstance(crs, Mapping) and "type" in crs:
+            crs = json.dumps(crs)
+        return _text(crs if isinstance(crs, str) else CRS.from_user_input(crs).srs)
+    except CRSError:
+        raise ValueError(
+            f"{crs!r:.120} is not a coordinate system. Give a code such as 'EPSG:32610', or WKT."
+        ) from None
+
+
+# A folder's tiles repeat one system, and each look-up in PROJ's database takes milliseconds.
+@lru_cache(maxsize=64)
+def _text(given: str) -> str:
+    crs = _parsed(given)
+    # Old WKT binds a system to one way of reaching WGS 84, which hides its code.
+    code = (crs.source_crs if crs.is_bound and crs.source_crs else crs).to_authority(
+        min_confidence=100
+    )
+    return ":".join(code) if code else crs.to_wkt()
+
+
+@lru_cache(maxsize=64)
+def _parsed(text: str) -> "CRS":
+    from pyproj import CRS
+
+    return CRS.from_user_input(text)
+
+
+@contextmanager
+def declared_in(label: str) -> Iterator[None]:
+    """A system that cannot be understood is no reason to refuse a file's rows."""
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, RuntimeError) as error:
+        warnings.warn(
+            f"The coordinate system of {label} cannot be read ({str(error).rstrip('.'):.200}), "
+            "so it is left out. Give it with crs=, or --crs in a command.",
+            stacklevel=3,
+        )
+
+
+def crs_name(text: str) -> str:
+    """A short name, for messages."""
+    name = _parsed(text).name
+    if len(text) < 40:
+        return f"{text} ({name})"
+    return text[:200] if name in ("unknown", "undefined") else name
+
+
+@lru_cache(maxsize=64)
+def same_crs(first: str, second: str) -> bool:
+    """Whether positions mean the same in both. One may say nothing of heights."""
+    if first == second:
+        return True
+    pairs = zip(_parts(_parsed(first)), _parts(_parsed(second)), strict=False)
+    return all(_same_part(*pair) for pair in pairs)
+
+
+def is_projected(text: str) -> bool:
+    return _parsed(text).is_projected
+
+
+def has_heights(text: str) -> bool:
+    return len(_parsed(text).axis_info) > 2
+
+
+def _parts(crs: "CRS") -> list["CRS"]:
+    """The horizontal system and any vertical one, without the ways to other datums."""
+    if crs.is_bound and crs.source_crs:
+        return _parts(crs.source_crs)
+    if crs.is_compound:
+        return [part for each in crs.sub_crs_list for part in _parts(each)]
+    return [crs.to_2d() if len(crs.axis_info) == 3 else crs]
+
+
+def _same_part(first: "CRS", second: "CRS") -> bool:
+    if first.equals(second, ignore_axis_order=True):
+        return True
+    # Dialects of WKT spell one datum in several ways, which PROJ sees through when it identifies.
+    code = first.to_authority()
+    return code is not None and code == second.to_authority()
+
+
+def geographic_base(text: str) -> str | None:
+    """The system of the longitudes and latitudes that a projection or a rotation starts from."""
+    crs = _parts(_parsed(text))[0]
+    if not (crs.is_projected or crs.is_derived):
+        return text if crs.is_geographic else None
+    return crs_text(crs.source_crs) if crs.source_crs else None
+
+
+def axis_units(text: str | None) -> dict[str, str]:
+    """The units of x and y, and of z where the system has heights."""
+    if text is None:
+        return {}
+    crs = _parsed(text)
+    names = [_CF_UNITS.get(axis.unit_name, axis.unit_name) for axis in crs.axis_info]
+    if crs.is_geographic and not crs.is_derived and names[0].lower().startswith("degree"):
+        names[:2] = "degrees_east", "degrees_north"
+    return dict(zip("z" if len(names) == 1 else "xyz", names, strict=False))
+
+
+def metres_in(unit: str) -> float:
+    """The length of a unit in which positions are given."""
+    for name, metres in _LENGTHS.items():
+        if same_unit(_CF_UNITS[name], unit):
+            return metres
+    raise ValueError(f"its positions are in {unit!r}, which is not a known length")
+
+
+@lru_cache(maxsize=64)
+def in_unit(text: str, unit: str) -> str:
+    """A projected or vertical system, for positions that are given in ``unit``."""
+    crs, metres = _parsed(text), metres_in(unit)
+    # Files that say "feet" seldom mean to choose between the two feet, which differ by 2e-6.
+    if abs(crs.axis_info[0].unit_conversion_factor / metres - 1) < 1e-5:
+        return text
+    name = next(name for name, length in _LENGTHS.items() if length == metres)
+    described = _parts(crs)[0].to_json_dict()
+    described.pop("id", None)
+    described["name"] += f" ({name})"
+    for axis in described["coordinate_system"]["axis"]:
+        axis["unit"] = {"type": "LinearUnit", "name": name, "conversion_factor": metres}
+    return crs_text(described)

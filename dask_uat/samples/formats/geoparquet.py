@@ -1,0 +1,136 @@
+"""Points in a Parquet file's geometry column, as WKB or in GeoArrow's layout."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+#: GeoParquet and Parquet both take this where a file names no system.
+_DEFAULT_CRS = "OGC:CRS84"
+_EWKB_Z, _EWKB_SRID = 0x80000000, 0x20000000
+_REMEDY = "Only points can be samples: take the shapes' centroids or vertices first"
+
+
+@dataclass(frozen=True)
+class Geometry:
+    column: str
+    #: In any form that pyproj reads.
+    crs: Any
+    #: As GeoParquet names them; empty if unknown.
+    types: tuple[str, ...] = ()
+    #: For each axis, the stored columns that bound it from below and above.
+    covering: dict[str, tuple[str, str]] = field(default_factory=dict)
+
+    @property
+    def axes(self) -> str:
+        return "xyz" if not self.types or any(" Z" in each for each in self.types) else "xy"
+
+    def require_points(self, label: str) -> None:
+        if others := [each for each in self.types if each.split()[0] != "Point"]:
+            raise ValueError(f"{self.column!r} in {label} holds {others[0]} shapes. {_REMEDY}.")
+
+
+def find_geometry(parquet: pq.ParquetFile) -> Geometry | None:
+    """The primary geometry, by GeoParquet's metadata or else by a column's own type."""
+    schema = parquet.schema_arrow
+    geo = json.loads((parquet.metadata.metadata or {}).get(b"geo", b"{}"))
+    name = geo.get("primary_column")
+    if name in schema.names and name in geo.get("columns", ()):
+        about = geo["columns"][name]
+        types = about.get("geometry_types") or ()
+        if about.get("encoding", "WKB").lower() not in ("wkb", "point"):
+            types = types or (about["encoding"],)
+        covering = _covering(schema.field(name), about.get("covering", {}).get("bbox", {}))
+        return Geometry(name, about.get("crs", _DEFAULT_CRS), tuple(types), covering)
+    for column in schema:
+        if pa.types.is_primitive(column.type):
+            continue
+        kind, about = _extension(column)
+        if kind in ("geoarrow.wkb", "geoarrow.point"):
+            return Geometry(column.name, about.get("crs"), covering=_covering(column, {}))
+        if "binary" in str(column.type) and (about := _logical_type(parquet, column.name)):
+            crs = about.get("crs", _DEFAULT_CRS).replace("srid:", "EPSG:")
+            if crs.startswith("projjson:"):
+                crs = parquet.metadata.metadata[crs.removeprefix("projjson:").encode()].decode()
+            return Geometry(column.name, crs)
+    return None
+
+
+def _extension(column: pa.Field) -> tuple[str, dict[str, Any]]:
+    if isinstance(column.type, pa.ExtensionType):
+        kind, about = column.type.extension_name, column.type.__arrow_ext_serialize__()
+    else:
+        metadata = column.metadata or {}
+        kind = metadata.get(b"ARROW:extension:name", b"").decode()
+        about = metadata.get(b"ARROW:extension:metadata")
+    return kind, json.loads(about) if about and kind.startswith("geoarrow.") else {}
+
+
+def _logical_type(parquet: pq.ParquetFile, name: str) -> dict[str, Any] | None:
+    leaf = next((each for each in parquet.schema if each.path == name), None)
+    about = json.loads(leaf.logical_type.to_json()) if leaf else {}
+    return about if about.get("Type") in ("Geometry", "Geography") else None
+
+
+def _covering(column: pa.Field, bbox: dict[str, list[str]]) -> dict[str, tuple[str, str]]:
+    if pa.types.is_struct(getattr(column.type, "storage_type", column.type)):
+        return {axis: (f"{column.name}.{axis}",) * 2 for axis in "xyz"}
+    return {
+        axis: (".".join(bbox[f"{axis}min"]), ".".join(bbox[f"{axis}max"]))
+        for axis in "xyz"
+        if f"{axis}min" in bbox and f"{axis}max" in bbox
+    }
+
+
+def coordinate(points: pa.Array, axis: str) -> np.ndarray:
+    """x, y or z, with NaN for a point that is null or empty, or has no such axis."""
+    points = getattr(points, "storage", points)
+    if pa.types.is_struct(points.type):
+        fields = dict(zip((each.name for each in points.type), points.flatten(), strict=True))
+        return fields.get(axis, pa.nulls(len(points), pa.float64())).to_numpy(zero_copy_only=False)
+    values = np.full(len(points), np.nan)
+    present = points.is_valid().to_numpy(zero_copy_only=False)
+    if present.any():
+        decode = _from_interleaved if pa.types.is_nested(points.type) else _from_wkb
+        values[present] = decode(points.drop_null(), axis)
+    return values
+
+
+def _from_interleaved(points: pa.Array, axis: str) -> np.ndarray | float:
+    if not (
+        pa.types.is_fixed_size_list(points.type) and pa.types.is_floating(points.type.value_type)
+    ):
+        raise ValueError(f"its geometry has the type {points.type}. {_REMEDY}")
+    axes = "xym" if points.type.value_field.name == "xym" else "xyzm"[: points.type.list_size]
+    values = points.flatten().to_numpy(zero_copy_only=False).reshape(len(points), -1)
+    return values[:, axes.index(axis)] if axis in axes else np.nan
+
+
+def _from_wkb(points: pa.Array, axis: str) -> np.ndarray:
+    """A point is its byte order, its type, perhaps PostGIS's SRID, and two to four doubles."""
+    points = points.cast(pa.large_binary())
+    _, offsets, data = points.buffers()
+    edges = np.frombuffer(offsets, np.int64)[points.offset :][: len(points) + 1]
+    stored, starts, ends = np.frombuffer(data, np.uint8), edges[:-1], edges[1:]
+
+    def numbers(at: np.ndarray, dtype: str, wanted: Any = slice(None)) -> np.ndarray:
+        size = np.dtype(dtype).itemsize
+        if (at + size > ends)[wanted].any():
+            raise ValueError(f"a geometry in it is too short to be a point. {_REMEDY}")
+        found = np.lib.stride_tricks.sliding_window_view(stored, size)[at[wanted]].view(dtype)[:, 0]
+        return np.where(stored[starts[wanted]] == 0, found.byteswap(), found)
+
+    code = numbers(starts + 1, "<u4")
+    dimensions, shape = np.divmod(code & 0xFFFF, 1000)
+    if (shape != 1).any():
+        raise ValueError(f"it holds a shape of WKB type {shape[shape != 1][0]}. {_REMEDY}")
+    at = starts + 5 + 4 * (code & _EWKB_SRID != 0) + 8 * "xyz".index(axis)
+    if axis != "z":
+        return numbers(at, "<f8")
+    has_z = (dimensions % 2 == 1) | (code & _EWKB_Z != 0)
+    heights = np.full(len(points), np.nan)
+    heights[has_z] = numbers(at, "<f8", has_z)
+    return heights
