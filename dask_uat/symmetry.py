@@ -17,7 +17,7 @@ from dask_uat.samples import Block, Schema, as_queries
 from dask_uat.uniform.clustering import cluster
 from dask_uat.uniform.membership import Membership
 from dask_uat.uniform.regressor import UniformRegressor
-from dask_uat.uniform.tuning import classes_of, table_like
+from dask_uat.uniform.tuning import new_task
 
 __all__ = ["Sharing", "SymmetricFunction", "count_classes", "make_function", "shares_classes"]
 
@@ -154,8 +154,9 @@ def shares_classes(
     given as to ``fine_tune``, which warns exactly when this result is false.
     """
     fitted = _model_of(first, eps)._fitted
-    table = table_like(fitted, source_of(X, y, sample_weight, like=fitted.table.schema))
-    verdict = Membership.of(table.moments, classes_of(fitted, table), len(fitted.design))
+    source = source_of(X, y, sample_weight, like=fitted.support.table.schema)
+    table, labels = new_task(fitted, source)
+    verdict = Membership.of(table.moments, labels, len(fitted.lookup.class_values))
     return Sharing(**vars(verdict))
 
 

@@ -2,6 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -49,7 +50,7 @@ class Estimator(RegressorMixin, BaseEstimator, ABC, Generic[State]):
 
     @abstractmethod
     def _record(self) -> store.Record:
-        """The fitted state. ``save`` adds the fields ``params`` and ``summary``."""
+        """The fitted state. ``save`` adds the field ``params``, and the summary."""
 
     @property
     def crs_(self) -> str | None:
@@ -86,7 +87,8 @@ class Estimator(RegressorMixin, BaseEstimator, ABC, Generic[State]):
     ) -> None:
         """Write a store that ``load`` reads back."""
         record = self._record()
-        record.fields.update(params=storable(self._stored_params()), summary=self.summary())
+        fields = record.fields | {"params": storable(self._stored_params())}
+        record = replace(record, fields=fields, summary=self.summary())
         store.write(path, self._KIND, record, overwrite=overwrite, storage_options=storage_options)
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -1,7 +1,7 @@
 """The keys of a model, cubes or points, and the search for the one nearest to a query."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from dask_uat.cubes.grid import Grid
 from dask_uat.cubes.row_status import MISSING, USABLE, locate, mark_missing
+from dask_uat.models.seams import Periods, nearest_turn, with_copies
 from dask_uat.models.tree import Tree
 from dask_uat.runtime.jit import kernel
 
@@ -17,11 +18,16 @@ Columns = tuple[np.ndarray, ...]
 
 @dataclass(frozen=True, eq=False)
 class Keys(ABC):
-    """Searches take one array for each input, and build their index when first needed."""
+    """Searches take one array for each input, and build their index when first needed.
+
+    They look across the seam of a periodic axis.
+    """
+
+    periods: Periods = field(default=(), kw_only=True)
 
     def __getstate__(self) -> dict[str, Any]:
         # An index is quicker to rebuild than to send.
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -47,6 +53,10 @@ class Keys(ABC):
     def in_unit_cube(self, rows: np.ndarray) -> np.ndarray:
         lower, upper = self.bounds.T
         return (self.centers(rows) - lower) / np.where(upper > lower, upper - lower, 1.0)
+
+    def offsets(self, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """From some keys' centres to points, by the shorter way round."""
+        return nearest_turn(points - self.centers(rows), self.periods)
 
     @abstractmethod
     def nearest(self, inputs: Columns) -> np.ndarray:
@@ -108,6 +118,16 @@ class CubeKeys(Keys):
             found[gaps] = self._rim.any_within(self.grid.in_cubes(points), 0.5, scales, radii)
         return found
 
+    def rivals(self, centers: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+        """For cubes that are no keys, and their nearest keys: all that a query in each may take."""
+        from scipy.spatial import KDTree
+
+        steps = self.offsets(centers, rows) / np.where(self.sides > 0, self.sides, 1.0)
+        radii = np.abs(steps).max(axis=1) + 1.001
+        index, owners = self._in_cubes(np.arange(len(self)))
+        cubes = np.rint(self.grid.in_cubes(centers))
+        return [owners[near] for near in KDTree(index).query_ball_point(cubes, radii, p=np.inf)]
+
     def _look_up(self, inputs: Columns) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Rows by the edge rule; and which complete queries lie in no key, and where."""
         status = np.zeros(len(inputs[0]), np.uint8)
@@ -133,7 +153,17 @@ class CubeKeys(Keys):
         for axis, q in enumerate(self.grid.q):
             inner = _erode(self.ids, inner, self.grid.stride(axis), q)
         rows = np.flatnonzero(~inner)
-        return Tree(self.grid.index(self.ids[rows]), rows)
+        return Tree(*self._in_cubes(rows))
+
+    def _in_cubes(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The cube numbers of some keys and of their copies across the seams, and their rows."""
+        pairs = zip(self.periods, self.sides.tolist(), strict=False)
+        turns = tuple(
+            round(period / side, 6) if period and side else None for period, side in pairs
+        )
+        return with_copies(
+            self.grid.index(self.ids[rows]), rows, turns, (np.array(self.grid.q) - 1) / 2
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,19 +191,28 @@ class PointKeys(Keys):
     def nearest(self, inputs: Columns) -> np.ndarray:
         complete, points = _complete(inputs)
         rows = np.full(len(complete), -1)
-        rows[complete] = self._tree.nearest(points)
+        rows[complete] = self._tree.nearest(self._turned(points))
         return rows
 
     def within(self, inputs: Columns, max_distance: np.ndarray) -> np.ndarray:
         found, points = _complete(inputs)
         with np.errstate(divide="ignore"):
             scales = 1 / max_distance
-        found[found.copy()] = self._tree.any_within(points, 0.0, scales, np.ones(len(points)))
+        found[found.copy()] = self._tree.any_within(
+            self._turned(points), 0.0, scales, np.ones(len(points))
+        )
         return found
+
+    def _turned(self, points: np.ndarray) -> np.ndarray:
+        return nearest_turn(points, self.periods, self._middle) if self.periods else points
+
+    @cached_property
+    def _middle(self) -> np.ndarray:
+        return self.bounds.mean(axis=1)
 
     @cached_property
     def _tree(self) -> Tree:
-        return Tree(self.points)
+        return Tree(*with_copies(self.points, np.arange(len(self)), self.periods, self._middle))
 
 
 def _complete(inputs: Columns) -> tuple[np.ndarray, np.ndarray]:

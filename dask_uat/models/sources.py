@@ -1,5 +1,6 @@
 """What a model is fitted to: samples, or a table of them."""
 
+from dataclasses import replace
 from typing import Any
 
 from dask_uat.cubes import CubeTable, ShardedTable
@@ -28,6 +29,17 @@ def source_of(
             f"{_described(like)}. Give the same inputs, in the same order."
         )
     return source
+
+
+def on_inputs_of(given: Schema, fitted: Schema) -> Schema:
+    """The schema of new samples for a fitted model: its inputs, and their outputs."""
+    inputs = ("input_names", "time_inputs", "periods", "date_parts")
+    return replace(
+        given,
+        crs=fitted.crs or given.crs,
+        input_units=fitted.input_units or given.input_units,
+        **{name: getattr(fitted, name) for name in inputs},
+    )
 
 
 def _has_inputs_of(given: Schema, fitted: Schema) -> bool:

@@ -6,28 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.cubes import CubeTable, PointTable
-from dask_uat.samples.times import to_dates
-
-
-def table_facts(table: CubeTable | PointTable) -> dict[str, Any]:
-    """What a model's summary says of its samples."""
-    schema = table.schema
-    bounds = [
-        np.datetime_as_string(to_dates(ends), unit="auto") if axis in schema.time_inputs else ends
-        for axis, ends in enumerate(table.bounds)
-    ]
-    return {
-        "kind": "table",
-        "inputs": schema.input_labels,
-        "outputs": schema.output_labels,
-        "bounds": bounds,
-        "crs": schema.crs,
-        "n_samples": table.n_samples,
-        "dropped": table.dropped,
-        "n_cubes": len(table),
-    }
-
 
 def storable(value: Any) -> Any:
     """A value as JSON, with the same meaning."""

@@ -13,13 +13,12 @@ from dask_uat.models.keys import CubeKeys, Keys
 from dask_uat.models.slopes import check_table_slope
 from dask_uat.runtime import settings
 from dask_uat.samples import Block
-from dask_uat.uniform.fitted import Fitted
-from dask_uat.uniform.prediction import Predictor
-from dask_uat.uniform.smoothing.sums import KernelSums
+from dask_uat.uniform.error_parts import LEAST_REPEATS
+from dask_uat.uniform.prediction import Lookup, Predictor
+from dask_uat.uniform.smoothing.convolving.sums import KernelSums
+from dask_uat.uniform.support import Support
 
 PARTS = ("resolution", "noise", "clustering")
-#: Samples beyond the first in their cube, below which σ is too uncertain to estimate.
-_LEAST_REPEATS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,54 +33,56 @@ class Evidence:
     steps: tuple[np.ndarray, np.ndarray] | None
 
     @classmethod
-    def of(cls, fitted: Fitted) -> "Evidence":
-        table, keys = fitted.table, fitted.keys
-        if fitted.is_fine_tuned or not any(fitted.smoothing):
+    def of(cls, support: Support) -> "Evidence":
+        table, keys = support.table, support.lookup.keys
+        if not support.is_smoothed:
             norms = np.sqrt(table.moments.typical_weight / table.moments.weight)
-            return cls(fitted.occupied, table.moments.mean, norms, None)
+            return cls(support.occupied, table.moments.mean, norms, None)
         assert isinstance(table, CubeTable)
         assert isinstance(keys, CubeKeys)
-        sums, limit = KernelSums(table, fitted.smoothing), settings.max_cubes()
+        sums, limit = KernelSums(table, support.smoothing), settings.max_cubes()
         totals, squares = sums.at(keys.ids, [sums.weights(), sums.variances(1.0)], limit)
         drifts, spreads = (np.empty((len(keys), table.grid.n_axes)) for _ in range(2))
         for axis in range(table.grid.n_axes):
             first, second = sums.at(keys.ids, [sums.steps(axis, 1), sums.steps(axis, 2)], limit)
             drifts[:, axis] = (first / totals)[:, 0]
             spreads[:, axis] = np.maximum((second / totals)[:, 0] - drifts[:, axis] ** 2, 0.0)
-        return cls(keys, fitted.denoised, (np.sqrt(squares) / totals)[:, 0], (drifts, spreads))
+        return cls(
+            keys, support.denoised.values, (np.sqrt(squares) / totals)[:, 0], (drifts, spreads)
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Bound:
     """As a function of a block, gives n × 3D: each of the ``PARTS`` for each output."""
 
-    predictor: Predictor
+    lookup: Lookup
     evidence: Evidence
     lipschitz: np.ndarray
     #: For each output, σ √(2 ln(2 K D C / δ)).
     noise_per_norm: np.ndarray
 
     @classmethod
-    def of(cls, fitted: Fitted, assumed: Assumptions) -> "Bound":
+    def of(cls, support: Support, assumed: Assumptions) -> "Bound":
         lipschitz, sigma, delta = assumed.lipschitz, assumed.sigma, assumed.delta
         if sigma is None:
-            sigma = _estimate_sigma(fitted.table.moments)
-        check_table_slope(fitted.table, assumed, sigma, stacklevel=4)
-        evidence = Evidence.of(fitted)
+            sigma = _estimate_sigma(support.table.moments)
+        check_table_slope(support.table, assumed, sigma, stacklevel=4)
+        evidence = Evidence.of(support)
         # Each of the C candidates has δ / C to share among its own keys.
-        log_keys = math.log(len(evidence.keys)) + fitted.log_candidates
+        log_keys = math.log(len(evidence.keys)) + support.log_candidates
         tail = math.sqrt(2 * (log_keys + math.log(2 * len(sigma) / delta)))
-        return cls(Predictor.of(fitted, False, None), evidence, lipschitz, sigma * tail)
+        return cls(support.lookup, evidence, lipschitz, sigma * tail)
 
     def __call__(self, block: Block) -> np.ndarray:
-        predictions = self.predictor(block)
+        predictions = Predictor(self.lookup)(block)
         rows = self.evidence.keys.nearest(block.inputs)
         parts = self._parts(np.column_stack(block.inputs), rows, predictions, predictions, 0.0)
         return np.hstack(list(np.where(np.isnan(predictions), np.nan, parts)))
 
-    def everywhere(self, fitted: Fitted) -> np.ndarray:
+    def everywhere(self, support: Support) -> np.ndarray:
         """3 × D: the parts where their sum is largest, over every point of every occupied cube."""
-        covered = [fitted.occupied, fitted.keys] if fitted.is_fine_tuned else [fitted.occupied]
+        covered = [support.occupied] + [self.lookup.keys] * support.is_fine_tuned
         worst = []
         for cubes in covered:
             for start in range(0, len(cubes), 2**18):
@@ -99,7 +100,7 @@ class Bound:
         drifts, spreads = (
             (0.0, 0.0) if evidence.steps is None else (s[rows] for s in evidence.steps)
         )
-        offsets = np.abs(points - evidence.keys.centers(rows) - drifts * sides) + leeway * sides
+        offsets = np.abs(evidence.keys.offsets(points, rows) - drifts * sides) + leeway * sides
         # Along an axis: the RMS distance to the cubes' centres, and half a side to their far face.
         distances = np.sqrt(offsets**2 + spreads * sides**2) + sides / 2
         with np.errstate(invalid="ignore"):
@@ -111,19 +112,14 @@ class Bound:
 
     def _prediction_range(self, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The least and greatest prediction in each cube. They differ only where it is no key."""
-        predictor, keys = self.predictor, self.predictor.keys
+        lookup, keys = self.lookup, self.lookup.keys
         rows = keys.nearest(tuple(centers.T))
-        low = predictor.class_values[predictor.labels[rows]]
+        low = lookup.values(rows)
         high = low.copy()
         gaps = np.flatnonzero((keys.centers(rows) != centers).any(axis=1))
         if isinstance(keys, CubeKeys) and len(gaps):
-            from scipy.spatial import KDTree
-
-            index, cubes = keys.grid.index(keys.ids), np.rint(keys.grid.in_cubes(centers[gaps]))
-            radii = np.abs(cubes - index[rows[gaps]]).max(axis=1) + 1
-            near = KDTree(index).query_ball_point(cubes, radii, p=np.inf)
-            for gap, near_rows in zip(gaps, near, strict=True):
-                values = predictor.class_values[predictor.labels[near_rows]]
+            for gap, rivals in zip(gaps, keys.rivals(centers[gaps], rows[gaps]), strict=True):
+                values = lookup.values(rivals)
                 low[gap], high[gap] = np.fmin.reduce(values), np.fmax.reduce(values)
         return low, high
 
@@ -137,10 +133,10 @@ def _largest(parts: np.ndarray) -> np.ndarray:
 def _estimate_sigma(moments: Moments) -> np.ndarray:
     repeats = moments.n_repeats
     sigma = np.sqrt(moments.pooled_variance)
-    if repeats < _LEAST_REPEATS or np.isnan(sigma).any():
+    if repeats < LEAST_REPEATS or np.isnan(sigma).any():
         raise ValueError(
             f"sigma cannot be estimated: too few cubes hold two samples ({repeats} samples share "
-            f"a cube with an earlier one, and {_LEAST_REPEATS} are needed). Give sigma."
+            f"a cube with an earlier one, and {LEAST_REPEATS} are needed). Give sigma."
         )
     warnings.warn(
         f"sigma is estimated as {', '.join(f'{s:.4g}' for s in sigma)} from the spread inside "

@@ -27,8 +27,8 @@ class Classes:
         """The weighted mean of the keys' values in each class, κ × D."""
         leading = values[self.leaders]
         total = np.bincount(self.labels, weights)
-        gaps = (values - leading[self.labels]) * weights[:, None]
-        sums = np.column_stack([np.bincount(self.labels, gap) for gap in gaps.T])
+        gaps = (column - own[self.labels] for column, own in zip(values.T, leading.T, strict=True))
+        sums = np.column_stack([np.bincount(self.labels, gap * weights) for gap in gaps])
         return leading + sums / total[:, None]
 
 
@@ -40,16 +40,17 @@ def cluster(
     max_clusters: int,
     seed: int,
     keep_ratios: bool = True,
+    spread: np.ndarray | None = None,
 ) -> Classes:
     """Classes at ε or, if they pass ``max_clusters``, at about the least larger ε that fits.
 
     Keys are visited in the order of a hash of their ids. A key joins the earliest leader within
     ε/8 of it in every output, or else becomes a leader. Without ``keep_ratios``, ε grows only for
-    the outputs that it cuts most finely.
+    the outputs whose ``spread``, by default their range, it cuts most finely.
     """
-    spread = np.ptp(values, axis=0)
-    if not np.isfinite(spread).all():
+    if not np.isfinite(ranges := np.ptp(values, axis=0)).all():
         raise ValueError("The outputs are too large to average in float64. Rescale the target.")
+    spread = ranges if spread is None else spread
     values, hashes = np.ascontiguousarray(values), hash_ids(ids, seed)
     earliest = np.flatnonzero(hashes <= min(2**64 * _EARLY_KEYS // len(ids), 2**64 - 1))
     earliest = earliest[np.argsort(hashes[earliest])]
@@ -125,6 +126,8 @@ def _earliest_close(
         is_close = (label < 0) | (sorted_labels[other] < label)
         for output in range(values.shape[1]):
             is_close &= abs(sorted_values[other, output] - values[row, output]) < radius[output]
+            if output and not is_close:
+                break
         label = sorted_labels[other] if is_close else label
         other += 1
     return label, at

@@ -7,12 +7,9 @@ from typing import Any
 import numpy as np
 
 from dask_uat.cubes.request import GridRequest
-from dask_uat.network.encoding import Encoder
 from dask_uat.runtime.arguments import draw_seed, magnitudes, one_of, whole_number
 from dask_uat.samples import Schema
-from dask_uat.uniform.fitted import CODES, Network
-
-_LEAST_AUTOMATIC_WIDTH = 4096
+from dask_uat.uniform.network import CODES, Layers, automatic_width
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,8 @@ class Options:
     @classmethod
     def parse(cls, params: dict[str, Any], schema: Schema) -> "Options":
         given = {name: value for name, value in params.items() if not _is_auto(value)}
-        request = GridRequest.parse(schema, given.get("q"), params["spacing"], params["bounds"])
+        grid = {name: params[name] for name in ("spacing", "bounds", "period", "align")}
+        request = GridRequest.parse(schema, given.get("q"), **grid)
         memorise = params["q"] is None and params["spacing"] is None
         eps = smoothing = None
         if "eps" in given:
@@ -60,7 +58,7 @@ class Options:
             seed=draw_seed(params["random_state"]),
             checkpoint=params["checkpoint"],
         )
-        options.encoder(n_classes=1).check(1, 1)
+        options.check_classes(1)
         return options
 
     @property
@@ -74,12 +72,20 @@ class Options:
         }
         return [name for name, chosen in is_chosen.items() if chosen]
 
-    def network(self, n_classes: int) -> Network:
-        width = self.width or max(_LEAST_AUTOMATIC_WIDTH, 4 * n_classes)
-        return Network(width, self.method, self.codes, self.seed)
+    @property
+    def given_q(self) -> tuple[int, ...] | None:
+        """The cubes per axis, if they are known without the samples."""
+        request = self.request
+        if request.fixes_cubes and request.bounds is not None:
+            return request.grid(np.array(request.bounds)).q
+        return None if request.q is None else tuple(request.q)
 
-    def encoder(self, n_classes: int) -> Encoder:
-        return self.network(n_classes).encoder(self.device)
+    def layers(self, n_classes: int) -> Layers:
+        return Layers(self.width or automatic_width(n_classes), self.method, self.codes, self.seed)
+
+    def check_classes(self, n_classes: int) -> None:
+        """Refuse more classes than a task can encode, or a device that is missing."""
+        self.layers(n_classes).encoder(self.device).check(n_classes, 1)
 
 
 def _is_auto(value: Any) -> bool:

@@ -12,9 +12,7 @@ from dask_uat.cubes.request import parse_bounds
 from dask_uat.runtime import settings
 from dask_uat.runtime.arguments import magnitudes, probability, whole_number
 from dask_uat.samples import Schema
-
-#: The estimator's default, beyond which the κ × κ design soon outgrows a task's memory.
-_USUAL_MAX_CLUSTERS = 2048
+from dask_uat.uniform.network import USUAL_MAX_CLUSTERS
 
 
 @dataclass(frozen=True)
@@ -92,10 +90,10 @@ def _warn_of_limits(n_cubes: int, max_clusters: int) -> None:
             "Allow a larger error, or raise that limit.",
             stacklevel=3,
         )
-    if max_clusters > _USUAL_MAX_CLUSTERS:
+    if max_clusters > USUAL_MAX_CLUSTERS:
         warnings.warn(
             f"The plan may need {max_clusters:,} classes, past the default limit max_clusters of "
-            f"{_USUAL_MAX_CLUSTERS:,}. Its design grows with their square: allow a larger error, "
+            f"{USUAL_MAX_CLUSTERS:,}. Its design grows with their square: allow a larger error, "
             "or expect to raise uat.task-memory.",
             stacklevel=3,
         )

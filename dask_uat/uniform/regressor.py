@@ -13,24 +13,28 @@ from dask_uat.cubes.table import like_y, read_only
 from dask_uat.models.estimator import Estimator
 from dask_uat.models.protocol import Coverage, RowFunction
 from dask_uat.models.sources import source_of
-from dask_uat.models.storing import storable, table_facts
+from dask_uat.models.storing import storable
 from dask_uat.runtime.arguments import one_of
 from dask_uat.samples import Schema
-from dask_uat.uniform import fitting, tuning
 from dask_uat.uniform.bound import PARTS, Bound
 from dask_uat.uniform.fitted import Fitted
 from dask_uat.uniform.gridding import raster_of
 from dask_uat.uniform.options import Options
-from dask_uat.uniform.prediction import KeyFinder, Predictor
+from dask_uat.uniform.prediction import KeyFinder
 
 if TYPE_CHECKING:
     import xarray
 
+_HEADLINES = ("automatic", "estimated_error", "noise", "model_error")
 _USE_SURFACE = "fit a SurfaceRegressor (dask-uat surface)"
 
 
 class UniformRegressor(Estimator[Fitted]):
     """A small model of scattered, noisy samples, with a worst-case error bound.
+
+    It is constant on each cube. Its ``std`` is the part of the error that noise and clustering
+    cause: it ignores bias, and does not grow in gaps. For a smooth map, with a ``std`` that
+    includes both, use ``SurfaceRegressor``.
 
     Parameters
     ----------
@@ -41,6 +45,10 @@ class UniformRegressor(Estimator[Fitted]):
         A cube's side in the inputs' units, instead of ``q``.
     bounds
         One ``(lo, hi)`` for each axis; by default the range of the samples.
+    period
+        One for each axis, ``None`` for an ordinary one: ``[360, None]``.
+    align
+        Whether the cubes' ``"edges"`` or ``"centers"`` lie on the multiples of a ``spacing``.
     eps
         The paper's ε, in y's units, one or one for each output. Clustering moves a value by less
         than ``eps / 4``.
@@ -70,6 +78,8 @@ class UniformRegressor(Estimator[Fitted]):
         *,
         spacing: Any = None,
         bounds: Any = None,
+        period: Any = None,
+        align: str = "edges",
         eps: Any = "auto",
         smoothing: Any = "auto",
         max_clusters: int = 2048,
@@ -83,6 +93,8 @@ class UniformRegressor(Estimator[Fitted]):
         self.q = q
         self.spacing = spacing
         self.bounds = bounds
+        self.period = period
+        self.align = align
         self.eps = eps
         self.smoothing = smoothing
         self.max_clusters = max_clusters
@@ -95,6 +107,8 @@ class UniformRegressor(Estimator[Fitted]):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to arrays, to ``open_samples(...)``, or to a ``CubeTable`` as the finest grid."""
+        from dask_uat.uniform import fitting
+
         source = source_of(X, y, sample_weight)
         return self._adopt(fitting.fit(source, Options.parse(self.get_params(), source.schema)))
 
@@ -105,13 +119,17 @@ class UniformRegressor(Estimator[Fitted]):
 
         With ``unseen="nan"``, classes without a sample predict NaN instead of raising.
         """
+        from dask_uat.uniform import tuning
+
         one_of(unseen, "unseen", tuning.UNSEEN)
         source = source_of(X, y, sample_weight, like=self.schema_)
         return clone(self)._adopt(tuning.fine_tune(self._fitted, source, unseen))
 
     def nearest_key(self, X: Any) -> Any:
         """The row of ``keys_`` that attention picks for each query; −1 if an input is missing."""
-        return self._columns(X, self._wrapped(KeyFinder(self._fitted.keys)), 1, np.int64)[:, 0]
+        return self._columns(X, self._wrapped(KeyFinder(self._fitted.lookup.keys)), 1, np.int64)[
+            :, 0
+        ]
 
     def error_bound(
         self,
@@ -128,28 +146,24 @@ class UniformRegressor(Estimator[Fitted]):
         |f(x) − f(x′)| ≤ ‖``lipschitz`` · (x − x′)‖₂, and independent noise that is
         ``sigma``-sub-Gaussian. ``parts`` gives ``resolution``, ``noise`` and ``clustering`` apart.
         """
-        bound = Bound.of(self._fitted, self._assumptions(lipschitz, sigma, delta))
+        support = self._fitted.support
+        bound = Bound.of(support, self._assumptions(lipschitz, sigma, delta))
         if X is None:
-            terms = list(like_y(bound.everywhere(self._fitted), self.schema_))
+            terms = list(like_y(bound.everywhere(support), self.schema_))
         else:
             terms = self._map(X, bound, len(PARTS))
         return dict(zip(PARTS, terms, strict=True)) if parts else terms[0] + terms[1] + terms[2]
 
     def network(self) -> dict[str, np.ndarray]:
         """The explicit weights, with the scales folded in; refused if they would not fit."""
-        fitted = self._fitted
-        codes = fitted.network.class_codes(fitted.keys, fitted.classes.leaders)
-        return {
-            **fitted.network.encoder().weights(codes),
-            "keys": self.keys_,
-            "values": codes[fitted.classes.labels],
-            "readout": fitted.coefficients[1:].T.copy(),
-            "intercept": fitted.coefficients[0].copy(),
-        }
+        return self._fitted.network.weights(self.labels_)
 
     def to_xarray(self, *, max_distance: Any = None) -> "xarray.Dataset":
-        """``prediction``, ``std``, ``count`` and ``denoised`` at the centre of every cube."""
-        return self.raster(max_distance=max_distance).to_xarray()
+        """``prediction``, ``std``, ``count`` and ``denoised`` at the centre of every cube.
+
+        ``std`` ignores bias and gaps; a ``SurfaceRegressor``'s includes them.
+        """
+        return raster_of(self._fitted, self._distance(max_distance), lazily=False).to_xarray()
 
     def raster(
         self,
@@ -166,7 +180,7 @@ class UniformRegressor(Estimator[Fitted]):
                     f"{name}={value!r} is given, but a UniformRegressor is constant on its cubes, "
                     f"so they are its only grid. Give {name} when fitting, or {_USE_SURFACE}."
                 )
-        return raster_of(self._fitted, self._distance(max_distance))
+        return raster_of(self._fitted, self._distance(max_distance), lazily=True)
 
     def coverage(self) -> Coverage:
         """Where the samples were, for the package's own plots."""
@@ -176,11 +190,10 @@ class UniformRegressor(Estimator[Fitted]):
 
     def summary(self) -> dict[str, Any]:
         """The facts that ``dask-uat info`` shows, in JSON's types."""
-        diagnostics, network = dict(self.diagnostics_), self._fitted.network
+        diagnostics, network = dict(self.diagnostics_), self._fitted.network.layers
         facts = {
-            **table_facts(self.table_),
+            **self.table_.summary(),
             "kind": self._KIND,
-            "q": self.q_,
             "smoothing": self.smoothing_,
             "eps": self.eps_,
             "width": self.width_,
@@ -189,15 +202,14 @@ class UniformRegressor(Estimator[Fitted]):
             "random_state": self._stored_params()["random_state"],
             "n_keys": len(self.labels_),
             "n_clusters": self.n_clusters_,
-            "automatic": diagnostics.pop("automatic"),
-            "estimated_error": diagnostics.pop("estimated_error"),
+            **{name: diagnostics.pop(name) for name in _HEADLINES},
             "diagnostics": diagnostics,
         }
         return {name: storable(value) for name, value in facts.items()}
 
     @property
     def table_(self) -> CubeTable | PointTable:
-        return self._fitted.table
+        return self._fitted.support.table
 
     @property
     def schema_(self) -> Schema:
@@ -205,7 +217,7 @@ class UniformRegressor(Estimator[Fitted]):
 
     @property
     def bounds_(self) -> np.ndarray:
-        return self._fitted.keys.bounds
+        return self._fitted.lookup.keys.bounds
 
     @property
     def q_(self) -> np.ndarray | None:
@@ -213,36 +225,36 @@ class UniformRegressor(Estimator[Fitted]):
 
     @property
     def eps_(self) -> float | np.ndarray:
-        eps = self._fitted.classes.eps
+        eps = self._fitted.eps
         return eps.item() if len(eps) == 1 and self.schema_.flat_output else eps.copy()
 
     @property
     def smoothing_(self) -> np.ndarray:
-        return np.array(self._fitted.smoothing)
+        return np.array(self._fitted.support.smoothing)
 
     @property
     def width_(self) -> int:
-        return self._fitted.network.width
+        return self._fitted.network.layers.width
 
     @property
     def keys_(self) -> np.ndarray:
-        return read_only(self._fitted.keys.centers())
+        return read_only(self._fitted.lookup.keys.centers())
 
     @property
     def labels_(self) -> np.ndarray:
-        return read_only(self._fitted.classes.labels)
+        return read_only(self._fitted.lookup.labels)
 
     @property
     def n_clusters_(self) -> int:
-        return len(self._fitted.design)
+        return len(self._fitted.network.leaders)
 
     @property
     def representatives_(self) -> np.ndarray:
-        return self._fitted.keys.centers(self._fitted.classes.leaders)
+        return self._fitted.lookup.keys.centers(self._fitted.network.leaders)
 
     @property
     def design_(self) -> np.ndarray:
-        return read_only(self._fitted.design)
+        return read_only(self._fitted.network.design)
 
     @property
     def diagnostics_(self) -> dict[str, Any]:
@@ -256,7 +268,8 @@ class UniformRegressor(Estimator[Fitted]):
                 "A UniformRegressor is constant on each cube, so it has no slopes. "
                 f"For those, {_USE_SURFACE}."
             )
-        return Predictor.of(self._fitted, return_std, max_distance)
+        figures = (self._fitted.support.std,) if return_std else ()
+        return self._fitted.predictor(figures, max_distance)
 
     def _record(self) -> store.Record:
         return self._fitted.to_record()
@@ -264,7 +277,7 @@ class UniformRegressor(Estimator[Fitted]):
     def _stored_params(self) -> dict[str, Any]:
         params = super()._stored_params()
         if not isinstance(self.random_state, int | np.integer):
-            params["random_state"] = self._fitted.network.seed
+            params["random_state"] = self._fitted.network.layers.seed
         return params
 
 

@@ -7,19 +7,23 @@ import numpy as np
 
 from dask_uat.cubes import CubeTable, Passes, PointTable
 from dask_uat.cubes.request import GridRequest
+from dask_uat.models.sources import on_inputs_of
 from dask_uat.network.readout import solve_readout
 from dask_uat.samples import Samples
-from dask_uat.uniform.fitted import Fitted, keys_at
+from dask_uat.uniform.doubts import warn_of_wild
+from dask_uat.uniform.fitted import Fitted
 from dask_uat.uniform.fitting import diagnostics
 from dask_uat.uniform.membership import Membership
-from dask_uat.uniform.smoothing.smoothed import plain_surface
+from dask_uat.uniform.prediction import Lookup
+from dask_uat.uniform.support import Support
+from dask_uat.uniform.wild import wild_rows, without
 
 UNSEEN = ("raise", "nan")
 
 
 def fine_tune(fitted: Fitted, source: Samples | CubeTable, unseen: str) -> Fitted:
-    table = table_like(fitted, source)
-    labels, n_classes = classes_of(fitted, table), len(fitted.design)
+    table, labels = new_task(fitted, source)
+    n_classes = len(fitted.lookup.class_values)
     pooled = table.moments.pool(labels, n_classes)
     is_unseen = pooled.count == 0
     if is_unseen.any() and unseen == "raise":
@@ -35,41 +39,43 @@ def fine_tune(fitted: Fitted, source: Samples | CubeTable, unseen: str) -> Fitte
             "Fit a new model instead of fine-tuning this one.",
             stacklevel=3,
         )
-    readout = solve_readout(fitted.design, pooled.mean)
-    by_class = plain_surface(np.arange(n_classes), pooled)
-    mask = np.where(is_unseen, np.nan, 0.0)[:, None]
+    readout = solve_readout(fitted.network.design, pooled.mean)
+    values = np.where(is_unseen[:, None], np.nan, pooled.mean)
+    lookup = Lookup(fitted.lookup.keys, fitted.lookup.labels, values)
+    smoothing, variance = fitted.support.smoothing, pooled.pooled_variance
     return replace(
         fitted,
-        table=table,
-        denoised=(by_class.values + mask)[fitted.classes.labels],
-        errors=by_class.errors[fitted.classes.labels],
-        coefficients=readout.coefficients,
-        class_values=readout.fitted + mask,
-        log_candidates=0.0,
-        is_fine_tuned=True,
-        diagnostics=diagnostics(readout, None, []) | {"unseen_classes": int(is_unseen.sum())},
+        lookup=lookup,
+        support=Support(table, lookup, smoothing, variance, log_candidates=0.0, is_fine_tuned=True),
+        network=replace(fitted.network, coefficients=readout.coefficients),
+        diagnostics=diagnostics(readout, []) | {"unseen_classes": int(is_unseen.sum())},
     )
 
 
-def table_like(fitted: Fitted, source: Samples | CubeTable) -> CubeTable | PointTable:
-    """The table of new samples, on the model's grid if it has one."""
-    old = fitted.table
+def new_task(
+    fitted: Fitted, source: Samples | CubeTable
+) -> tuple[CubeTable | PointTable, np.ndarray]:
+    """The table of new samples, and the class of each of its cubes."""
+    table = _table_like(fitted.support.table, source)
+    labels, wild = fitted.lookup.classes_of(table), wild_rows(table, scattered=True)
+    # A class with no other samples may really have such a value.
+    wild = wild[np.isin(labels[wild], np.delete(labels, wild))] if len(wild) else wild
+    warn_of_wild(table, wild, stacklevel=5)
+    return without(table, wild), np.delete(labels, wild)
+
+
+def _table_like(old: CubeTable | PointTable, source: Samples | CubeTable) -> CubeTable | PointTable:
+    """On the model's grid if it has one, and with the model's inputs."""
     table: CubeTable | PointTable
+    schema = on_inputs_of(source.schema, old.schema)
     if not isinstance(source, CubeTable):
-        passes = Passes(source, GridRequest(None, None, None))
+        passes = Passes(source, GridRequest(None, None, None, old.schema.periods))
         table = passes.table(old.grid) if isinstance(old, CubeTable) else passes.points()
     elif isinstance(old, CubeTable) and np.array_equal(source.bounds, old.bounds):
-        table = source.coarsened(old.grid.q)
+        table = source.keeping(()).coarsened(old.grid.q)
     else:
         raise ValueError(
             f"The table has {source.grid.describe()}, which is not the model's grid. "
             "Pass the samples themselves."
         )
-    names, times = old.schema.input_names, old.schema.time_inputs
-    return replace(table, schema=replace(table.schema, input_names=names, time_inputs=times))
-
-
-def classes_of(fitted: Fitted, table: CubeTable | PointTable) -> np.ndarray:
-    """The class that attention gives to each cube or point of a table."""
-    centers = keys_at(table, table.totals.keys).centers()
-    return fitted.classes.labels[fitted.keys.nearest(tuple(centers.T))].astype(np.int64)
+    return replace(table, schema=schema)

@@ -1,1 +1,1 @@
-"""Smoothing a cube table, and choosing the grid and the bandwidth by leave-one-out error."""
+"""Smoothing a table. ``choosing`` calls ``convolving``, never the reverse."""

@@ -1,15 +1,21 @@
+from dataclasses import replace
+
 import dask
 import dask.array as da
 import numpy as np
 import pytest
 
 from dask_uat import UniformRegressor, denoise
-from dask_uat.uniform.smoothing import choosing
+from dask_uat.uniform.smoothing.choosing import fine_table
 from tests.reference import UNIT, assert_same_table, lattice, noisy_waves, waves
 
 
 def rmse(model, field, queries):
     return np.sqrt(np.mean((model.predict(queries) - field(queries)) ** 2))
+
+
+def treat_samples_as_many(monkeypatch):
+    monkeypatch.setattr(fine_table, "THRESHOLDS", replace(fine_table.THRESHOLDS, few_samples=100))
 
 
 def test_the_choice_beats_every_plain_grid_and_knows_its_error():
@@ -76,7 +82,7 @@ def test_a_table_is_coarsened_by_its_divisors():
 
 
 def test_many_samples_are_binned_again_only_where_that_helps(monkeypatch):
-    monkeypatch.setattr(choosing, "_FEW_SAMPLES", 100)
+    treat_samples_as_many(monkeypatch)
     rng = np.random.default_rng(0)
     X = rng.random((100_000, 2))
     model = UniformRegressor(eps=0.1).fit(X, np.sin(2000 * X[:, 0]) + rng.normal(0, 0.1, len(X)))
@@ -92,14 +98,14 @@ def test_the_choice_respects_max_cubes():
 @pytest.mark.parametrize("many", [False, True])
 def test_a_stray_point_does_not_hide_a_noisy_field(many, monkeypatch):
     if many:
-        monkeypatch.setattr(choosing, "_FEW_SAMPLES", 100)
+        treat_samples_as_many(monkeypatch)
     X, y = noisy_waves(100_000)
     X[0] = -9999
     assert rmse(UniformRegressor().fit(X, y), waves, lattice(50)) < 0.045
 
 
 def test_a_pattern_that_the_first_table_averages_away_is_found(monkeypatch):
-    monkeypatch.setattr(choosing, "_FEW_SAMPLES", 100)
+    treat_samples_as_many(monkeypatch)
     X, noise = noisy_waves(200_000)
 
     def field(X):

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from dask_uat import UniformRegressor, denoise
-from dask_uat.uniform.smoothing import dense, merged_lines, searched_windows
-from dask_uat.uniform.smoothing.scoring import score
-from dask_uat.uniform.smoothing.smoothed import smooth
+from dask_uat.uniform.smoothing.choosing.scoring import score
+from dask_uat.uniform.smoothing.convolving import dense, merged_lines, searched_windows
+from dask_uat.uniform.smoothing.convolving.smoothed import smooth
 from tests.reference import UNIT, kernel_weights, nearest_rows, noisy_waves
 
 CASES = [
@@ -44,7 +44,7 @@ def test_values_and_errors_are_kernel_weighted(q, smoothing):
     X, y, rng = samples(q)
     X[:20], weight = X[20:40], rng.random(len(X)) + 0.1
     table = denoise(X, y, q=q, bounds=UNIT * len(q), sample_weight=weight)
-    surface = smooth(table, smoothing, None)
+    surface = smooth(table, smoothing, table.moments.pooled_variance)
     cells = table.grid.index(np.arange(table.grid.n_cells))
     reach = np.floor(2 * np.array(smoothing) + 0.5)
     in_reach = (np.abs(cells[:, None] - table.index) <= reach).all(axis=2).any(axis=1)

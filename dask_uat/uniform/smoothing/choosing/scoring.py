@@ -8,11 +8,9 @@ import numpy as np
 from dask_uat.cubes.table import CubeTable
 from dask_uat.runtime.hashing import hash_ids
 from dask_uat.runtime.jit import kernel
-from dask_uat.uniform.smoothing.searched_windows import nearest_others
-from dask_uat.uniform.smoothing.sums import KernelSums
-
-#: Lone samples whose neighbour is searched for; the rest are taken to be like them.
-_MOST_SEARCHES = 2**14
+from dask_uat.uniform.smoothing.choosing.thresholds import THRESHOLDS
+from dask_uat.uniform.smoothing.convolving import searched_windows
+from dask_uat.uniform.smoothing.convolving.sums import KernelSums
 
 
 @dataclass(frozen=True)
@@ -26,9 +24,9 @@ class Score:
 def score(table: CubeTable, smoothing: Sequence[float], limit: int) -> Score | None:
     """None if there is no quick way to smooth the table within ``limit`` cubes."""
     sums, moments = KernelSums(table, smoothing), table.moments
-    found = sums.quickly_at(table.ids, [sums.weights(), sums.means()], limit)
-    if found is None:
+    if sums.route(len(table), limit) is searched_windows:
         return None
+    found = sums.at(table.ids, [sums.weights(), sums.means()], limit)
     weight = sums.weight[:, 0]
     errors, is_lone = np.zeros(moments.mean.shape[1]), np.zeros(len(moments), bool)
     cubes = (moments.count, weight, sums.typical_weight[:, 0], moments.mean, moments.m2)
@@ -44,10 +42,11 @@ def _lone_errors(table: CubeTable, rows: np.ndarray, weight: np.ndarray) -> np.n
         return 0.0
     lone_weight, mean = weight[rows].sum(), table.moments.mean
     # A search costs about twice as much for each further axis.
-    most = max(256, _MOST_SEARCHES >> max(0, sum(q > 1 for q in table.grid.q) - 2))
+    further_axes = max(0, sum(q > 1 for q in table.grid.q) - 2)
+    most = max(THRESHOLDS.searches_at_least, THRESHOLDS.most_searches >> further_axes)
     if len(rows) > most:
         rows = np.sort(rows[np.argpartition(hash_ids(table.ids[rows]), most)[:most]])
-    others = nearest_others(table.grid, table.ids, rows)
+    others = searched_windows.nearest_others(table.grid, table.ids, rows)
     return lone_weight * np.average((mean[rows] - mean[others]) ** 2, 0, weight[rows])
 
 

@@ -8,19 +8,12 @@ import numpy as np
 
 from dask_uat.cubes.table import CubeTable
 from dask_uat.runtime.scheduling import in_threads, local_threads
-from dask_uat.uniform.smoothing.scoring import Score, score
-from dask_uat.uniform.smoothing.sums import KernelSums
+from dask_uat.uniform.smoothing.choosing.scoring import Score, score
+from dask_uat.uniform.smoothing.choosing.thresholds import THRESHOLDS
+from dask_uat.uniform.smoothing.convolving.sums import KernelSums
 
 #: Bandwidths in cubes: off, then half octaves from 0.35 to 32.
 BANDWIDTHS = (0.0, *(2 ** (rung / 2) for rung in range(-3, 11)))
-#: Candidates scored at once. Each holds its own copy of the smoothed table.
-_MOST_THREADS = 4
-#: Coarsened tables are kept for later candidates while their cubes number no more than this.
-_CACHED_CUBES = 2**23
-#: A nearly empty grid is slow to export and to search, so each doubling past these sizes must
-#: lower the squared error by this share of the part that is the surface's own, not the noise's.
-_COST_OF_DOUBLING = 0.015
-_FREE_CELLS, _FREE_CELLS_PER_SAMPLE = 2**20, 8
 
 
 @dataclass(frozen=True)
@@ -50,6 +43,7 @@ class Candidates:
         self.fine, self._limit = fine, limit
         self._tables = {fine.grid.q: fine}
         self._scores: dict[Candidate, Score | None] = {}
+        self._key_counts: dict[Candidate, float] = {}
         whole = fine.moments.pool(np.zeros(len(fine), np.int64), 1)
         spread = whole.m2[0] / whole.weight[0]
         # A constant output has no say, whatever rounding leaves of its spread.
@@ -66,17 +60,23 @@ class Candidates:
 
     def fits(self, candidate: Candidate) -> bool:
         """Whether its keys are within the limit. Counting them is dear, so ask only of winners."""
-        if math.prod(candidate.q) <= self._limit or not any(candidate.smoothing):
-            return True
-        if KernelSums(self.table(candidate.q), candidate.smoothing).keys(self._limit) is not None:
+        if not any(candidate.smoothing) or not self.has_more_keys(candidate, self._limit):
             return True
         self._scores[candidate] = None
         return False
 
+    def has_more_keys(self, candidate: Candidate, n_keys: int) -> bool:
+        if math.prod(candidate.q) <= n_keys:
+            return False
+        if candidate not in self._key_counts:
+            keys = KernelSums(self.table(candidate.q), candidate.smoothing).keys(self._limit)
+            self._key_counts[candidate] = math.inf if keys is None else len(keys)
+        return self._key_counts[candidate] > n_keys
+
     def losses(self, candidates: Sequence[Candidate]) -> list[float]:
         """The leave-one-out error as a share of the variance; infinite past the limit."""
         new = [c for c in dict.fromkeys(candidates) if c not in self._scores]
-        threads = min(local_threads(), _MOST_THREADS)
+        threads = min(local_threads(), THRESHOLDS.most_threads)
         for start in range(0, len(new), threads):
             batch = new[start : start + threads]
             for table in in_threads(self._coarsen, list(dict.fromkeys(c.q for c in batch))):
@@ -88,9 +88,11 @@ class Candidates:
         found = self._scores[candidate]
         if found is None:
             return math.inf
-        free_cells = max(_FREE_CELLS, _FREE_CELLS_PER_SAMPLE * self.fine.n_samples)
+        free_cells = max(
+            THRESHOLDS.free_cells, THRESHOLDS.free_cells_per_sample * self.fine.n_samples
+        )
         doublings = max(0.0, math.log2(math.prod(candidate.q) / free_cells))
-        cost = _COST_OF_DOUBLING * found.leverage * doublings
+        cost = THRESHOLDS.cost_of_doubling * found.leverage * doublings
         loss = float(np.mean(found.errors / self._scales)) * (1 + cost)
         return math.inf if math.isnan(loss) else loss
 
@@ -108,6 +110,7 @@ class Candidates:
         if table is not self.fine:
             self._tables.pop(table.grid.q, None)
             self._tables[table.grid.q] = table
-        for q in list(self._tables)[1:-_MOST_THREADS]:
-            if sum(map(len, self._tables.values())) > _CACHED_CUBES:
+        most_cubes = THRESHOLDS.most_values // self.fine.schema.n_outputs
+        for q in list(self._tables)[1 : -THRESHOLDS.most_threads]:
+            if sum(map(len, self._tables.values())) > most_cubes:
                 del self._tables[q]

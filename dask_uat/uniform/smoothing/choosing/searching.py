@@ -7,16 +7,14 @@ from typing import TypeVar
 import numpy as np
 
 from dask_uat.cubes import CubeTable
-from dask_uat.uniform.smoothing.candidates import BANDWIDTHS, Candidate, Candidates, halvings
+from dask_uat.uniform.smoothing.choosing.candidates import (
+    BANDWIDTHS,
+    Candidate,
+    Candidates,
+    halvings,
+)
+from dask_uat.uniform.smoothing.choosing.thresholds import THRESHOLDS
 
-#: Losses this close tie, so that rounding never decides.
-_TIE = 1e-9
-#: Halving the cubes at one bandwidth must remove this share of the surface's own variance:
-#: on a tiny grid, where more cubes cost nothing, and on a larger one.
-_WORTH_REFINING = (0.01, 0.07)
-_TINY_GRID = 2**18
-#: Past this many cubes, a grid is refined only along axes whose bandwidth is about one cube.
-_SMALL_GRID = 2**21
 _BOTH_WAYS = (1, -1)
 
 Rung = TypeVar("Rung", int, float)
@@ -124,15 +122,24 @@ class Search:
             margin = self._refining_margin(best, axes) if move == self._refine else 0.0
             directions = []
             for direction, trial in trials.items():
-                if self._is_better(trial, best, margin):
+                if self._is_better(trial, best, margin) and self._earns_its_keys(trial, best):
                     best, directions = trial, [direction]
             if not directions:
                 return best
             visited.add(best)
 
+    def _earns_its_keys(self, trial: Candidate, best: Candidate) -> bool:
+        """False for a large grid whose error is within 1% of that of a smaller one."""
+        if trial.size[0] <= best.size[0]:
+            return True
+        free_keys = max(THRESHOLDS.free_keys, self._candidates.fine.n_samples)
+        is_worth_it = self._scores_better(trial, best, THRESHOLDS.worth_more_keys)
+        return is_worth_it or not self._candidates.has_more_keys(trial, free_keys)
+
     def _refining_margin(self, candidate: Candidate, axes: Sequence[int]) -> float:
         score = self._candidates.score(candidate)
-        worth = _WORTH_REFINING[math.prod(candidate.q) >= _TINY_GRID]
+        is_tiny = math.prod(candidate.q) < THRESHOLDS.tiny_grid
+        worth = THRESHOLDS.worth_refining_tiny if is_tiny else THRESHOLDS.worth_refining
         return 0.0 if score is None else worth * len(axes) * score.leverage / 2
 
     def _is_better(self, trial: Candidate, best: Candidate, margin: float = 0.0) -> bool:
@@ -142,7 +149,7 @@ class Search:
         new, old = self._candidates.losses([trial, best])
         if math.isinf(new) or math.isinf(old):
             return new < old or (new == old and trial.size < best.size)
-        if abs(new - old) <= _TIE * old + _TIE**2:
+        if abs(new - old) <= THRESHOLDS.tie * old + THRESHOLDS.tie**2:
             return trial.size < best.size
         return new < old * (1 - margin)
 
@@ -169,7 +176,8 @@ class Search:
 
     def _refine(self, start: Candidate, axes: Sequence[int], direction: int) -> Candidate | None:
         axes = [axis for axis in axes if 2 * start.q[axis] in self._ladders[axis]]
-        widest = 8 if math.prod(start.q) << len(axes) <= _SMALL_GRID else 1.2
+        is_small = math.prod(start.q) << len(axes) <= THRESHOLDS.small_grid
+        widest = THRESHOLDS.widest_refined if is_small else THRESHOLDS.widest_refined_on_large
         axes = [axis for axis in axes if 0 < start.smoothing[axis] < widest]
         finer = self._regrid(start, axes, direction)
         return None if finer is None else self._widen(finer, axes, 2 * direction)

@@ -1,22 +1,17 @@
 """Kernel-weighted sums over a table's cubes, from which values, errors and bounds are made."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import ModuleType
 
 import numpy as np
 
 from dask_uat.cubes.table import CubeTable
-from dask_uat.uniform.smoothing import dense, merged_lines, searched_windows, window
-from dask_uat.uniform.smoothing.dilation import reached
+from dask_uat.uniform.smoothing.convolving import window
+from dask_uat.uniform.smoothing.convolving.dilation import reached
+from dask_uat.uniform.smoothing.convolving.routes import Window
+from dask_uat.uniform.smoothing.convolving.seam import Unrolled, closed_axes
 
-#: Sliding one line of the window past one target costs about as much as this many dense cubes.
-_CELLS_PER_LINE = 2
-_MOST_LINES = 200
-#: And a neighbour found in a sparse table costs about as much as this many dense taps.
-_TAPS_PER_NEIGHBOUR = 20
-#: In taps: about a minute of work. Windows of fewer taps than ``_NARROW`` are never refused.
-_MOST_WORK, _NARROW, _WIDEST = 10**11, 2000, 2**20
 #: Lighter cubes count as this share of the heaviest, so that squared weights never underflow.
 _LEAST_WEIGHT = 1e-120
 
@@ -34,9 +29,11 @@ class KernelSums:
 
     def __init__(self, table: CubeTable, smoothing: Sequence[float]) -> None:
         self.table = table
-        self.axes = list(zip(smoothing, table.grid.q, strict=True))
-        if any(min(width, q) > _WIDEST for width, q in self.axes):
-            raise self._too_wide()
+        self._window = Window(smoothing, table.grid.q, closed_axes(table))
+        self._window.check(1, 0)
+        self.axes = self._window.axes
+        margins = np.multiply(self._window.radii, self._window.is_closed).tolist()
+        self._cubes = Unrolled.of(table, margins)
         self.kernel = [window.gaussian(*axis) for axis in self.axes]
         weight = table.moments.weight
         self.weight_scale = weight.max()
@@ -68,46 +65,23 @@ class KernelSums:
     def keys(self, limit: int) -> np.ndarray | None:
         """The ids of the occupied cubes and those in their reach; None if they pass the limit."""
         radii = [window.reach(*axis) for axis in self.axes]
-        return reached(self.table.grid, self.table.ids, radii, limit)
+        cubes = self._cubes
+        n_margin_cells = min(cubes.grid.n_cells - cubes.inner.n_cells, limit)
+        ids = reached(cubes.grid, cubes.ids, radii, limit + n_margin_cells)
+        ids = None if ids is None else cubes.inward(ids)
+        return None if ids is None or len(ids) > limit else ids
+
+    def route(self, n_targets: int, limit: int) -> ModuleType:
+        return self._window.route(len(self.table), n_targets, limit)
 
     def at(self, ids: np.ndarray, terms: Sequence[Term], limit: int) -> list[np.ndarray]:
         """Each term's sums at sorted cubes in reach, holding at most ``limit`` others at once."""
-        sums = self.quickly_at(ids, terms, limit)
-        if sums is None:
-            table = self.table
-            sums = _unstack(
-                searched_windows.convolve_at(table.grid, table.ids, *_stack(terms), ids), terms
-            )
-        return sums
-
-    def quickly_at(
-        self, ids: np.ndarray, terms: Sequence[Term], limit: int
-    ) -> list[np.ndarray] | None:
-        """As ``at``, but None where that would take a search for each cube."""
-        table, (values, taps) = self.table, _stack(terms)
-        widths = [len(axis_taps) for axis_taps in self.kernel]
-        if max(widths) == 1:
+        cubes, (values, taps) = self._cubes, _stack(terms)
+        if not any(self._window.radii):
             return _unstack(values * np.prod(taps, axis=0).T, terms)
-        n_cells, n_lines = table.grid.n_cells, math.prod(widths[:-1])
-        dense_work = n_cells * sum(widths) if n_cells <= limit else math.inf
-        neighbours = min(len(table), math.prod(widths))
-        sparse_work = _TAPS_PER_NEIGHBOUR * len(ids) * neighbours
-        if sum(widths) > _NARROW and min(dense_work, sparse_work) > _MOST_WORK:
-            raise self._too_wide()
-        is_filled = n_cells <= min(limit, _CELLS_PER_LINE * (n_lines + 2) * len(ids))
-        if is_filled and dense_work <= sparse_work:
-            convolve_at = dense.convolve_at
-        elif n_lines <= _MOST_LINES:
-            convolve_at = merged_lines.convolve_at
-        else:
-            return None
-        return _unstack(convolve_at(table.grid, table.ids, values, taps, ids), terms)
-
-    def _too_wide(self) -> ValueError:
-        return ValueError(
-            f"smoothing={[width for width, _ in self.axes]} on q={list(self.table.grid.q)} is too "
-            f"wide to compute: the limit is {_MOST_WORK:.0e} operations. Smoothing is in cubes, "
-            "and more than 8 gains little, so divide both it and q."
+        convolve_at, targets = self.route(len(ids), limit).convolve_at, cubes.outward(ids)
+        return _unstack(
+            convolve_at(cubes.grid, cubes.ids, values[cubes.rows], taps, targets), terms
         )
 
 

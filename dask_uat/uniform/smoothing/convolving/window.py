@@ -7,10 +7,13 @@ _TRUNCATION = 3
 _REACH = 2
 
 
+def radius(smoothing: float, q: int) -> int:
+    return _radius(_TRUNCATION * smoothing, q)
+
+
 def offsets(smoothing: float, q: int) -> np.ndarray:
     """The steps, in cubes, over which the kernel is not zero."""
-    radius = _radius(_TRUNCATION * smoothing, q)
-    return np.arange(-radius, radius + 1.0)
+    return np.arange(-radius(smoothing, q), radius(smoothing, q) + 1.0)
 
 
 def gaussian(smoothing: float, q: int) -> np.ndarray:

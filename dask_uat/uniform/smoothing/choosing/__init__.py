@@ -1,0 +1,1 @@
+"""Automatic ``q`` and ``smoothing``: the candidate of least leave-one-out error."""

@@ -1,0 +1,1 @@
+"""Kernel-weighted sums over the cubes of a table, for given bandwidths."""
