@@ -48,18 +48,6 @@ class Rise:
         return self.height / allowed if allowed else math.inf if self.height else 0.0
 
 
-def warn_of_slope(
-    centers: np.ndarray,
-    half_sides: np.ndarray,
-    means: np.ndarray,
-    allowances: np.ndarray,
-    lipschitz: np.ndarray,
-    stacklevel: int = 3,
-) -> None:
-    """Warn if two boxes' means differ by more than ``lipschitz`` and their noise allow."""
-    warn_of_slopes([Boxes(centers, half_sides, means, allowances)], lipschitz, stacklevel + 1)
-
-
 def check_table_slope(
     table: CubeTable | PointTable, assumptions: Assumptions, sigma: np.ndarray, stacklevel: int = 3
 ) -> None:

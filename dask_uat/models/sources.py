@@ -5,6 +5,7 @@ from typing import Any
 
 from dask_uat.cubes import CubeTable, ShardedTable
 from dask_uat.samples import Samples, Schema, as_samples
+from dask_uat.samples.agreement import agreed
 
 
 def source_or_shards(X: Any, y: Any, sample_weight: Any) -> Samples | CubeTable | ShardedTable:
@@ -32,14 +33,13 @@ def source_of(
 
 
 def on_inputs_of(given: Schema, fitted: Schema) -> Schema:
-    """The schema of new samples for a fitted model: its inputs, and their outputs."""
-    inputs = ("input_names", "time_inputs", "periods", "date_parts")
-    return replace(
-        given,
-        crs=fitted.crs or given.crs,
-        input_units=fitted.input_units or given.input_units,
-        **{name: getattr(fitted, name) for name in inputs},
-    )
+    """The schema of new samples for a fitted model: its inputs, and their outputs.
+
+    Samples in another coordinate system, or with inputs in other units, are refused.
+    """
+    outputs = ("n_outputs", "flat_output", "output_names", "output_units")
+    merged = replace(fitted, **{name: getattr(given, name) for name in outputs})
+    return agreed(merged, given, "the model", "the new samples")
 
 
 def _has_inputs_of(given: Schema, fitted: Schema) -> bool:
