@@ -51,7 +51,7 @@ class Rise:
 def check_table_slope(
     table: CubeTable | PointTable, assumptions: Assumptions, sigma: np.ndarray, stacklevel: int = 3
 ) -> None:
-    """The same at every scale: noise hides a slope on small cubes, and large ones blur it."""
+    """Check at every scale: noise hides a slope on small cubes, and large ones blur it."""
     # Scales halve their cubes, so together they have under twice as many as the table.
     tail = math.sqrt(2 * math.log(4 * len(table) * len(sigma) / _FALSE_ALARM))
 

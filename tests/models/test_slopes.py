@@ -5,7 +5,7 @@ import pytest
 
 from dask_uat import UniformRegressor, denoise
 from dask_uat.models.assumptions import Assumptions
-from dask_uat.models.slopes import check_table_slope, warn_of_slope
+from dask_uat.models.slopes import Boxes, check_table_slope, warn_of_slopes
 from tests.reference import noisy_waves
 
 pytestmark = pytest.mark.filterwarnings("error:The samples refute")
@@ -21,10 +21,10 @@ def check(table, lipschitz, sigma):
 
 
 def test_the_least_slope_allows_for_the_boxes_and_the_noise():
-    boxes = np.array([[0.5], [3.5]]), np.array([0.5]), np.array([[0.0], [10]]), np.ones((2, 1))
-    warn_of_slope(*boxes, np.array([2.0]))
+    boxes = Boxes(np.array([[0.5], [3.5]]), np.array([0.5]), np.array([[0], [10]]), np.ones((2, 1)))
+    warn_of_slopes([boxes], np.array([2.0]), 2)
     with pytest.warns(UserWarning, match="lipschitz=1.9:") as caught:
-        warn_of_slope(*boxes, np.array([1.9]))
+        warn_of_slopes([boxes], np.array([1.9]), 2)
     assert shown_slope(caught) == (10 - 2) / (3 + 1)
 
 

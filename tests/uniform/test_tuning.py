@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dask_uat import Encoder, UniformRegressor, denoise
+from dask_uat import Encoder, UniformRegressor, denoise, open_samples
 from tests.reference import UNIT, lattice, noisy_waves, waves
 
 CLASSES = np.random.default_rng(0).integers(0, 12, (64, 64))
@@ -79,3 +79,16 @@ def test_other_inputs_are_refused_in_frames_and_tables():
     for new in ((frame[["b", "a"]], y), (CENTERS[:, :1], y), (denoise(frame[["b", "a"]], y, q=4),)):
         with pytest.raises(ValueError, match="same inputs, in the same order"):
             model.fine_tune(*new)
+
+
+def test_samples_in_another_coordinate_system_are_refused(tmp_path):
+    pytest.importorskip("pyproj")
+    pd.DataFrame({"x": CENTERS[:, 0], "z": 1.0}).to_parquet(tmp_path / "a.parquet")
+
+    def samples(crs):
+        return open_samples(tmp_path / "a.parquet", inputs=["x"], target="z", crs=crs)
+
+    model = UniformRegressor(q=4, smoothing=0).fit(samples("EPSG:32610"))
+    assert model.crs == model.fine_tune(samples(None)).crs_ == "EPSG:32610"
+    with pytest.raises(ValueError, match=r"(?s)model is .*new samples is "):
+        model.fine_tune(samples("EPSG:32611"))

@@ -18,7 +18,7 @@ class Thresholds:
     #: A given grid may have this many keys for each occupied cube, so that it can be smoothed.
     keys_per_given_cube: int = 4
     #: Past this many keys, and past one for each sample, a model is slow to fit, save and load...
-    free_keys: int = 2**20
+    free_keys: int = 2**21
     #: ...so a finer grid must lower the squared leave-one-out error by 2%, its root by 1%.
     worth_more_keys: float = 0.02
     #: A nearly empty grid is slow to export and to search, so each doubling past these sizes must
