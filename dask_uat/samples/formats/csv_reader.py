@@ -1,74 +1,26 @@
-"""Read a range of bytes of a delimited text file, with pyarrow's parser."""
+"""Read a range of bytes of delimited text: with pyarrow or, if in any doubt, line by line."""
 
-import io
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import reduce
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import count, islice
-from typing import IO
-from zipfile import ZipFile
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from fsspec.compression import compr
 from pyarrow import csv
 
-from dask_uat.samples.errors import UnreadableError
-from dask_uat.samples.formats.csv_dialect import Dialect, is_comment
+from dask_uat.samples.formats.csv_layout import TOTALS, Layout
+from dask_uat.samples.formats.csv_text import BadLine, TextFile, to_lines
 from dask_uat.samples.formats.csv_values import MISSING, BadValue, Dates, Numbers
 from dask_uat.samples.formats.files import File
 
 #: The longest record, and how far past a cut to look for the start of the next.
 WINDOW_BYTES = 2**18
-_LAST_CELL = "-9182736450"
+#: What is parsed at once. An odd line slows only this much of a file.
+_STEP_BYTES = 2**21
 _REMEDY = "Write numbers as 1234.5 and dates as 2024-01-31, and leave a missing value blank."
-
-
-@dataclass(frozen=True)
-class TextFile:
-    file: File
-    compression: str | None
-    encoding: str
-
-    @property
-    def can_seek(self) -> bool:
-        return self.compression is None and self.encoding == "utf-8" and bool(self.file.size)
-
-    @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
-        """The text as UTF-8."""
-        with self.file.open() as raw, self._unpacked(raw) as stream:
-            if self.encoding == "utf-8":
-                yield stream
-            else:
-                yield pa.transcoding_input_stream(
-                    pa.PythonFile(stream, mode="r"), self.encoding, "utf-8"
-                )
-
-    def _unpacked(self, raw: IO[bytes]) -> IO[bytes]:
-        if self.compression != "zip":
-            return compr[self.compression](raw, mode="rb")
-        # fsspec would read the first member, and pass over the rest.
-        archive = ZipFile(raw)
-        names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/", name)]
-        if len(names) != 1:
-            raise UnreadableError(
-                f"{self.file.label} holds {len(names)} files, but only a zip of one can be read. "
-                "Unpack it."
-            )
-        return archive.open(names[0])
-
-    def find_line(self, is_wanted: "re.Pattern[str]", first: int) -> str:
-        """Words for where a value is. Tasks do not know their line numbers, so this reads."""
-        with self.open() as stream:
-            lines = io.TextIOWrapper(stream, encoding="utf-8", errors="replace")
-            for number, line in islice(enumerate(lines, start=1), first, 5_000_000):
-                if is_wanted.search(line):
-                    return f"line {number} of {self.file.label}"
-        return self.file.label
 
 
 @dataclass(frozen=True)
@@ -76,154 +28,163 @@ class CsvColumn:
     name: str
     position: int
     spelling: Numbers | Dates
+    type: pa.DataType = field(repr=False)
+
+    def parse(self, rows: list[tuple[int, list[str]]]) -> Any:
+        cells = [row[self.position] for _, row in rows]
+        if self.type in (pa.string(), pa.int64()):
+            for index, _ in (row for row in rows if "\ufffd" in row[1][self.position]):
+                raise BadLine(index, f"{self.name!r} in <line> is not UTF-8. Convert the file.")
+            # In text only a blank is missing, since NA may be a name.
+            kept = [None if c in MISSING and self.type == pa.int64() else c for c in cells]
+            with suppress(pa.ArrowInvalid):
+                return _values(pa.array(kept, pa.string()).cast(self.type))
+        try:
+            return self.spelling.parse(cells)
+        except BadValue as bad:
+            cell, problem = bad.args
+            message = f"In column {self.name!r}, {cell[:80]!r} in <line> {problem}. {_REMEDY}"
+            raise BadLine(rows[cells.index(cell)][0], message) from None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CsvReader:
     text: TextFile
-    dialect: Dialect
-    n_fields: int
-    #: The lines and the bytes that come before the first row.
-    n_head_lines: int
+    layout: Layout
     n_head_bytes: int
     piece_bytes: int
     columns: tuple[CsvColumn, ...]
+
+    def __repr__(self) -> str:
+        # Checkpoints are stamped with this spelling.
+        return (
+            f"CsvReader(text={self.text}, dialect=Dialect(delimiter={self.layout.delimiter!r}, "
+            f"backslash={bool(self.layout.escape)}), n_fields={self.layout.width}, "
+            f"n_head_lines={self.layout.n_lines}, n_head_bytes={self.n_head_bytes}, "
+            f"piece_bytes={self.piece_bytes}, columns={self.columns})"
+        )
 
     @property
     def file(self) -> File:
         return self.text.file
 
-    def read(self, run: range, max_rows: int) -> Iterator[Sequence[np.ndarray]]:
-        for records in self._pieces(run):
-            columns = self._parse(records)
+    def read(self, run: range, max_rows: int) -> Iterator[list[Any]]:
+        for offset, data in self._steps(run):
+            if b"\0" in data and bytes(16) in data:
+                raise ValueError("it has a run of zero bytes where rows should be")
+            with self.text.placing(offset):
+                columns = self._read_plain(data) or self.read_lines(to_lines(data))
+                self._check_last_cell(data)
             for start in range(0, len(columns[0]), max_rows):
                 yield [column[start : start + max_rows] for column in columns]
 
-    def _pieces(self, run: range) -> Iterator[bytes]:
+    def _steps(self, run: range) -> Iterator[tuple[int, bytes]]:
         """Whole records. Piece k begins at the first record after k times ``piece_bytes``."""
+        step = self.piece_bytes if self.piece_bytes % _STEP_BYTES else _STEP_BYTES
+        first, last = (self.n_head_bytes + k * self.piece_bytes for k in (run.start, run.stop))
         with self.text.open() as stream:
-            if run.start:
-                stream.seek(self.n_head_bytes + run.start * self.piece_bytes)
-            else:
-                stream.read(self.n_head_bytes)
+            stream.seek(first) if run.start else stream.read(first)
             ahead = stream.read(WINDOW_BYTES)
             start = self._record_start(ahead) if run.start else 0
             # A file that cannot seek is one piece, however long.
-            for _ in run if self.text.can_seek else count():
-                data = ahead + stream.read(self.piece_bytes)
-                ahead = data[self.piece_bytes :]
-                cut = self._record_start(ahead)
-                yield data[start : self.piece_bytes + cut]
+            for offset in range(first, last, step) if self.text.can_seek else count(first, step):
+                data = ahead + stream.read(step)
+                cut = self._record_start(ahead := data[step:])
+                yield offset + start, data[start : step + cut]
                 if not ahead:
                     return
                 start = cut
 
     def _record_start(self, window: bytes) -> int:
-        start = self.dialect.record_start(window, self.n_fields)
-        if start is None and len(window) == WINDOW_BYTES:
+        """A line break may be inside quotes, so it counts if a few whole records follow it."""
+        starts = [found.end() for found in islice(re.finditer(rb"\r\n?|\n", window), 200)]
+        if not starts and len(window) == WINDOW_BYTES:
             raise ValueError(f"it has a line of over {WINDOW_BYTES:,} bytes")
-        return len(window) if start is None else start
+        lines = to_lines(window) if b'"' in window else []
+        for number, start in enumerate(starts, start=1):
+            rows = (cells for _, cells in islice(self.layout.records(lines, number), 4))
+            if all(len(row) == self.layout.width and "\n" not in row[-1][-1:] for row in rows):
+                return start
+        return starts[0] if starts else len(window)
 
-    def _parse(self, records: bytes) -> list[np.ndarray]:
-        """Plain numbers take one pass of the parser; anything else is tidied, and read as text."""
-        if b"\0" in records and bytes(16) in records:
-            raise ValueError("it has a run of zero bytes where rows should be")
-        if self.dialect.delimiter != " ":
-            with suppress(pa.ArrowInvalid):
-                table = self._table(records, as_text=False)
-                # A row with nothing in these columns may be an empty one, which is no sample.
-                if not pc.any(reduce(pc.and_, map(pc.is_null, table.columns))).as_py():
-                    return self._values(table)
+    def _check_last_cell(self, data: bytes) -> None:
+        """A file cut inside its last number still parses, but fixed decimals give it away."""
+        last, mark = self.layout.width - 1, b"." if self.layout.delimiter == "," else b".,"
+        if data[-1:] not in b"0123456789." or all(c.position < last for c in self.columns):
+            return
+        ends = re.findall(rb"(?:[%b](\d*)|\d) *(?:\r\n?|\n|\Z)" % mark, data[-(2**16) :])
+        if len(ends) > 101 and len(set(map(len, ends[:-1]))) == 1 and len(ends[0]) > len(ends[-1]):
+            message = "As if truncated, <line> lacks decimals. If it is whole, add a line break."
+            raise BadLine(len(data.splitlines()) - 1, message)
+
+    def read_lines(self, lines: list[str], n_rows: int | None = None) -> list[Any]:
+        rows = list(islice(self.layout.rows(lines), n_rows))
+        return [column.parse(rows) for column in self.columns]
+
+    def _read_plain(self, data: bytes) -> list[Any] | None:
+        """What ``read_lines`` would give, or None at anything out of the ordinary."""
+        layout, remarks = self.layout, []
+
+        def pass_over(row: csv.InvalidRow) -> str:
+            remarks.append(all(layout.is_remark(cells) for _, cells in layout.records([row.text])))
+            return "skip" if remarks[-1] else "error"
+
+        names = list(map(str, range(layout.width)))
+        # A block should stay in the CPU's cache, but each of its columns has a fixed cost.
+        n_bytes = WINDOW_BYTES * min(1 + layout.width // 64, 64)
+        reading = csv.ReadOptions(use_threads=False, block_size=n_bytes, column_names=names)
+        parsing = csv.ParseOptions(delimiter=layout.delimiter, escape_char=layout.escape or False)
+        # pyarrow cannot hand over a row that is not UTF-8.
+        parsing.invalid_row_handler = pass_over if data.isascii() else None
+        # The first cell shows whether a line is a row at all.
+        types = {"0": pa.binary()} | {str(column.position): column.type for column in self.columns}
+        typing = csv.ConvertOptions(column_types=types, include_columns=types, null_values=MISSING)
+        has_commas = any(getattr(c.spelling, "decimal_mark", None) == "," for c in self.columns)
+        typing.decimal_point = "," if has_commas else "."
+        data = _single_spaced(data) if layout.delimiter == " " else data
         try:
-            return self._values(self._table(self._tidy(records), as_text=True))
-        except pa.ArrowInvalid as error:
-            ragged = re.search(r"Expected (\d+) columns, got (\d+): (.*)", str(error))
-            if ragged is None:
-                raise
-            start = re.escape(ragged[3].removesuffix(" ...").strip()).replace(r"\ ", r"\s+")
-            whole = "" if ragged[3].endswith(" ...") else r"\s*$"
-            where = self.text.find_line(re.compile(rf"^\s*{start}{whole}"), self.n_head_lines)
-            raise UnreadableError(
-                f"The row {ragged[3]!r} in {where} has {ragged[2]} cell(s), but the header has "
-                f"{ragged[1]}. If the file is not truncated, mend that row or remove it."
-            ) from None
-
-    def _tidy(self, records: bytes) -> bytes:
-        """Without comments and empty rows, and with single spaces where spaces separate."""
-        data = records.replace(b"\r\n", b"\n").replace(b"\r", b"\n").rstrip(b"\x1a")
-        if self.dialect.delimiter == " ":
-            data = re.sub(rb"(?m)^ | $", b"", re.sub(rb"[ \t]+", b" ", data))
-        blank = re.escape(self.dialect.delimiter.encode())
-        # In a file of one column, "" is how a missing value is told from an empty row.
-        blank = rb"[ \t%b]" % blank + b'|""' * (self.n_fields > 1)
-        data = re.sub(rb"\n(?:%b)+(?=\n)" % blank, b"", b"\n" + data + b"\n")
-        # A row whose first cell starts with # is still a row if it has all of its cells.
-        return re.sub(
-            rb"\n#[^\n]*",
-            lambda line: line[0] if self._is_labelled_row(line[0]) else b"",
-            data,
-        )
-
-    def _is_labelled_row(self, line: bytes) -> bool:
-        text = line.decode(errors="replace")
-        _, cells = next(self.dialect.records(text))
-        in_use = any(column.position == 0 for column in self.columns)
-        if in_use or self.dialect.delimiter == " ":
-            return not is_comment(cells)
-        return len(cells) == self.n_fields or '"' in text
-
-    def _table(self, records: bytes, as_text: bool) -> pa.Table:
-        numbers = [each.spelling for each in self.columns if isinstance(each.spelling, Numbers)]
-        types = {
-            str(each.position): pa.float64()
-            if isinstance(each.spelling, Numbers) and not as_text
-            else pa.string()
-            for each in self.columns
-        }
-        # A quote that is never closed swallows the rows after it, and with them this one.
-        records = records.strip(b"\r\n") + b"\n"
-        records += self.dialect.delimiter.join([_LAST_CELL] * self.n_fields).encode()
-        table = csv.read_csv(
-            pa.py_buffer(records),
-            csv.ReadOptions(
-                use_threads=False,
-                block_size=len(records) + 1,
-                column_names=[str(position) for position in range(self.n_fields)],
-            ),
-            csv.ParseOptions(
-                delimiter=self.dialect.delimiter,
-                escape_char="\\" if self.dialect.backslash else False,
-                newlines_in_values=True,
-            ),
-            csv.ConvertOptions(
-                column_types=types,
-                include_columns=list(types),
-                null_values=MISSING,
-                strings_can_be_null=True,
-                decimal_point=(numbers[0].decimal_mark if numbers else None) or ".",
-            ),
-        )
-        if table[0][-1].as_py() not in (_LAST_CELL, float(_LAST_CELL)):
-            raise ValueError('a quote (") is opened and never closed')
-        if b'"' in records and len(table) <= records.count(b"\n"):
-            self.dialect.check_quotes(records.decode(errors="replace"))
-        return table[:-1]
-
-    def _values(self, table: pa.Table) -> list[np.ndarray]:
-        columns = []
-        for column in self.columns:
-            cells = table[str(column.position)]
-            try:
-                parsed = cells.type == pa.float64()
-                columns.append(cells.to_numpy() if parsed else column.spelling.parse(cells))
-            except BadValue as bad:
-                raise explain(bad, column.name, self.text, self.n_head_lines) from None
-        return columns
+            table = csv.read_csv(pa.py_buffer(data), reading, parsing, typing)
+        except pa.ArrowInvalid:
+            return None
+        # A stray quote makes one record of several lines.
+        n_records = len(table) + len(remarks)
+        runs_on = b'"' in data and (n_records <= data.count(b"\n", 0, -1) or data.count(b'"') % 2)
+        if runs_on or not len(table) or _may_hide_remarks(table["0"], layout):
+            return None
+        columns = [_values(pa.concat_arrays(table[str(c.position)].chunks)) for c in self.columns]
+        # A row with nothing in these columns may be an empty one, which is no sample.
+        masks = (np.ma.getmaskarray(each) for each in columns if isinstance(each, np.ndarray))
+        return None if table["0"].null_count and np.all([*masks], axis=0).any() else columns
 
 
-def explain(bad: BadValue, name: str, text: TextFile, n_head_lines: int) -> UnreadableError:
-    cell = re.compile(rf'(^|[\s,;|"]){re.escape(bad.value.strip())}($|[\s,;|"])')
-    return UnreadableError(
-        f"In column {name!r}, {bad.value[:80]!r} in {text.find_line(cell, n_head_lines)} "
-        f"{bad.problem}. {_REMEDY}"
-    )
+def _single_spaced(data: bytes) -> bytes:
+    codes = np.frombuffer(data.replace(b"\t", b" ") + b"\n", np.uint8)
+    data = codes[:-1][(codes[:-1] != ord(" ")) | (codes[1:] > ord(" "))].tobytes()
+    return data.replace(b"\n ", b"\n").replace(b"\r ", b"\r").lstrip(b" ")
+
+
+def _may_hide_remarks(first: pa.ChunkedArray, layout: Layout) -> bool:
+    """Whether first cells that were not read as values may start comments, headers or totals."""
+    if first.type not in (pa.binary(), pa.string()):
+        return False
+    import pyarrow.compute as pc
+
+    label = rf"[#/>%!]|((?i:line|tie)|{TOTALS.pattern}|{re.escape(layout.names[0])})[\s\"]*$"
+    odd = r"[^-+.\d\s\"]" if 0 in layout.valued else label
+    return pc.any(pc.match_substring_regex(first, rf"^[\s\"]*($|{odd})")).as_py()
+
+
+def _values(cells: pa.Array) -> Any:
+    if cells.type == pa.string():
+        import pyarrow.compute as pc
+
+        text = pc.utf8_trim(cells, ' \t\0\xa0"')
+        return pc.if_else(pc.equal(text, ""), None, text)
+    # The array's own to_numpy imports pandas, which takes longer than a small job.
+    is_known, buffer = cells.buffers()
+    dtype = {pa.float64(): "f8", pa.int64(): "i8"}.get(cells.type, "M8[us]")
+    values = np.frombuffer(buffer, dtype, len(cells))
+    if not cells.null_count:
+        return values
+    mask = np.unpackbits(~np.frombuffer(is_known, np.uint8), count=len(cells), bitorder="little")
+    return np.ma.array(values, mask=mask)
