@@ -1,171 +1,109 @@
 """Write the grid of a model or a table as NetCDF, Zarr or GeoTIFF."""
 
 import os
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import xarray as xr
 
-from dask_uat.cubes import CubeTable
-from dask_uat.export import geo
-from dask_uat.export.destination import KIND_ATTRIBUTE, ZARR_FORMAT, Destination
-from dask_uat.export.names import array_name, distinct, per_output
-from dask_uat.runtime.version import __version__
-from dask_uat.samples.axes import LATITUDE, LONGITUDE, axis_roles, first_word
+from dask_uat.cubes import CubeTable, ShardedTable
+from dask_uat.cubes.raster import Raster
+from dask_uat.cubes.request import lengths, parse_bounds
+from dask_uat.export import cf, geotiff
+from dask_uat.export.array_formats import WRITERS
+from dask_uat.export.capacity import GEOTIFF_SUFFIXES, Demand, require_room
+from dask_uat.export.crs import check_range, crs_for
+from dask_uat.export.destination import Destination
+from dask_uat.export.meanings import choose_variable
+from dask_uat.export.tiles import Tiles
+from dask_uat.models.protocol import Model
 from dask_uat.samples.schema import Schema
 
-if TYPE_CHECKING:
-    from dask_uat.uniform.regressor import UniformRegressor
-
-KIND = "grid"
-_RASTER_SUFFIXES = (".tif", ".tiff")
-_SUFFIXES = (".nc", ".zarr", *_RASTER_SUFFIXES)
-_LONG_NAMES = {
-    "prediction": "predicted {}",
-    "std": "standard error of predicted {}",
-    "denoised": "{} before clustering",
-    "count": "number of samples",
-    "mean": "mean of {}",
-    "variance": "variance of {}",
-}
+SUFFIXES = (*WRITERS, *GEOTIFF_SUFFIXES)
+SURFACE_VARIABLES = ("prediction", "std")
+_TABLES = (CubeTable, ShardedTable)
 
 
 def write_grid(
-    model: "UniformRegressor | CubeTable",
+    model: Model | CubeTable | ShardedTable,
     path: str | os.PathLike[str],
     *,
+    spacing: Any = None,
+    bounds: Any = None,
+    align: str = "edges",
     max_distance: Any = None,
     crs: Any = None,
     variable: str | None = None,
     overwrite: bool = False,
     storage_options: dict[str, Any] | None = None,
 ) -> None:
-    """Write ``to_xarray()`` to .nc, .zarr or .tif, with the axes in reverse order.
+    """Write ``to_xarray()`` to .nc, .zarr or .tif, a tile at a time, with the axes reversed.
 
-    ``variable`` keeps one variable alone. A GeoTIFF always holds one, with a band per output:
-    by default a model's ``prediction`` or a table's ``mean``.
+    ``spacing``, ``bounds`` and ``align`` choose a surface's cells. ``variable`` keeps one variable
+    alone. A GeoTIFF always holds one, with a band per output: by default a model's ``prediction``
+    or a table's ``mean``. ``crs`` replaces the samples' own coordinate system.
     """
-    destination = Destination.checked(
-        path, kind=KIND, suffixes=_SUFFIXES, overwrite=overwrite, storage_options=storage_options
-    )
-    is_raster = destination.suffix in _RASTER_SUFFIXES
-    table = model if isinstance(model, CubeTable) else model.table_
-    schema = table.schema
-    if is_raster:
-        _require_map(schema)
-        geo.require_geo()
+    destination = grid_destination(path, overwrite, storage_options)
+    is_geotiff = destination.suffix in GEOTIFF_SUFFIXES
+    schema = model.schema if isinstance(model, _TABLES) else model.schema_
+    summary = model.summary()
+    is_surface = summary["kind"] == "surface"
+    if is_geotiff:
+        geotiff.check_possible(schema)
+    crs = crs_for(schema, crs)
+    if spacing is not None and is_surface and not isinstance(model, _TABLES):
+        # Even the graph of a grid that is far too fine would take long to build.
+        extent = model.bounds_ if bounds is None else parse_bounds(bounds, schema)
+        check_surface_grids([(destination, variable)], schema, extent, spacing)
+    raster = model.raster(spacing=spacing, bounds=bounds, align=align, max_distance=max_distance)
+    names = list(raster.variables)
+    if variable is not None or is_geotiff:
+        names = [choose_variable(variable, names)]
+    grid = raster.grid
     if crs is not None:
-        crs = geo.parse_crs(crs)
+        check_range(crs, schema, grid.bounds, grid.sides)
+    n_filled = summary["n_cubes"] if summary["kind"] == "table" else None
+    require_room([_demand(destination, raster, names)], np.array(grid.q), grid.sides, n_filled)
     with destination.draft() as draft:
-        grid = _select(_grid_of(model, max_distance), variable)
-        if is_raster:
-            _write_raster(grid, schema, np.asarray(table.bounds), crs, draft)
-        elif destination.suffix == ".zarr":
-            _described(grid, schema, crs).to_zarr(
-                draft, zarr_format=ZARR_FORMAT, consolidated=True, write_empty_chunks=True
-            )
+        if is_geotiff:
+            geotiff.write_geotiff(raster, names[0], crs, is_surface, draft)
         else:
-            _write_netcdf(_described(grid, schema, crs), draft)
+            dataset = cf.describe(raster, names, crs, is_surface)
+            WRITERS[destination.suffix](dataset, Tiles.of(raster, names), draft)
 
 
-def _grid_of(model: "UniformRegressor | CubeTable", max_distance: Any) -> xr.Dataset:
-    if not isinstance(model, CubeTable):
-        return model.to_xarray(max_distance=max_distance)
-    if max_distance is not None:
-        raise ValueError("A table has no values in its gaps: max_distance applies to a model.")
-    return model.to_xarray()
-
-
-def _select(grid: xr.Dataset, variable: str | None) -> xr.Dataset:
-    if variable is None:
-        return grid
-    if variable not in grid.data_vars:
-        names = ", ".join(map(str, grid.data_vars))
-        raise ValueError(f"The grid has no variable {variable!r}. Choose one of {names}.")
-    return grid[[variable]]
-
-
-def _input_dims(grid: xr.Dataset) -> list[str]:
-    return [str(dim) for dim in next(iter(grid.data_vars.values())).dims if dim != "output"]
-
-
-def _described(grid: xr.Dataset, schema: Schema, crs: Any) -> xr.Dataset:
-    """The grid as map tools expect it: legal names, axes reversed, and CF attributes."""
-    ours = ["output", "spatial_ref", *map(str, grid.data_vars)]
-    given = _input_dims(grid)
-    dims = distinct(ours + given, array_name)[len(ours) :]
-    described = xr.Dataset(
-        attrs={"Conventions": "CF-1.9", "source": f"dask-uat {__version__}", KIND_ATTRIBUTE: KIND}
+def grid_destination(
+    path: str | os.PathLike[str], overwrite: bool, storage_options: dict[str, Any] | None
+) -> Destination:
+    return Destination.checked(
+        path, kind=cf.KIND, suffixes=SUFFIXES, overwrite=overwrite, storage_options=storage_options
     )
-    subject = "value" if schema.output_names is None else ", ".join(schema.output_names)
-    for name, values in grid.data_vars.items():
-        values = values.transpose(..., *reversed(given))
-        attributes = {"long_name": _LONG_NAMES[str(name)].format(subject)}
-        described[name] = ([*values.dims[: -len(dims)], *reversed(dims)], values.data, attributes)
-    if "output" in grid.dims:
-        described.coords["output"] = np.array(schema.output_labels, dtype=object)
-    roles = axis_roles(schema)
-    for axis, (dim, label) in enumerate(zip(dims, schema.input_labels, strict=True)):
-        centres = grid[given[axis]].to_numpy()
-        role = next((role for role in roles if roles[role] == axis), None)
-        described.coords[dim] = (dim, centres, _axis_attributes(label, role, centres))
-        # CF allows no missing values in a coordinate.
-        described[dim].encoding["_FillValue"] = None
-    if crs is None:
-        return described
-    if not {"X", "Y"} <= set(roles):
-        raise ValueError(
-            "A coordinate reference system needs two inputs that are not dates, and the inputs "
-            f"are {', '.join(schema.input_labels)}. Leave it out."
-        )
-    return geo.with_crs(described, crs, x=dims[roles["X"]], y=dims[roles["Y"]])
 
 
-def _axis_attributes(label: str, role: str | None, centres: np.ndarray) -> dict[str, str]:
-    attributes = {"long_name": label} | ({} if role is None else {"axis": role})
-    if role == "T":
-        attributes["standard_name"] = "time"
-    elif role == "X" and first_word(label) in LONGITUDE and np.abs(centres).max() <= 360:
-        attributes |= {"standard_name": "longitude", "units": "degrees_east"}
-    elif role == "Y" and first_word(label) in LATITUDE and np.abs(centres).max() <= 90:
-        attributes |= {"standard_name": "latitude", "units": "degrees_north"}
-    return attributes
-
-
-def _write_netcdf(grid: xr.Dataset, path: Path) -> None:
-    for values in grid.data_vars.values():
-        values.encoding.update(zlib=True, complevel=1)
-    try:
-        grid.to_netcdf(path, engine="netcdf4")
-    except (RuntimeError, OSError):
-        # The library says "HDF error" or "Permission denied" whatever went wrong. If the disk
-        # is full, one more write makes the system say so.
-        with path.open("ab") as file:
-            file.write(bytes(2**22))
-        raise
-
-
-def _require_map(schema: Schema) -> None:
-    if schema.n_inputs != 2 or schema.time_inputs:
-        raise ValueError(
-            "A GeoTIFF needs exactly two inputs, neither of them a date, and this grid has "
-            f"{schema.n_inputs}: {', '.join(schema.input_labels)}. Write .nc or .zarr instead."
-        )
-
-
-def _write_raster(
-    grid: xr.Dataset, schema: Schema, bounds: np.ndarray, crs: Any, path: Path
+def check_surface_grids(
+    files: Sequence[tuple[Destination, str | None]],
+    schema: Schema,
+    extent: np.ndarray | None,
+    spacing: Any,
 ) -> None:
-    name = next(str(name) for name in ("prediction", "mean", *grid) if name in grid.data_vars)
-    roles, dims = axis_roles(schema), _input_dims(grid)
-    for label, (lo, hi) in zip(schema.input_labels, bounds, strict=True):
-        if lo == hi:
-            raise ValueError(
-                f"Every sample has {label} = {lo:g}, so a GeoTIFF's pixels would have no size. "
-                "Write .nc or .zarr instead, or fit with wider bounds."
-            )
-    values = grid[name].transpose(..., dims[roles["Y"]], dims[roles["X"]]).to_numpy()
-    bands = values.reshape(-1, *values.shape[-2:])
-    names = [name] if len(bands) == 1 else per_output(name, schema)
-    geo.write_geotiff(bands, names, bounds[[roles["X"], roles["Y"]]], crs, path)
+    """Refuse, before there is a surface, files of its variables that could not be written."""
+    demands = []
+    for destination, variable in files:
+        choose_variable(variable, SURFACE_VARIABLES)
+        if destination.suffix in GEOTIFF_SUFFIXES:
+            geotiff.check_possible(schema)
+            demands.append(Demand(destination, schema.n_outputs, value_bytes=4))
+        else:
+            n_variables = len(SURFACE_VARIABLES) if variable is None else 1
+            demands.append(Demand(destination, n_variables * schema.n_outputs))
+    if extent is not None and spacing is not None:
+        sides = lengths(spacing, schema, "spacing")
+        with np.errstate(over="ignore"):
+            q = np.clip(np.ceil(np.ptp(extent, axis=1) / sides), 1, 1e30)
+        require_room(demands, q, sides)
+
+
+def _demand(destination: Destination, raster: Raster, names: list[str]) -> Demand:
+    n_layers = sum(raster.variables[name].size for name in names) // raster.grid.n_cells
+    is_single = destination.suffix in GEOTIFF_SUFFIXES and raster.tolerance is not None
+    return Demand(destination, n_layers, 4 if is_single else 8)

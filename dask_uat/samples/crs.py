@@ -28,7 +28,7 @@ def crs_text(crs: Any) -> str:
         return _text(crs if isinstance(crs, str) else CRS.from_user_input(crs).srs)
     except CRSError:
         raise ValueError(
-            f"{crs!r:.120} is not a coordinate system. Give a code such as 'EPSG:32610', or WKT."
+            f"{crs!r:.120} is not a known coordinate system. Give a code such as EPSG:4326, or WKT."
         ) from None
 
 

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+import dask_uat
 from dask_uat import UniformRegressor
 
 BOUNDS = [(1000.0, 1030.0), (-7.0, 13.0)]
@@ -32,6 +33,14 @@ def surface(inputs=("east", "north"), target="depth"):
     else:
         y = frame["depth"].rename(target)
     return fit(X, y, q=[6, 5], bounds=BOUNDS)
+
+
+@cache
+def smooth(target="depth"):
+    """A ``SurfaceRegressor`` of the survey. A tuple of targets gives several outputs."""
+    frame = survey()
+    y = frame[list(target) if isinstance(target, tuple) else target]
+    return dask_uat.SurfaceRegressor().fit(frame[["east", "north"]], y)
 
 
 def diary():

@@ -22,7 +22,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="relies on Linux's
 def write(path, model=None, **options):
     model = surface() if model is None else model
     if path.suffix == ".tif":
-        pytest.importorskip("rioxarray")
+        pytest.importorskip("rasterio")
     if path.stem == "rows":
         return write_predictions(model, survey()[["east", "north"]], path, **options)
     return (write_grid if path.stem == "grid" else plot_model)(model, path, **options)

@@ -128,6 +128,6 @@ def test_bad_requests_write_nothing(tmp_path, rasterio, model, name, options, me
 
 
 def test_a_missing_extra_gives_its_command(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "rioxarray", None)
+    monkeypatch.setitem(sys.modules, "rasterio", None)
     with pytest.raises(ImportError, match=r"pip install .*\[geo\]"):
         write_grid(surface(), tmp_path / "a.tif")

@@ -1,0 +1,77 @@
+"""The coordinate system that a grid is labelled with, and whether it can be right."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from dask_uat.samples.axes import axis_roles, is_latitude, is_longitude
+from dask_uat.samples.crs import crs_name, crs_text, same_crs
+from dask_uat.samples.schema import Schema
+
+#: In degrees. A grid that is cut away from the date line may run on for another turn.
+_LONGITUDES, _LATITUDES = 720, 90
+#: No map of the Earth has coordinates of this many metres.
+_FARTHEST_METRES = 1e8
+_REMEDY = (
+    "Give the system that they are in with --crs (crs= in Python). If a file declares the wrong "
+    "one, save a model and give it to `dask-uat grid`."
+)
+
+
+def crs_for(schema: Schema, given: Any) -> Any:
+    """The ``pyproj.CRS`` to write, if any: the one ``given``, or else the samples' own."""
+    if not {"X", "Y"} <= set(axis_roles(schema)):
+        if given is not None:
+            raise ValueError(
+                "A coordinate reference system needs two inputs that are not dates, and the inputs "
+                f"are {', '.join(schema.input_labels)}. Leave it out."
+            )
+        return None
+    text = schema.crs if given is None else crs_text(given)
+    if text is None:
+        return None
+    if schema.crs is not None and not same_crs(schema.crs, text):
+        warnings.warn(
+            f"The samples are in {crs_name(schema.crs)}, but the grid is labelled "
+            f"{crs_name(text)}, as asked. Nothing is reprojected.",
+            stacklevel=3,
+        )
+    import pyproj
+
+    return pyproj.CRS(text)
+
+
+def check_range(crs: Any, schema: Schema, bounds: np.ndarray, sides: Any = 0) -> None:
+    """Refuse a system in which positions between the d × 2 ``bounds`` cannot lie.
+
+    A grid with cells of these ``sides`` may reach one cell too far, as it does around a pole.
+    """
+    roles = axis_roles(schema)
+    x, y = roles["X"], roles["Y"]
+    ranges = " and ".join(
+        f"{schema.input_labels[axis]} runs from {bounds[axis][0]:.10g} to {bounds[axis][1]:.10g}"
+        for axis in (x, y)
+    )
+    farthest = (np.abs(bounds).max(axis=1) - sides)[[x, y]]
+    name = crs_name(crs.srs)
+    # Radians or metres in one of the system's units.
+    unit = crs.axis_info[0].unit_conversion_factor if crs.axis_info else 1.0
+    if crs.is_geographic:
+        if (np.degrees(farthest * unit) > np.array([_LONGITUDES, _LATITUDES]) + 1e-6).any():
+            raise ValueError(
+                f"{name} is in degrees, with longitudes from -180 to 360 and latitudes from "
+                f"-90 to 90, but {ranges}. {_REMEDY}"
+            )
+    elif crs.is_projected:
+        named_degrees = is_longitude(schema, x) and is_latitude(schema, y)
+        if named_degrees and (farthest <= [_LONGITUDES, _LATITUDES]).all():
+            cause = "which are longitudes and latitudes"
+        elif farthest.max() * unit > _FARTHEST_METRES:
+            cause = "which is off the Earth"
+        else:
+            return
+        raise ValueError(
+            f"{name} is a map projection, whose unit is the {crs.axis_info[0].unit_name}, "
+            f"but {ranges}, {cause}. {_REMEDY}"
+        )

@@ -1,0 +1,57 @@
+"""The words on a picture."""
+
+import textwrap
+
+import numpy as np
+
+from dask_uat.export.drawing.subjects import Subject
+from dask_uat.export.drawing.views import Cut
+from dask_uat.export.meanings import units_of
+from dask_uat.samples.axes import axis_roles
+from dask_uat.samples.crs import axis_units
+from dask_uat.samples.schema import Schema
+
+_LONGEST_LABEL = 48
+_MOST_HELD = 3
+_SYMBOLS = {"degrees_east": "°E", "degrees_north": "°N", "degC": "°C", "degree_C": "°C"}
+
+
+def input_label(schema: Schema, axis: int) -> str:
+    unit = None if axis in schema.time_inputs else input_unit(schema, axis)
+    return _with_unit(schema.input_labels[axis], unit)
+
+
+def input_unit(schema: Schema, axis: int) -> str | None:
+    """The unit that the samples gave, or else that of their coordinate system."""
+    role = next((role.lower() for role, at in axis_roles(schema).items() if at == axis), "")
+    return schema.input_unit(axis) or axis_units(schema.crs).get(role)
+
+
+def output_label(subject: Subject, output: int, prefix: str = "") -> str:
+    unit = units_of(subject.variable, subject.schema)[output]
+    return prefix + _with_unit(subject.schema.output_labels[output], unit)
+
+
+def cut_title(schema: Schema, cut: Cut) -> str:
+    lines = []
+    for axis, value in list(cut.items())[:_MOST_HELD]:
+        text = f"{value:.7g}"
+        if axis.is_date:
+            date = axis.shown(value)[0]
+            is_daily = axis.step >= 86400 or value % 86400 == 0
+            text = str(np.datetime_as_string(date, unit="D" if is_daily else "s"))
+        lines.append(f"{_short(schema.input_labels[axis.position])} = {text}")
+    return "\n".join(lines + ["others at their medians"] * (len(cut) > _MOST_HELD))
+
+
+def footnote(text: str) -> str:
+    return textwrap.fill(text, 2 * _LONGEST_LABEL)
+
+
+def _with_unit(name: str, unit: str | None) -> str:
+    return f"{_short(name)} ({_short(_SYMBOLS.get(unit, unit))})" if unit else _short(name)
+
+
+def _short(label: str) -> str:
+    label = " ".join(label.split())
+    return label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"

@@ -1,0 +1,121 @@
+"""A model or a table, as values on the cells of a picture. The workers do the looking up."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+
+from dask_uat.cubes import CubeTable, ShardedTable
+from dask_uat.cubes.graphs import each
+from dask_uat.export.drawing.views import Axis, Cut, sums_on
+from dask_uat.export.meanings import choose_variable
+from dask_uat.models.protocol import Coverage, Model, RowFunction
+from dask_uat.runtime.reduction import tree_reduce
+from dask_uat.runtime.scheduling import compute
+from dask_uat.samples import Block, Schema
+
+#: A task draws a square of this side, so that it needs only a small part of a large model.
+_PATCH_CELLS = 256
+#: A large table's samples are counted in about this many boxes.
+_COVERAGE_BOXES = 2**22
+
+
+class Subject(ABC):
+    """What is drawn, for the chosen outputs."""
+
+    schema: Schema
+    bounds: np.ndarray
+    coverage: Coverage
+    variable: str
+    #: The positions of the outputs that are drawn.
+    outputs: Sequence[int]
+
+    def axis(self, position: int, most_cells: int) -> Axis:
+        return Axis.of(self.schema, self.bounds, self.coverage.grid, position, most_cells)
+
+    @abstractmethod
+    def sample(self, axes: list[Axis], cut: Cut) -> tuple[np.ndarray, np.ndarray | None]:
+        """Values in each cell of the axes and for each output, and their ``std`` if it is drawn."""
+
+
+class ModelSubject(Subject):
+    def __init__(self, model: Model, outputs: Sequence[int], max_distance: Any) -> None:
+        self.schema, self.bounds, self.coverage = model.schema_, model.bounds_, model.coverage()
+        self.variable, self.outputs = "prediction", outputs
+        self._has_std = self.coverage.is_smooth or self.schema.n_inputs == 1
+        self._predict = model.predictor(self._has_std, max_distance)
+
+    def sample(self, axes: list[Axis], cut: Cut) -> tuple[np.ndarray, np.ndarray | None]:
+        columns = list(self.outputs)
+        columns += [self.schema.n_outputs + output for output in self.outputs] * self._has_std
+        held = {axis.position: np.array([value]) for axis, value in cut.items()}
+        starts = itertools.product(*(range(0, axis.n_cells, _PATCH_CELLS) for axis in axes))
+        windows = [tuple(slice(at, at + _PATCH_CELLS) for at in start) for start in starts]
+        predict, tasks = dask.delayed(self._predict, traverse=False), []
+        for window in windows:
+            along = {a.position: a.centres[cells] for a, cells in zip(axes, window, strict=True)}
+            tasks.append(dask.delayed(_predict_patch)(predict, along | held, columns))
+        results = np.empty((*(axis.n_cells for axis in axes), len(columns)))
+        for window, patch in zip(windows, compute(*tasks, label="draw"), strict=True):
+            results[window] = patch.reshape(results[window].shape)
+        values, errors = np.split(results, [len(self.outputs)], axis=-1)
+        return values, errors if self._has_std else None
+
+
+def _predict_patch(
+    predict: RowFunction, along: dict[int, np.ndarray], columns: list[int]
+) -> np.ndarray:
+    meshes = dict(zip(along, np.meshgrid(*along.values(), indexing="ij"), strict=True))
+    return predict(Block(tuple(meshes[position].ravel() for position in sorted(meshes))))[
+        :, columns
+    ]
+
+
+class TableSubject(Subject):
+    """A cell that covers several cubes shows the weighted mean of their figures."""
+
+    def __init__(
+        self, table: CubeTable | ShardedTable, outputs: Sequence[int], variable: str | None
+    ) -> None:
+        self.schema, self.bounds, self.outputs = table.schema, table.bounds, outputs
+        offered = ["mean", "variance", *(name for name in table.statistics if name != "centroid")]
+        self.variable = choose_variable(variable, offered)
+        if isinstance(table, CubeTable):
+            self._parts = [dask.delayed(table, traverse=False)]
+            self.coverage = Coverage(table.centers, table.count, table.grid, is_smooth=False)
+        else:
+            self._parts = [shard.table for shard in table.shards]
+            self.coverage = self._pooled_coverage(table)
+
+    def sample(self, axes: list[Axis], cut: Cut) -> tuple[np.ndarray, np.ndarray | None]:
+        sums = partial(
+            _weighted_sums, axes=axes, cut=cut, variable=self.variable, outputs=self.outputs
+        )
+        totals, weights = np.split(self._total(sums), 2, axis=-1)
+        return totals / np.where(weights > 0, weights, np.nan), None
+
+    def _total(self, function: Any) -> np.ndarray:
+        tasks = each(function, "sum", self._parts)
+        return compute(tree_reduce(tasks, sum), label="draw", optimize_graph=False)[0]
+
+    def _pooled_coverage(self, table: ShardedTable) -> Coverage:
+        n_axes = table.grid.n_axes
+        side = max(1, int(_COVERAGE_BOXES ** (1 / n_axes)))
+        axes = [Axis.of(self.schema, self.bounds, table.grid, at, side) for at in range(n_axes)]
+        counts = self._total(lambda part: sums_on(axes, {}, part.centers, part.count[:, None]))
+        boxes = np.nonzero(counts[..., 0])
+        places = np.column_stack([axis.centre(at) for axis, at in zip(axes, boxes, strict=True)])
+        return Coverage(places, counts[boxes][:, 0], table.grid, is_smooth=False)
+
+
+def _weighted_sums(
+    table: CubeTable, axes: list[Axis], cut: Cut, variable: str, outputs: Sequence[int]
+) -> np.ndarray:
+    """For each cell, the weighted figures of its cubes added up, and then their weights."""
+    values = table[variable].reshape(len(table), -1)[:, list(outputs)]
+    weights = np.where(np.isnan(values), 0, table.weight[:, None])
+    return sums_on(axes, cut, table.centers, np.hstack([np.nan_to_num(values) * weights, weights]))

@@ -1,0 +1,151 @@
+"""Write one variable of a raster as a cloud-optimised GeoTIFF, through the extra ``geo``.
+
+That format keeps its overviews ahead of its pixels, so the tiles go first to a plain file, which
+GDAL then copies in order.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dask_uat.cubes.raster import Raster
+from dask_uat.export.full_disk import disk_errors_revealed
+from dask_uat.export.meanings import STD_CAVEAT, units_of
+from dask_uat.export.names import per_output
+from dask_uat.export.tiles import Tiles
+from dask_uat.runtime.progress import stage
+from dask_uat.runtime.scheduling import local_threads
+from dask_uat.samples.axes import axis_roles
+from dask_uat.samples.schema import Schema
+
+#: GDAL's own default is a twentieth of the machine's memory.
+_CACHE_BYTES = 96 * 2**20
+#: Each thread holds blocks of its own, and more than these wait for the disk.
+_MOST_THREADS = 8
+#: A block holds every band, so it is smaller where there are many.
+_BLOCK_SIDE, _MANY_BANDS, _SMALL_BLOCK_SIDE = 512, 8, 128
+
+
+def check_possible(schema: Schema) -> None:
+    """Refuse a GeoTIFF that could not be written, whatever its values."""
+    if schema.n_inputs != 2 or schema.time_inputs:
+        raise ValueError(
+            "A GeoTIFF needs exactly two inputs, neither of them a date, and this grid has "
+            f"{schema.n_inputs}: {', '.join(schema.input_labels)}. Write .nc or .zarr instead."
+        )
+    try:
+        import rasterio  # noqa: F401
+    except ImportError as error:
+        raise ImportError(
+            'GeoTIFF files need rasterio. Install it with: pip install "dask-uat[geo]"'
+        ) from error
+
+
+def write_geotiff(raster: Raster, name: str, crs: Any, std_has_bias: bool, path: Path) -> None:
+    import rasterio
+
+    for label, (lo, hi) in zip(raster.schema.input_labels, raster.grid.bounds, strict=True):
+        if lo == hi:
+            raise ValueError(
+                f"Every sample has {label} = {lo:g}, so a GeoTIFF's pixels would have no size. "
+                "Write .nc or .zarr instead, or fit with wider bounds."
+            )
+    plain, is_smooth = path.with_name("plain.tif"), raster.tolerance is not None
+    tags = {"comment": STD_CAVEAT} if name == "std" and not std_has_bias else {}
+    threads = str(min(local_threads(), _MOST_THREADS))
+    with (
+        disk_errors_revealed(path),
+        rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, GDAL_NUM_THREADS=threads),
+    ):
+        # Values too large for float32 mostly show in the first tile, so little is done twice.
+        for dtype in ("float32", "float64") if is_smooth else ("float64",):
+            with rasterio.open(plain, "w", **_profile(raster, name, crs, dtype)) as file:
+                file.update_tags(**tags)
+                n_values = _fill(file, raster, name)
+            if n_values is not None:
+                break
+        with stage("overviews"):
+            _copy_in_order(plain, path, is_smooth)
+            _require_whole(path, n_values)
+
+
+def _profile(raster: Raster, name: str, crs: Any, dtype: str) -> dict[str, Any]:
+    from rasterio.transform import Affine
+
+    grid, roles = raster.grid, axis_roles(raster.schema)
+    x, y = roles["X"], roles["Y"]
+    n_bands = raster.schema.n_outputs if raster.variables[name].ndim > 2 else 1
+    side = _BLOCK_SIDE if n_bands <= _MANY_BANDS else _SMALL_BLOCK_SIDE
+    return {
+        "driver": "GTiff",
+        "width": grid.q[x],
+        "height": grid.q[y],
+        "count": n_bands,
+        "dtype": dtype,
+        "nodata": np.nan,
+        "crs": None if crs is None else crs.to_wkt(),
+        "transform": Affine(grid.sides[x], 0, grid.lower[x], 0, -grid.sides[y], grid.upper[y]),
+        "tiled": True,
+        "blockxsize": side,
+        "blockysize": side,
+        "compress": "zstd",
+        "zstd_level": 1,
+        "sparse_ok": True,
+        "bigtiff": "yes",
+    }
+
+
+def _fill(file: Any, raster: Raster, name: str) -> int | None:
+    """Write north up, and count the values; None if the file's type would move one too far."""
+    from rasterio.windows import Window
+
+    file.descriptions = [name] if file.count == 1 else per_output(name, raster.schema)
+    file.units = [unit or "" for unit in units_of(name, raster.schema)[: file.count]]
+    roles = axis_roles(raster.schema)
+    x, y, n_values = roles["X"], roles["Y"], 0
+    # Tiles are cut from the south and blocks from the north. Going up one column of tiles at a
+    # time completes each block while it is still in GDAL's cache.
+    for window, (values,) in Tiles.of(raster, [name]).read(slowest=x):
+        exact = np.atleast_3d(values)
+        with np.errstate(over="ignore", invalid="ignore"):
+            stored = exact.astype(file.dtypes[0], copy=False)
+            if raster.tolerance is not None and (np.abs(stored - exact) > raster.tolerance).any():
+                return None
+        n_values += np.count_nonzero(~np.isnan(stored))
+        rows = (file.height - window[y].stop, file.height - window[y].start)
+        place = Window.from_slices(rows, window[x])
+        file.write(stored.transpose(2, y, x)[:, ::-1], window=place)
+    return n_values
+
+
+def _copy_in_order(plain: Path, path: Path, is_smooth: bool) -> None:
+    import rasterio.shutil
+
+    with rasterio.open(plain) as file:
+        rasterio.shutil.copy(
+            file,
+            path,
+            driver="COG",
+            blocksize=file.block_shapes[0][0],
+            compress="deflate",
+            level=1,
+            # Neighbours' differences are small on a surface, but hide the repeats of classes.
+            predictor="yes" if is_smooth else "no",
+            overview_resampling="average",
+            bigtiff="if_safer",
+        )
+
+
+def _require_whole(path: Path, n_values: int | None) -> None:
+    """GDAL only logs a write that fails as a file is closed, and a lost block reads as no data."""
+    import rasterio
+
+    with rasterio.open(path) as file:
+        blocks = (file.read(window=window) for _, window in file.block_windows())
+        n_found = sum(np.count_nonzero(~np.isnan(block)) for block in blocks)
+    if n_found != n_values:
+        raise OSError(
+            f"The GeoTIFF holds {n_found:,} of the {n_values:,} values that were written to it. "
+            "Nothing was replaced. Check the disk, and try again."
+        )

@@ -1,0 +1,48 @@
+"""What each variable of a grid is, in words and units, for attributes and labels."""
+
+from collections.abc import Sequence
+
+from dask_uat.samples.schema import Schema
+
+#: Said wherever the ``std`` of a ``UniformRegressor`` is shown.
+STD_CAVEAT = (
+    "This std counts the samples' noise alone: it leaves out bias, and does not grow in gaps. "
+    "For an error that has both, fit a surface (dask-uat surface, or SurfaceRegressor)."
+)
+_PHRASES = {
+    "prediction": "predicted {}",
+    "std": "standard error of predicted {}",
+    "denoised": "{} before clustering",
+    "count": "number of samples",
+    "min": "minimum of {}",
+    "max": "maximum of {}",
+}
+
+
+def choose_variable(variable: str | None, offered: Sequence[str]) -> str:
+    """The variable that was asked for, or else the main one."""
+    if variable is None:
+        return next(name for name in ("prediction", "mean", *offered) if name in offered)
+    if variable not in offered:
+        more = " For others, denoise the samples with --statistics." if "mean" in offered else ""
+        raise ValueError(
+            f"The grid has no variable {variable!r}. Choose one of {', '.join(offered)}.{more}"
+        )
+    return variable
+
+
+def long_name(variable: str, schema: Schema) -> str:
+    subject = "value" if schema.output_names is None else ", ".join(schema.output_names)
+    if variable.startswith("p") and variable[1:2].isdigit():
+        return f"percentile {variable[1:]} of {subject}"
+    return _PHRASES.get(variable, variable + " of {}").format(subject)
+
+
+def units_of(variable: str, schema: Schema) -> list[str | None]:
+    """The variable's unit for each output, as UDUNITS spells it."""
+    if variable == "count":
+        return [None]
+    units = [schema.output_unit(output) for output in range(schema.n_outputs)]
+    if variable == "variance":
+        return [unit and (f"{unit}^2" if unit.isalpha() else f"({unit})^2") for unit in units]
+    return units
