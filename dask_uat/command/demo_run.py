@@ -10,9 +10,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from dask_uat import UniformRegressor, open_samples
-from dask_uat.command.info import model_summary
 from dask_uat.command.locations import check_store
 from dask_uat.command.reporting import note, print_lines
+from dask_uat.command.summaries import model_summary
 from dask_uat.command.terrain import Terrain
 from dask_uat.export.destination import KIND_ATTRIBUTE, ZARR_FORMAT, Destination
 
@@ -47,7 +47,7 @@ def run_demo(folder: Path, n_samples: int, overwrite: bool) -> None:
         _draw(terrain, zarr.open_group(source, mode="r"), model, rmse).savefig(draft, dpi=110)
     print_lines(
         {
-            "model": model_summary(model, with_error=False),
+            "model": model_summary(model.summary()),
             "fit time": f"{seconds:.1f} s",
             "noise": f"{_NOISE:g} m in each sample",
             "error": f"{rmse:.1f} m RMSE and {errors.max():.0f} m at worst, against the true "

@@ -7,42 +7,45 @@ import click
 from dask_uat.command import options
 from dask_uat.command.cluster import on_cluster
 from dask_uat.command.locations import options_for, protect_inputs
-from dask_uat.command.reading import load_model, load_saved, open_for
+from dask_uat.command.reading import Source, load_model, load_saved, source_flags
 from dask_uat.command.reporting import counted, note, warn
+from dask_uat.command.values import BOUNDS, LENGTHS
 
 
 @click.command()
 @click.argument("model_path", metavar="MODEL")
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@source_flags(options.model_inputs)
 @options.output("FILE", "The .parquet, .csv or .zarr to write.")
-@options.model_inputs
-@click.option("--std", "return_std", is_flag=True, help="Add the surface's standard error.")
+@click.option(
+    "--std",
+    "return_std",
+    is_flag=True,
+    help="Add each prediction's standard error. That of a model from `fit` leaves out bias and "
+    "does not grow in gaps; that of a `surface` has both.",
+)
+@click.option("--gradient", is_flag=True, help="Add a surface's slope along each input.")
 @options.max_distance
-@options.storage
 @on_cluster
-def predict(
-    model_path: str,
-    sources: tuple[str, ...],
-    out: str,
-    inputs: list[str] | None,
-    storage: dict[str, Any],
-    **settings: Any,
-) -> None:
+def predict(model_path: str, source: Source, out: str, **settings: Any) -> None:
     """Predict for each row of a source.
 
     FILE gets the inputs and `prediction`, row for row. The model remembers the inputs' names.
+    A row that --where leaves out stays in place, with no prediction.
     """
-    protect_inputs(out, model_path, *sources, storage=storage)
+    storage = source.storage
+    protect_inputs(out, model_path, *source.paths, storage=storage)
     from dask_uat.export import write_predictions
 
     model = load_model(model_path, storage)
-    queries = open_for(model.schema_, sources, storage, inputs)
+    queries = source.samples_for(model.schema_)
     written = write_predictions(
         model, queries, out, storage_options=options_for(out, storage), **settings
     )
-    if written.n_unanswered:
+    if source.where is not None:
+        note(f"--where filtered out {counted(written.n_filtered, 'row')}, kept with no prediction.")
+    if n_unanswered := written.n_unanswered - written.n_filtered:
         warn(
-            f"no prediction for {counted(written.n_unanswered, 'row')}: an input is missing, or "
+            f"no prediction for {counted(n_unanswered, 'row')}: an input is missing, or "
             "the model has no value there."
         )
     note(f"Wrote {out}: {counted(written.n_rows, 'row')}.")
@@ -51,12 +54,18 @@ def predict(
 @click.command()
 @click.argument("model_path", metavar="MODEL")
 @options.output("FILE", "The .nc, .zarr or .tif to write.")
+@click.option(
+    "--spacing", type=LENGTHS, help="The side of a surface's cells. [default: near the samples']"
+)
+@click.option("--bounds", type=BOUNDS, help="The part of a surface to write. [default: all]")
+@options.align
 @options.max_distance
-@click.option("--crs", metavar="EPSG:N", help="The inputs' coordinate reference system.")
+@click.option("--crs", metavar="EPSG:N", help="The coordinate system. [default: the samples']")
 @click.option(
     "--variable",
     metavar="NAME",
-    help="Write one of prediction, std, count and denoised. [default: all; for .tif, prediction]",
+    help="Write one alone: prediction or std, or a table's mean, count, p95 and so on. "
+    "[default: all; for .tif, prediction or mean]",
 )
 @options.storage
 @on_cluster
@@ -77,18 +86,19 @@ def grid(model_path: str, out: str, storage: dict[str, Any], **settings: Any) ->
 @click.argument("model_path", metavar="MODEL")
 @options.output("FILE", "The .png, .pdf, .svg or .jpg to write.")
 @options.names("--outputs", "The outputs to draw. [default: the first six]")
+@click.option("--variable", metavar="NAME", help="A table's statistic to draw. [default: mean]")
 @options.max_distance
 @options.storage
 @on_cluster
 def plot(model_path: str, out: str, storage: dict[str, Any], **settings: Any) -> None:
-    """Draw a model.
+    """Draw a model or a table.
 
-    One input gives a curve with its band, two give maps of the prediction and the counts, and
-    more give slices.
+    One input gives a curve with its band, two give maps, and more give slices. A surface is drawn
+    shaded beside its error map, and anything else beside its counts of samples.
     """
     protect_inputs(out, model_path, storage=storage)
     from dask_uat.export import plot_model
 
-    model = load_model(model_path, storage)
-    plot_model(model, out, storage_options=options_for(out, storage), **settings)
+    saved = load_saved(model_path, storage)
+    plot_model(saved, out, storage_options=options_for(out, storage), **settings)
     note(f"Wrote {out}.")

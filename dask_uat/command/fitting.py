@@ -1,85 +1,70 @@
 """The commands that read samples and save a table or a model."""
 
-import functools
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from dask_uat.command import options
 from dask_uat.command.cluster import on_cluster
-from dask_uat.command.info import model_summary, table_summary
-from dask_uat.command.locations import check_store, options_for
-from dask_uat.command.reading import load_model, open_for, open_source, samples_or_table
+from dask_uat.command.locations import check_store, options_for, saved_kind
+from dask_uat.command.reading import Source, load_model, source_flags
 from dask_uat.command.reporting import note, warn_of_dropped
+from dask_uat.command.summaries import model_summary, table_summary
 from dask_uat.command.values import NUMBERS, WHOLE, WHOLES
 
 
-@dataclass(frozen=True)
-class Job:
-    """The samples that a command reads, and the store that it writes."""
-
-    kind: str
-    sources: tuple[str, ...]
-    inputs: list[str] | None
-    target: list[str] | None
-    weight: str | None
-    out: str
-    overwrite: bool
-    storage: dict[str, Any]
-
-    def check_output(self, *other_inputs: str) -> None:
-        used = (*other_inputs, *self.sources)
-        check_store(self.out, self.kind, used, self.overwrite, self.storage)
-
-    def save(self, result: Any, dropped: dict[str, int], summary: str) -> None:
-        warn_of_dropped(dropped)
-        storage = options_for(self.out, self.storage)
-        result.save(self.out, overwrite=self.overwrite, storage_options=storage)
-        note(f"Wrote {self.out}: {summary}.")
-
-
 def _samples_to(kind: str, inputs: options.Decorator) -> options.Decorator:
-    """Add the flags of a ``Job``, and pass them to the command as one."""
-
-    def gather(command: Callable[..., None]) -> Callable[..., None]:
-        @functools.wraps(command)
-        def run(**flags: Any) -> None:
-            job = Job(kind, *(flags.pop(field.name) for field in fields(Job)[1:]))
-            command(job=job, **flags)
-
-        return run
-
     return options.together(
-        click.argument("sources", metavar="SOURCE...", nargs=-1, required=True),
-        inputs,
-        options.target_and_weight,
-        options.output(kind.upper(), "The Zarr store to write."),
-        options.storage,
-        gather,
+        source_flags(inputs, options.target_and_weight),
+        options.output(
+            kind.upper(), "The store to write: a folder, or one file if it ends in .zip."
+        ),
     )
+
+
+def _checked(source: Source, samples: Any, bounds: Any) -> Any:
+    if source.crs is not None:
+        from dask_uat.command.preview import check_crs
+
+        check_crs(samples, bounds)
+    return samples
+
+
+def _save(
+    result: Any, source: Source, out: str, overwrite: bool, in_words: Callable[[Any], str]
+) -> None:
+    summary = result.summary()
+    warn_of_dropped(summary["dropped"])
+    result.save(out, overwrite=overwrite, storage_options=options_for(out, source.storage))
+    note(f"Wrote {out}: {in_words(summary)}.")
 
 
 @click.command()
 @_samples_to("table", options.inputs)
 @click.option("--q", type=WHOLES, help="Cubes per axis.")
 @options.grid_and_checkpoint
+@options.names(
+    "--statistics", "More figures: min, max, median, centroid, or a percentile as in p95."
+)
 @on_cluster
-def denoise(job: Job, **grid: Any) -> None:
+def denoise(
+    source: Source, out: str, overwrite: bool, statistics: list[str] | None, **grid: Any
+) -> None:
     """Reduce samples to a table of cubes.
 
     The table holds the count, mean and variance of each occupied cube. Tables with the same
-    --bounds and the same --q or --spacing can be merged by `fit`.
+    --spacing, or the same --q and --bounds, can be merged by `surface` and `fit`.
     """
     if (grid["q"] is None) == (grid["spacing"] is None):
         raise click.UsageError("Give either --q or --spacing.")
-    job.check_output()
-    from dask_uat import cubes
+    check_store(out, "table", source.paths, overwrite, source.storage)
+    from dask_uat.cubes import denoise_any
 
-    samples = open_source(job.sources, job.storage, job.inputs, job.target, job.weight)
-    table = cubes.denoise(samples, **grid)
-    job.save(table, table.dropped, table_summary(table))
+    samples = _checked(source, source.samples(), grid["bounds"])
+    table = denoise_any(samples, statistics=statistics or (), **grid)
+    _save(table, source, out, overwrite, table_summary)
 
 
 @click.command()
@@ -125,18 +110,18 @@ def denoise(job: Job, **grid: Any) -> None:
 )
 @options.network
 @on_cluster
-def fit(job: Job, **settings: Any) -> None:
-    """Fit a model to samples, or to saved tables.
+def fit(source: Source, out: str, overwrite: bool, **settings: Any) -> None:
+    """Fit a model that is constant on cubes, with a worst-case bound.
 
     A SOURCE is a file, folder, glob or URL of Zarr, Parquet, CSV, NetCDF, LAS or LAZ data.
-    Tables from `denoise` need no --inputs or --target, and several are merged.
+    Tables from `denoise` need no --inputs or --target, and several are merged. For a smooth map
+    with errors that grow in gaps, use `surface`.
     """
-    job.check_output()
+    check_store(out, "model", source.paths, overwrite, source.storage)
     from dask_uat import UniformRegressor
 
-    samples = samples_or_table(job.sources, job.storage, job.inputs, job.target, job.weight)
-    model = UniformRegressor(**settings).fit(samples)
-    job.save(model, model.table_.dropped, model_summary(model))
+    samples = _checked(source, source.samples_or_table(), settings["bounds"])
+    _save(UniformRegressor(**settings).fit(samples), source, out, overwrite, model_summary)
 
 
 @click.command()
@@ -150,14 +135,18 @@ def fit(job: Job, **settings: Any) -> None:
     help="For classes without new samples: stop, or predict NaN.",
 )
 @on_cluster
-def finetune(job: Job, model_path: str, unseen: str) -> None:
+def finetune(source: Source, out: str, overwrite: bool, model_path: str, unseen: str) -> None:
     """Fit a model's classes to a new target, from few samples.
 
     The new model has the keys, classes and encoder of MODEL, and values from SOURCE alone.
     """
-    job.check_output(model_path)
-    model = load_model(model_path, job.storage)
-    inputs = job.inputs or model.schema_.input_names
-    samples = open_for(model.schema_, job.sources, job.storage, inputs, job.target, job.weight)
-    tuned = model.fine_tune(samples, unseen=unseen)
-    job.save(tuned, tuned.table_.dropped, model_summary(tuned))
+    check_store(out, "model", (model_path, *source.paths), overwrite, source.storage)
+    if saved_kind(model_path, source.storage) == "surface":
+        raise ValueError(
+            f"{model_path} is a surface, which has no classes to fine-tune. Fit a new one with "
+            "`dask-uat surface`, or fine-tune a model from `dask-uat fit`."
+        )
+    model = load_model(model_path, source.storage)
+    source = replace(source, inputs=source.inputs or model.schema_.input_names)
+    tuned = model.fine_tune(source.samples_for(model.schema_), unseen=unseen)
+    _save(tuned, source, out, overwrite, model_summary)

@@ -1,10 +1,15 @@
 """The paths and URLs that a command reads and writes."""
 
 import glob
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dask_uat.store import Header
+    from dask_uat.store.location import Location
 
 
 def options_for(path: str, storage: dict[str, Any]) -> dict[str, Any] | None:
@@ -14,67 +19,89 @@ def options_for(path: str, storage: dict[str, Any]) -> dict[str, Any] | None:
 
 def matches(source: str, storage: dict[str, Any]) -> list[str]:
     """The paths that a pattern names. Any other source, or one with no match, stands for itself."""
-    from dask_uat.store.location import Location
-
-    location = Location.of(source, storage)
-    filesystem, pattern = location.filesystem, location.path
-    if not glob.has_magic(pattern) or filesystem.exists(pattern):
+    location = _locate(source, storage)
+    if not glob.has_magic(source) or location.exists():
         return [source]
-    found = sorted(filesystem.glob(pattern))
-    return [filesystem.unstrip_protocol(p) if "://" in source else p for p in found] or [source]
+    if "://" in source:
+        found = map(location.filesystem.unstrip_protocol, location.filesystem.glob(location.path))
+    else:
+        # As it was given, since brackets in the working folder's name are no part of the pattern.
+        found = glob.iglob(os.path.expanduser(source), recursive=True)
+    return sorted(found) or [source]
 
 
-def saved_kind(path: str, storage: dict[str, Any]) -> str | None:
-    """Whether the path holds a "table" or a "model" of ours, if either."""
+def saved_header(path: str, storage: dict[str, Any]) -> "Header | None":
+    """What the path says of itself, if it holds a table or a model of ours."""
     from dask_uat.store import peek
 
     try:
-        header = peek(path, storage)
-        return header and header.kind
+        return peek(path, storage)
     except Exception:
         # A server may refuse this look and still serve the path. If not, reading it will say so.
         return None
 
 
+def saved_kind(path: str, storage: dict[str, Any]) -> str | None:
+    header = saved_header(path, storage)
+    return None if header is None else header.kind
+
+
 def check_store(
     out: str, kind: str, sources: Sequence[str], overwrite: bool, storage: dict[str, Any]
 ) -> None:
-    """Refuse now what saving would refuse after the work."""
+    """Refuse now what saving would refuse after the work. Either model may replace the other."""
     from dask_uat.store import check_writable
-    from dask_uat.store.location import Location
 
     protect_inputs(out, *sources, storage=storage)
-    if (found := saved_kind(out, storage)) not in (None, kind):
+    found = saved_kind(out, storage)
+    if found is not None and (found == "table") != (kind == "table"):
         raise FileExistsError(
             f"{out} already exists and holds a {found}, which a {kind} never overwrites. "
             "Choose another path."
         )
     check_writable(out, overwrite=overwrite, storage_options=options_for(out, storage))
-    if "://" not in out:
-        path = Path(Location.of(out).path)
-        nearest = next(folder for folder in (path, *path.parents) if folder.exists())
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-            raise PermissionError(
-                f"Cannot write {out}: {nearest} is not a writable folder. Choose another path."
-            )
+    require_writable_folder(out)
+
+
+def require_writable_folder(out: str) -> None:
+    if "://" in out:
+        return
+    nearest = next(folder for folder in Path(_locate(out, {}).path).parents if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise PermissionError(
+            f"Cannot write {out}: {nearest} is not a writable folder. Choose another path."
+        )
 
 
 def protect_inputs(out: str, *sources: str, storage: dict[str, Any]) -> None:
     """Refuse an output that is one of the sources, holds one, or is a part of one."""
-    from dask_uat.store.location import Location
-
-    def locate(path: str) -> tuple[Any, PurePosixPath]:
-        location = Location.of(path, storage).resolved()
-        return location.filesystem, PurePosixPath(location.path)
-
-    filesystem, target = locate(out)
-    if not filesystem.exists(str(target)):
+    target = _locate(out, storage)
+    if not target.exists():
         return
     for source in sources:
-        for other, used in map(locate, matches(source, storage)):
-            overlaps = used.is_relative_to(target) or target.is_relative_to(used)
-            if overlaps and other.protocol == filesystem.protocol:
-                raise FileExistsError(
-                    f"{out} exists, and writing it would replace the input {source} or a part of "
-                    "it, which --overwrite does not allow. Choose another path."
-                )
+        if any(_overlap(target, _locate(path, storage)) for path in matches(source, storage)):
+            raise FileExistsError(
+                f"{out} exists, and writing it would replace the input {source} or a part of "
+                "it, which --overwrite does not allow. Choose another path."
+            )
+
+
+def require_apart(outs: Sequence[str], storage: dict[str, Any]) -> None:
+    for one, other in itertools.combinations(outs, 2):
+        if _overlap(_locate(one, storage), _locate(other, storage)):
+            raise ValueError(
+                f"An output is named twice, or inside another: {one} and {other}. "
+                "Give each its own path."
+            )
+
+
+def _locate(path: str, storage: dict[str, Any]) -> "Location":
+    from dask_uat.store.location import Location
+
+    return Location.of(path, storage).resolved()
+
+
+def _overlap(one: "Location", other: "Location") -> bool:
+    first, second = PurePosixPath(one.path), PurePosixPath(other.path)
+    is_nested = first.is_relative_to(second) or second.is_relative_to(first)
+    return is_nested and one.filesystem.protocol == other.filesystem.protocol

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from dask_uat.command.values import BOUNDS, LENGTHS, NAMES, STORAGE_OPTION
+from dask_uat.command.values import BOUNDS, LENGTHS, NAMES, NUMBERS, PERIODS, STORAGE_OPTION
 
 Decorator = Callable[[Any], Any]
 
@@ -25,28 +25,63 @@ def names(flag: str, help: str) -> Decorator:
         flag,
         type=NAMES,
         multiple=True,
-        callback=lambda _, __, lists: [name for names in lists for name in names] or None,
+        callback=lambda _, __, given: _joined(given),
         help=help,
     )
 
 
+def _joined(given: tuple[Any, ...]) -> list[Any] | None:
+    """The values of every use of a flag, each of which may have given one or a list."""
+    return [v for item in given for v in (item if isinstance(item, list) else [item])] or None
+
+
 def output(metavar: str, help: str) -> Decorator:
     return together(
-        click.option("--out", "-o", required=True, metavar=metavar, help=help),
-        click.option("--overwrite", is_flag=True, help="Replace an earlier output of this kind."),
+        click.option("--out", "-o", required=True, metavar=metavar, help=help), overwrite
     )
 
 
+overwrite = click.option(
+    "--overwrite", is_flag=True, help="Replace an earlier output of this kind."
+)
 inputs = names("--inputs", "The input columns, arrays or coordinates.")
 model_inputs = names("--inputs", "The source's names for the model's inputs, if they differ.")
 target_and_weight = together(
     names("--target", "The output column or columns."),
     click.option("--weight", metavar="NAME", help="A column of reliabilities."),
 )
+rows = together(
+    click.option(
+        "--where", metavar="TEST", help='Keep only such rows, as in "classification in (2, 9)".'
+    ),
+    click.option(
+        "--nodata",
+        type=NUMBERS,
+        multiple=True,
+        callback=lambda _, __, given: _joined(given),
+        help="Values that mean missing, such as -9999.",
+    ),
+    click.option("--crs", metavar="EPSG:N", help="The coordinate system, if the source has none."),
+)
+align = click.option(
+    "--align",
+    type=click.Choice(["edges", "centers"], case_sensitive=False),
+    default="edges",
+    show_default=True,
+    help="What lies on the multiples of --spacing. Centers suit samples on a lattice.",
+)
+domain = together(
+    click.option("--bounds", type=BOUNDS, help="The domain. [default: the range of the samples]"),
+    click.option("--period", type=PERIODS, help="For axes that wrap round, as in 360,none."),
+    align,
+)
+checkpoint = click.option(
+    "--checkpoint", metavar="DIR", help="A folder from which a broken run resumes."
+)
 grid_and_checkpoint = together(
     click.option("--spacing", type=LENGTHS, help="A cube's side in the inputs' units; or --q."),
-    click.option("--bounds", type=BOUNDS, help="The domain. [default: the range of the samples]"),
-    click.option("--checkpoint", metavar="DIR", help="A folder from which a broken run resumes."),
+    domain,
+    checkpoint,
 )
 max_distance = click.option(
     "--max-distance",

@@ -1,17 +1,19 @@
 """Open what a command's arguments name: samples, tables and models."""
 
+import functools
 import os
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
+import click
+
+from dask_uat.command import options
 from dask_uat.command.locations import matches, options_for, saved_kind
 
 if TYPE_CHECKING:
-    from dask_uat import CubeTable, UniformRegressor
+    from dask_uat.cubes import CubeTable, ShardedTable
     from dask_uat.samples import Samples, Schema
-
-Names = Sequence[str] | None
 
 
 def load_saved(path: str, storage: dict[str, Any]) -> Any:
@@ -20,85 +22,113 @@ def load_saved(path: str, storage: dict[str, Any]) -> Any:
     return load(path, storage_options=options_for(path, storage))
 
 
-def load_model(path: str, storage: dict[str, Any]) -> "UniformRegressor":
+def load_model(path: str, storage: dict[str, Any]) -> Any:
     if saved_kind(path, storage) == "table":
         raise ValueError(
-            f"{path} is a table, not a model. Make one with `dask-uat fit TABLE --out MODEL`."
+            f"{path} is a table, not a model. Make one with `dask-uat surface TABLE --out MODEL`, "
+            "or with `dask-uat fit`."
         )
     return load_saved(path, storage)
 
 
-def open_source(
-    sources: Sequence[str],
-    storage: dict[str, Any],
-    inputs: Names,
-    target: Names = None,
-    weight: str | None = None,
-) -> "Samples":
-    from dask_uat import open_samples
+@dataclass(frozen=True)
+class Source:
+    """The files that a command reads, and which of their columns and rows."""
 
-    _require_distinct(sources)
-    for source in sources:
-        if kind := saved_kind(source, storage):
-            raise ValueError(f"{source} is a saved {kind}, but this needs a source of samples.")
-    return open_samples(
-        list(sources),
-        inputs=inputs,
-        target=target,
-        weight=weight,
-        storage_options=options_for(" ".join(sources), storage),
-    )
+    paths: tuple[str, ...]
+    storage: dict[str, Any]
+    inputs: Sequence[str] | None = None
+    target: Sequence[str] | None = None
+    weight: str | None = None
+    where: str | None = None
+    nodata: Sequence[float] | None = None
+    crs: str | None = None
 
+    def samples(self) -> "Samples":
+        from dask_uat import open_samples
 
-def open_for(
-    fitted: "Schema",
-    sources: Sequence[str],
-    storage: dict[str, Any],
-    inputs: Names,
-    target: Names = None,
-    weight: str | None = None,
-) -> "Samples":
-    """Samples for a model: by its own inputs' names, or by ``inputs`` in the place of those."""
-    from dask_uat.command.renaming import Renamed
-
-    known = fitted.input_names
-    if known is None or inputs is None:
-        return open_source(sources, storage, inputs, target, weight)
-    if sorted(map(str.casefold, inputs)) == sorted(map(str.casefold, known)):
-        return open_source(sources, storage, known, target, weight)
-    return Renamed(open_source(sources, storage, inputs, target, weight), known)
-
-
-def samples_or_table(
-    sources: Sequence[str],
-    storage: dict[str, Any],
-    inputs: Names,
-    target: Names,
-    weight: str | None,
-) -> "Samples | CubeTable":
-    """The samples of the sources or, if they are saved tables, all of those as one."""
-    from dask_uat import CubeTable
-
-    paths = [path for source in sources for path in matches(source, storage)]
-    if saved_kind(paths[0], storage) != "table":
-        return open_source(sources, storage, inputs, target, weight)
-    if inputs or target or weight:
-        raise ValueError(
-            f"{paths[0]} is a saved table, whose columns were chosen when it was made. "
-            "Leave out --inputs, --target and --weight."
+        _require_distinct(self.paths)
+        for path in self.paths:
+            if kind := saved_kind(path, self.storage):
+                raise ValueError(f"{path} is a saved {kind}, but this needs a source of samples.")
+        return open_samples(
+            list(self.paths),
+            inputs=self.inputs,
+            target=self.target,
+            weight=self.weight,
+            where=self.where,
+            nodata=self.nodata,
+            crs=self.crs,
+            storage_options=options_for(" ".join(self.paths), self.storage),
         )
-    _require_distinct(paths)
 
-    def merge(table: CubeTable, path: str) -> CubeTable:
-        other = load_saved(path, storage)
-        if not isinstance(other, CubeTable):
+    def samples_for(self, fitted: "Schema") -> "Samples":
+        """Samples for a model: by its own inputs' names, or by ``inputs`` in the place of those."""
+        from dask_uat.command.renaming import Renamed
+
+        known = fitted.input_names
+        if known is None or self.inputs is None:
+            return self.samples()
+        if sorted(map(str.casefold, self.inputs)) == sorted(map(str.casefold, known)):
+            return replace(self, inputs=known).samples()
+        return Renamed(self.samples(), known)
+
+    def samples_or_table(self) -> "Samples | CubeTable | ShardedTable":
+        """The samples or, if the paths name saved tables, all of those as one."""
+        paths = [path for pattern in self.paths for path in matches(pattern, self.storage)]
+        if saved_kind(paths[0], self.storage) != "table":
+            return self.samples()
+        chosen = ("inputs", "target", "weight", "where", "nodata")
+        if given := [f"--{name}" for name in chosen if getattr(self, name) is not None]:
+            raise ValueError(
+                f"{paths[0]} is a saved table, whose columns and rows were chosen when it was "
+                f"made. Leave out {' and '.join(given)}."
+            )
+        _require_distinct(paths)
+        table = _merged(paths, self.storage)
+        return table if self.crs is None else _with_crs(table, self.crs, paths[0])
+
+
+def source_flags(*columns: options.Decorator) -> options.Decorator:
+    """Add the flags of a ``Source``, and pass them to the command as one."""
+
+    def gather(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**flags: Any) -> None:
+            names = [field.name for field in fields(Source) if field.name in flags]
+            command(source=Source(**{name: flags.pop(name) for name in names}), **flags)
+
+        return run
+
+    paths = click.argument("paths", metavar="SOURCE...", nargs=-1, required=True)
+    return options.together(paths, *columns, options.rows, options.storage, gather)
+
+
+def _merged(paths: Sequence[str], storage: dict[str, Any]) -> "CubeTable | ShardedTable":
+    from dask_uat.cubes import merge_tables
+
+    tables = []
+    for path in paths:
+        if saved_kind(path, storage) not in ("table", None):
             raise ValueError(f"{path} is a model, and only tables can be merged.")
-        try:
-            return table.merge(other)
-        except ValueError as error:
-            raise ValueError(f"Cannot merge {path} with {paths[0]}. {error}") from error
+        tables.append(load_saved(path, storage))
+    try:
+        return tables[0] if len(tables) == 1 else merge_tables(tables)
+    except ValueError:
+        # Only a pair can say which table is at fault.
+        for path, table in zip(paths[1:], tables[1:], strict=True):
+            try:
+                merge_tables([tables[0], table])
+            except ValueError as error:
+                raise ValueError(f"Cannot merge {path} with {paths[0]}. {error}") from error
+        raise
 
-    return reduce(merge, paths[1:], load_saved(paths[0], storage))
+
+def _with_crs(table: Any, crs: str, path: str) -> Any:
+    from dask_uat.samples.agreement import with_given_crs
+    from dask_uat.samples.crs import crs_text
+
+    return replace(table, schema=with_given_crs(table.schema, crs_text(crs), path))
 
 
 def _require_distinct(paths: Sequence[str]) -> None:

@@ -18,6 +18,7 @@ class Renamed(Samples):
         self._samples, self._names = samples, tuple(names)
         self.schema = replace(samples.schema, input_names=self._names)
         self.weighted, self.n_pieces = samples.weighted, samples.n_pieces
+        self.is_filtered = samples.is_filtered
 
     def part(self, run: range) -> Part | Delayed:
         return self._samples.part(run)
@@ -27,6 +28,9 @@ class Renamed(Samples):
 
     def stamps(self, runs: Sequence[range]) -> list[str]:
         return self._samples.stamps(runs)
+
+    def version(self) -> str | None:
+        return self._samples.version()
 
     def queries(self, input_names: Sequence[str] | None = None) -> Samples:
         return Renamed(self._samples.queries(), self._names)

@@ -56,6 +56,9 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 
 def warn_of_dropped(dropped: Mapping[str, int]) -> None:
     causes = {"missing": "with a missing or infinite value", "outside": "outside the bounds"}
+    if "filtered" in dropped:
+        # No warning, since it was asked for.
+        note(f"--where filtered out {counted(dropped['filtered'], 'row')}.")
     parts = [f"{counted(dropped[key], 'row')} {causes[key]}" for key in causes if dropped[key]]
     if parts:
         warn(f"dropped {' and '.join(parts)}.")

@@ -112,11 +112,17 @@ class _StorageOption(click.ParamType):
 
 WHOLE = Parsed("n", _whole, "a whole number such as 4096 or 1e9")
 WHOLES = Parsed("n[,n...]", _one_or_each(_whole), "a whole number, or one per axis with commas")
+NUMBER = Parsed("x", float, "a number")
 NUMBERS = Parsed("x[,x...]", _one_or_each(float), "a number, or several with commas between")
 LENGTHS = Parsed(
     "x[,x...]",
     _one_or_each(_length),
     "a number or a duration such as 6h or 30D, or one per axis with commas",
+)
+PERIODS = Parsed(
+    "p[,p...]",
+    _one_or_each(lambda text: None if text.lower() == "none" else _length(text)),
+    "a period or none for each axis, such as 360,none",
 )
 BOUNDS = Parsed(
     "lo:hi[,lo:hi...]",

@@ -1,0 +1,58 @@
+"""A look at a few of the samples, to refuse at once a job that would fail at its end."""
+
+from typing import Any
+
+import numpy as np
+
+from dask_uat.cubes.request import parse_bounds
+from dask_uat.export.crs import check_range, crs_for
+from dask_uat.runtime.scheduling import in_threads
+from dask_uat.samples import Samples
+from dask_uat.samples.axes import is_longitude
+
+#: The first and last pieces are looked at, and one in this many between, up to a limit.
+_PIECES_PER_LOOK, _MOST_LOOKS = 50, 16
+_ROWS_PER_LOOK = 10_000
+#: A stray position is for the fit to report, and must not refuse the job here.
+_BODY = (0.01, 0.99)
+
+
+def extent_of(source: Any, bounds: Any, period: Any = None) -> np.ndarray | None:
+    """d × 2 bounds: those given, a table's, or else some that the samples' own reach or pass."""
+    if bounds is not None:
+        return parse_bounds(bounds, source.schema)
+    if not isinstance(source, Samples):
+        return np.asarray(source.bounds)
+    n_pieces, schema = source.n_pieces, source.schema
+    n_looks = min(n_pieces, _MOST_LOOKS, 2 + n_pieces // _PIECES_PER_LOOK)
+    pieces = np.linspace(0, n_pieces - 1, n_looks).astype(int).tolist()
+    looks = in_threads(lambda piece: _some_positions(source, piece), pieces)
+    positions = np.concatenate([np.empty((0, schema.n_inputs)), *looks])
+    if not len(positions):
+        return None
+    extent = np.quantile(positions, _BODY, axis=0, method="nearest").T
+    for axis in range(schema.n_inputs):
+        if period is not None or is_longitude(schema, axis):
+            # An axis that wraps is cut at its widest gap, so that gap is no part of the map.
+            ordered = np.sort(positions[:, axis].clip(*extent[axis]))
+            extent[axis, 1] -= np.diff(ordered).max(initial=0)
+    return extent
+
+
+def check_crs(source: Any, bounds: Any) -> None:
+    """Refuse a coordinate system that cannot be right for the positions."""
+    crs = crs_for(source.schema, None)
+    if crs is not None and (extent := extent_of(source, bounds)) is not None:
+        sides = 0 if isinstance(source, Samples) else source.grid.sides
+        check_range(crs, source.schema, extent, sides)
+
+
+def _some_positions(samples: Samples, piece: int) -> np.ndarray:
+    for block in samples.part(range(piece, piece + 1)).blocks():
+        rows = slice(None, None, 1 + len(block) // _ROWS_PER_LOOK)
+        columns = np.column_stack([column[rows] for column in (*block.inputs, *block.outputs)])
+        is_used = np.isfinite(columns).all(axis=1)
+        if block.excluded is not None:
+            is_used &= ~block.excluded[rows]
+        return columns[is_used, : samples.schema.n_inputs].astype(np.float64)
+    return np.empty((0, samples.schema.n_inputs))

@@ -1,0 +1,145 @@
+"""A table's or a model's summary in words: one line after a job, and a page for ``info``."""
+
+import re
+from typing import Any
+
+from dask_uat.command.reporting import counted, readable
+
+Facts = dict[str, Any]
+
+
+def table_summary(facts: Facts) -> str:
+    cubes = counted(facts["n_cubes"], "cube")
+    return f"{counted(facts['n_samples'], 'sample')} in {cubes} of {_shape(facts['q'])}"
+
+
+def model_summary(facts: Facts) -> str:
+    error = facts["estimated_error"]
+    return (
+        f"{counted(facts['n_samples'], 'sample')}, q = {_shape(facts['q'])}, "
+        f"{counted(facts['n_clusters'], 'class', 'classes')}"
+        + ("" if error is None else f", estimated error {readable(error)} with the noise")
+    )
+
+
+def surface_summary(facts: Facts) -> str:
+    return (
+        f"{counted(facts['n_samples'], 'sample')}: noise {_amounts(facts, 'noise')}; error "
+        f"{_amounts(facts, 'error')} near samples and {_amounts(facts, 'gap_error')} in gaps, "
+        "noise included"
+    )
+
+
+def page(facts: Facts) -> Facts:
+    """Labels, and what to print beside each."""
+    own = {"table": _table_lines, "model": _model_lines, "surface": _surface_lines}[facts["kind"]]
+    lines = _sample_lines(facts) | own(facts)
+    if bound := facts.get("error_bound"):
+        noise = "estimated" if bound["sigma"] is None else readable(bound["sigma"])
+        lines["error bound"] = (
+            f"{readable(bound['bound'])} in every occupied cube, with probability "
+            f"{1 - bound['delta']:.12g} (lipschitz {readable(bound['lipschitz'])}; sigma {noise})"
+        )
+    return lines
+
+
+def _sample_lines(facts: Facts) -> Facts:
+    *others, last = (f"{number:,} {cause}" for cause, number in facts["dropped"].items())
+    lines = {
+        "kind": facts["kind"],
+        "inputs": _with_units(facts["inputs"], facts.get("input_units")),
+        "outputs": _with_units(facts["outputs"], facts.get("output_units")),
+        "bounds": [" to ".join(map(_coordinate, ends)) for ends in facts["bounds"]],
+    }
+    if any(facts.get("periods") or ()):
+        lines["periods"] = facts["periods"]
+    if crs := facts.get("crs"):
+        # WKT runs to pages, and its first quoted text is the system's name.
+        name = re.match(r'\s*\w+\[\s*"([^"]+)"', crs)
+        lines["crs"] = name[1] if name else crs
+    lines["samples"] = f"{facts['n_samples']:,} used; dropped {', '.join(others)} and {last}"
+    return lines
+
+
+def _table_lines(facts: Facts) -> Facts:
+    spacing = {"spacing": facts["spacing"]} if facts.get("spacing") else {}
+    statistics = ["count", "mean", "variance", *facts.get("statistics", ())]
+    return _cube_lines(facts) | spacing | {"statistics": statistics}
+
+
+def _cube_lines(facts: Facts) -> Facts:
+    return {
+        "q": _setting(facts, "q", _shape(facts["q"])),
+        "distinct points" if facts["q"] is None else "occupied cubes": facts["n_cubes"],
+    }
+
+
+def _model_lines(facts: Facts) -> Facts:
+    from dask_uat.export.meanings import STD_CAVEAT
+
+    lines = _cube_lines(facts) | _settings(facts, "smoothing", "eps", "width")
+    lines |= {
+        "keys": facts["n_keys"],
+        "classes": facts["n_clusters"],
+        "network": f"{facts['method']}, {facts['codes']} codes, seed {facts['random_state']}",
+        "condition": facts["diagnostics"]["condition"],
+        "residual": facts["diagnostics"]["residual"],
+    }
+    figures = {
+        "estimated error": ("estimated_error", "leave-one-out RMSE, noise included"),
+        "noise": ("noise", "the samples' own scatter, which no model can remove"),
+        "model's own error": ("model_error", "what is left of that RMSE without the noise"),
+    }
+    known = {label: pair for label, pair in figures.items() if facts.get(pair[0]) is not None}
+    return lines | _explained(facts, known) | {"std": STD_CAVEAT}
+
+
+def _surface_lines(facts: Facts) -> Facts:
+    figures = {
+        "noise": ("noise", "the samples' own scatter, which no surface can remove"),
+        "error near samples": ("error", "RMSE at samples held out one by one, noise included"),
+        "error in gaps": ("gap_error", "RMSE at samples held out in blocks, noise included"),
+        "std near samples": ("std_near", "the surface's likely distance from the true field"),
+    }
+    size = (
+        f"{counted(facts['n_coefficients'], 'coefficient')} in "
+        f"{counted(facts['n_levels'], 'level')} and {counted(facts['n_tiles'], 'tile')}, "
+        f"from {counted(facts['n_cubes'], 'occupied cube')}"
+    )
+    settings = _settings(facts, "statistic", "spacing", "smoothing", "tolerance")
+    return _explained(facts, figures) | settings | {"size": size}
+
+
+def _explained(facts: Facts, figures: dict[str, tuple[str, str]]) -> Facts:
+    return {label: f"{_amounts(facts, key)} ({why})" for label, (key, why) in figures.items()}
+
+
+def _amounts(facts: Facts, key: str) -> str:
+    """A figure for each output, in its unit."""
+    values = facts[key] or [None]
+    units = facts.get("output_units") or [None] * len(values)
+    return ", ".join(
+        "unknown" if value is None else f"{readable(value)} {readable(unit or '')}".strip()
+        for value, unit in zip(values, units, strict=False)
+    )
+
+
+def _settings(facts: Facts, *names: str) -> Facts:
+    return {name: _setting(facts, name, readable(facts[name])) for name in names}
+
+
+def _setting(facts: Facts, name: str, text: str) -> str:
+    return text + (" (automatic)" if name in facts.get("automatic", ()) else "")
+
+
+def _with_units(names: list[str], units: list[str | None] | None) -> list[str]:
+    pairs = zip(names, units or [None] * len(names), strict=True)
+    return [f"{name} ({unit})" if unit else name for name, unit in pairs]
+
+
+def _shape(q: list[int] | None) -> str:
+    return "none" if q is None else " x ".join(map(str, q))
+
+
+def _coordinate(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:.10g}"
