@@ -13,6 +13,7 @@ from dask_uat.samples import Part
 
 #: Rows of a block that are compared with the cubes' edges: plenty to tell a lattice.
 _EDGE_PROBES = 256
+_PROBE_PLACES = np.sqrt(np.arange(_EDGE_PROBES) * 1009.0) % 1
 #: In cubes: a coordinate that was rounded for printing or to float32 is still on its edge.
 _EDGE_WIDTH = 0.01
 
@@ -105,7 +106,10 @@ class Extent:
 
 
 def _probe_edges(column: np.ndarray, side: float) -> tuple[int, int, int]:
-    some = column[:: len(column) // _EDGE_PROBES + 1]
+    some = column
+    if len(column) > _EDGE_PROBES:
+        # Not every n-th row, which could keep in step with the lattice.
+        some = column.take((_PROBE_PLACES * len(column)).astype(np.intp))
     with np.errstate(invalid="ignore", over="ignore"):
         cubes = some.astype(np.float64) / side
         off = np.abs(cubes - np.rint(cubes))

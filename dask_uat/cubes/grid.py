@@ -55,7 +55,9 @@ class Grid:
         return min(math.prod(self.q[axis + 1 :]), MAX_CELLS - 1)
 
     def axis_index(self, ids: np.ndarray, axis: int) -> np.ndarray:
-        return ids // self.stride(axis) % self.q[axis]
+        numbers = ids // self.stride(axis)
+        # NumPy divides by a scalar several times as fast as it takes a remainder.
+        return numbers - numbers // self.q[axis] * self.q[axis] if axis else numbers
 
     def index(self, ids: np.ndarray) -> np.ndarray:
         """The cube numbers along each axis, n × d."""

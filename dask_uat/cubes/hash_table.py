@@ -23,7 +23,8 @@ class SlotTable:
         """Replace the id of each usable row by its slot."""
         if self.n_slots + len(ids) >= _MOST_LOAD * len(self._entries):
             old, self._entries = self._entries, _vacant_entries(self.n_slots + len(ids))
-            _move(old, self._entries)
+            if self.n_slots:
+                _move(old, self._entries)
         self.n_slots = _assign(self._entries, self.n_slots, ids, status)
 
     def find(self, ids: np.ndarray) -> np.ndarray:
@@ -32,9 +33,16 @@ class SlotTable:
 
     def sorted_entries(self) -> tuple[np.ndarray, np.ndarray]:
         """The ids in order, and the slot of each."""
-        ids = _ids_by_slot(self._entries, self.n_slots)
-        slots = np.argsort(ids)
-        return ids.take(slots), slots
+        ids, slots = self._entries.compress(self._entries[:, 0] != _VACANT, axis=0).T
+        slot_bits = self.n_slots.bit_length()
+        if int(ids.max(initial=0)).bit_length() + slot_bits > 63:
+            order = np.argsort(ids)
+            return ids.take(order), slots.take(order)
+        # Sorting numbers is several times as fast as sorting their places.
+        both = ids << slot_bits
+        both |= slots
+        both.sort()
+        return both >> slot_bits, both & ((1 << slot_bits) - 1)
 
 
 class CubeFinder:
@@ -58,15 +66,6 @@ class CubeFinder:
 
 def _vacant_entries(n_slots: int) -> np.ndarray:
     return np.full((1 << int(n_slots / _MOST_LOAD).bit_length(), 2), _VACANT)
-
-
-@kernel
-def _ids_by_slot(entries: np.ndarray, n_slots: int) -> np.ndarray:
-    ids = np.empty(n_slots, np.int64)
-    for at in range(len(entries)):
-        if entries[at, 0] != _VACANT:
-            ids[entries[at, 1]] = entries[at, 0]
-    return ids
 
 
 @inlined
