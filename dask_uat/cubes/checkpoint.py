@@ -9,7 +9,7 @@ import json
 import os
 import re
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -58,11 +58,15 @@ class Checkpoint:
         samples: Samples,
         runs: list[range],
         summarise: Callable[[Part], Any],
-        restore: Callable[[dict[str, np.ndarray]], Any],
+        restore: Callable[[Mapping[str, np.ndarray]], Any],
+        is_usable: Callable[[Mapping[str, np.ndarray]], bool] | None = None,
     ) -> list[tuple[Callable[[Any], Any], Any]]:
-        """A call for each run in order: load it if it is finished, else read and save it."""
+        """A call for each run in order: load it if it is finished, else read and save it.
+
+        A run whose arrays fail ``is_usable`` is not finished.
+        """
         folder = f"{self.folder}/{pass_name}"
-        finished = self._finished(folder)
+        finished = self._finished(folder, is_usable)
         runs = sorted([*finished, *_left_over(runs, list(finished))], key=lambda run: run.start)
         calls: list[tuple[Callable[[Any], Any], Any]] = []
         for run, stamp in zip(runs, samples.stamps(runs), strict=True):
@@ -81,11 +85,13 @@ class Checkpoint:
                 )
         return calls
 
-    def _finished(self, folder: str) -> dict[range, str]:
+    def _finished(self, folder: str, is_usable: Callable[[Any], bool] | None) -> dict[range, str]:
         """The stamp of each finished run."""
         self.filesystem.invalidate_cache(folder)
         names = (path.rpartition("/")[2] for path in self.filesystem.find(folder))
         matches = [match for match in map(_PART_NAME.fullmatch, names) if match]
+        if is_usable is not None:
+            matches = [match for match in matches if self._load(is_usable, f"{folder}/{match[0]}")]
         finished, covered = {}, 0
         for start, stop, stamp in sorted((int(m[1]), int(m[2]), m[3]) for m in matches):
             # A worker that outlived its client may have saved a run that overlaps a later one.
@@ -100,10 +106,10 @@ class Checkpoint:
         self._write(path, buffer.getvalue())
         return summary
 
-    def _load(self, restore: Callable[[dict[str, np.ndarray]], Any], path: str) -> Any:
+    def _load(self, restore: Callable[[Mapping[str, np.ndarray]], Any], path: str) -> Any:
         try:
             with self.filesystem.open(path) as file, np.load(file, allow_pickle=False) as arrays:
-                return restore(dict(arrays))
+                return restore(arrays)
         except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
             raise ValueError(
                 f"The checkpoint file {path} is damaged. Delete it, and that part is read again."

@@ -14,6 +14,7 @@ from dask_uat.cubes.statistics import find
 from dask_uat.cubes.table_base import Cubes
 from dask_uat.cubes.totals import Totals
 from dask_uat.samples import Schema
+from dask_uat.samples.agreement import agreed
 
 #: How far rounding may have moved a grid's bound, in units of its last place.
 _ROUNDING = 16
@@ -104,7 +105,7 @@ def _common_schema(ours: Schema, theirs: Schema) -> Schema:
         )
     if theirs.input_names and not ours.input_names:
         ours, theirs = theirs, ours
-    return ours
+    return agreed(ours, theirs, "one table", "another")
 
 
 def _common_axis(

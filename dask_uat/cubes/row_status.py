@@ -86,7 +86,8 @@ def locate(
     ids = np.empty(len(status), np.int64) if out is None else out[: len(status)]
     for axis, column in enumerate(inputs):
         lo, hi, q = grid.lower[axis], grid.upper[axis], grid.q[axis]
-        _locate_axis(*flatten(column), lo, hi, q, q if axis else 0, ids, status)
+        packed = np.empty(_STRIP, column.dtype)
+        _locate_axis(*flatten(column), lo, hi, q, q if axis else 0, ids, status, packed)
     return ids
 
 
@@ -144,11 +145,11 @@ def _locate_axis(
     carry: int,
     ids: np.ndarray,
     status: np.ndarray,
+    packed: np.ndarray,
 ) -> None:
     scale = q / (hi - lo) if hi > lo else 0.0
     # In cubes, with room to spare: how far rounding can move an edge or a position.
     margin = 2.0**-48 * (q + max(abs(lo), abs(hi)) * scale)
-    packed = np.empty(_STRIP, values.dtype)
     for start in range(0, len(ids), _STRIP):
         strip, strip_ids = values[start * step :], ids[start : start + _STRIP]
         if step == 1:

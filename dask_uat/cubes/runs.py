@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ class Runs:
                 "pieces": samples.n_pieces,
             }
             job = {"samples": shape, "grid": request.description()}
-            self._checkpoint = Checkpoint.open(checkpoint, job)
+            self._checkpoint = Checkpoint.open(checkpoint, job, samples.storage_options)
 
     def split(self, rows_per_run: int = ROWS_PER_RUN, most: int = MAX_RUNS) -> list[range]:
         n_rows = self.samples.n_rows
@@ -58,16 +58,18 @@ class Runs:
         name: str,
         runs: list[range],
         summarise: Callable[[Part], Any],
-        restore: Callable[[dict[str, np.ndarray]], Any],
+        restore: Callable[[Mapping[str, np.ndarray]], Any],
         bounds: np.ndarray | None = None,
     ) -> list[Call]:
         """For each run a call that gives its summary, for a pass that only counts rows outside."""
-        samples = self.samples
+        samples, is_usable = self.samples, None
         if bounds is not None and self._has_bounds:
-            samples = samples.within(unwrapped_bounds(bounds, self.schema))
+            wider = unwrapped_bounds(bounds, self.schema)
+            samples = samples.within(wider)
+            is_usable = None if np.array_equal(wider, bounds) else _lost_no_longitude
         if self._checkpoint is None:
             return [(summarise, samples.part(run)) for run in runs]
-        return self._checkpoint.calls(name, samples, runs, summarise, restore)
+        return self._checkpoint.calls(name, samples, runs, summarise, restore, is_usable)
 
     def require_unchanged(self) -> None:
         if self.samples.version() != self._version:
@@ -85,3 +87,9 @@ class Runs:
                 self._warned.add(suspect)
                 warnings.warn(message, stacklevel=5)
         return tally + Tally(filtered=0 if self.samples.is_filtered else None)
+
+
+def _lost_no_longitude(arrays: Mapping[str, np.ndarray]) -> bool:
+    """Release 0.1, which noted no markers, took the other convention's longitudes for outside."""
+    is_old = "tally" in arrays and "suspects" not in arrays
+    return not (is_old and Tally.from_array(arrays["tally"]).outside)

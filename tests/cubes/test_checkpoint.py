@@ -6,7 +6,9 @@ import sys
 import time
 from pathlib import Path
 
+import fsspec
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 
@@ -100,3 +102,26 @@ def test_damaged_and_newer_checkpoints_are_refused_by_name(tmp_path):
     (tmp_path / "checkpoint.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(ValueError, match="format version 99"):
         denoise(*everything(), checkpoint=tmp_path, **GRID)
+
+
+def test_a_checkpoint_takes_the_storage_options_of_the_samples(bucket):
+    url, options = bucket
+    X, y = everything()
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": y})
+    frame.to_parquet(f"{url}/samples.parquet", storage_options=options)
+    samples = open_samples(
+        f"{url}/samples.parquet", inputs=["a", "b"], target="y", storage_options=options
+    )
+    for _ in range(2):
+        assert_same_table(denoise(samples, checkpoint=f"{url}/ck", **GRID), denoise(X, y, **GRID))
+    assert len(fsspec.filesystem("s3", **options).glob(f"{url}/ck/cubes-*/*.npz")) == 1
+
+
+def test_runs_that_an_earlier_release_left_longitudes_out_of_are_read_again(tmp_path):
+    frame, options = pd.DataFrame({"lon": [-110.0, 251]}), {"q": 1, "bounds": [(245, 255)]}
+    denoise(frame, [1, 3], **options, checkpoint=tmp_path)
+    (path,) = tmp_path.glob("cubes-*/*.npz")
+    for n_outside, mean in ((0, 3), (1, 2)):
+        tally = [1, 0, n_outside, 0]
+        np.savez(path, keys=[0], count=[1], mean=[[3.0]], m2=[[0.0]], tally=tally)
+        assert denoise(frame, [1, 3], **options, checkpoint=tmp_path).mean.tolist() == [mean]

@@ -71,6 +71,16 @@ def test_tables_that_disagree_are_refused(other, message):
         table_with().merge(table_with(**other))
 
 
+def test_coordinate_systems_and_units_are_kept_and_must_agree():
+    known = table_with({"crs": "EPSG:32610", "output_units": ("m",)})
+    for table in (known.merge(table_with()), table_with().merge(known)):
+        assert (table.crs, table.summary()["output_units"]) == ("EPSG:32610", ["m"])
+    with pytest.raises(ValueError, match="coordinate system"):
+        known.merge(table_with({"crs": "EPSG:32611"}))
+    with pytest.raises(ValueError, match=r"'m'.*'ft'"):
+        known.merge(table_with({"output_units": ("ft",)}))
+
+
 def test_turns_that_the_spacing_does_not_divide_are_refused():
     west, east = (table_with(x=x, spacing=7, period=360) for x in ((-179, -170), (170, 179)))
     with pytest.raises(ValueError, match="period 360, which their spacing of 7 does not divide"):
