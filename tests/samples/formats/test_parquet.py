@@ -23,7 +23,7 @@ def write(path, row_group_size=None, **columns):
         (pa.array([True, None]), 1),
         (pa.array([Decimal("0.29"), None]), 0.29),
         (pa.array([1.5, None], pa.float32()).dictionary_encode(), 1.5),
-        (pa.array([1.5, None], pa.float16()), 1.5),
+        (pa.array([np.float16(1.5), None], pa.float16()), 1.5),
         (pa.array([dt.date(1970, 1, 2), None]), 86400),
         (pa.array([5 * 10**9, None], pa.timestamp("ns", "Asia/Tokyo")), 5),
         (pa.array([dt.timedelta(minutes=1), None]), 60),
