@@ -61,7 +61,7 @@ def cluster(
         # Searching by the output that is cut into the most classes leaves the fewest to compare.
         rule = (values, eps * _RADIUS_PER_EPS, int(np.argmax(spread / eps)))
         n_classes = _lead(*rule, earliest, labels, leaders, 0)
-        if n_classes >= 0:
+        if n_classes >= 0 and len(earliest) < len(ids):
             # Early leaders take their keys in any order, so only the few others need sorting.
             _join(*rule, leaders[:n_classes], labels)
             rest = np.flatnonzero(labels < 0)
@@ -149,7 +149,6 @@ def _join_rows(
         )
 
 
-@kernel
 def _lead(
     values: np.ndarray,
     radius: np.ndarray,
@@ -160,9 +159,23 @@ def _lead(
     n_before: int,
 ) -> int:
     """Visit rows that no earlier leader takes. Returns the classes so far, or −1 if too many."""
-    # The new leaders, sorted by the indexed output.
-    sorted_values = np.empty((len(leaders), values.shape[1]))
-    sorted_labels = np.empty(len(leaders), np.int32)
+    index = np.empty((len(leaders), values.shape[1])), np.empty(len(leaders), np.int32)
+    return _lead_rows(values, radius, indexed, *index, rows, labels, leaders, n_before)
+
+
+@kernel
+def _lead_rows(
+    values: np.ndarray,
+    radius: np.ndarray,
+    indexed: int,
+    sorted_values: np.ndarray,
+    sorted_labels: np.ndarray,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    leaders: np.ndarray,
+    n_before: int,
+) -> int:
+    """Keeps the new leaders sorted by the indexed output."""
     n_new = 0
     for row in rows:
         labels[row], _ = _earliest_close(

@@ -33,6 +33,9 @@ def error_parts(
     rows, denoised = keys.rows_of(ids), support.denoised
     total, spread = np.square(error), moments.pooled_variance
     variance = np.average(denoised.errors[rows] ** 2, axis=0, weights=weights)
+    if support.log_candidates and support.is_smoothed:
+        # At the best bandwidth, the squared bias is a quarter of the variance for each axis.
+        variance *= 1 + np.count_nonzero(support.smoothing) / 4
     # One standard error of the difference is put down to chance.
     chance = spread * math.sqrt(2 / moments.n_repeats - 2 / table.n_samples)
     rise = np.clip(_rise_inside(support, keys, ids, weights), 0, spread)

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -56,3 +58,16 @@ def test_a_version_1_model_can_be_saved_again(name, tmp_path):
         np.testing.assert_allclose(ask(new), ask(old), rtol=1e-9, atol=1e-12)
     np.testing.assert_array_equal(old.design_, arrays_of(VERSION_1 / name)["design"])
     assert new.summary() == old.summary()
+
+
+def test_heavy_libraries_are_imported_only_where_they_are_used():
+    script = """
+import sys
+import dask_uat.models.streaming, dask_uat.models.strays, dask_uat.models.slopes
+assert not {"dask.array", "scipy.linalg"} & set(sys.modules)
+import dask_uat.uniform.regressor
+assert "dask_uat.network" not in sys.modules
+import dask_uat.uniform.fitting, dask_uat.network.encoding
+assert not {"dask.array", "distributed"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

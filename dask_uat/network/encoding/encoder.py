@@ -1,6 +1,7 @@
 """The public face of the random network."""
 
-import dask.array as da
+from typing import TYPE_CHECKING
+
 import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
@@ -13,6 +14,9 @@ from dask_uat.network.encoding.job import Job, plan_job
 from dask_uat.network.encoding.weights import explicit_weights
 from dask_uat.runtime.arguments import bounded, one_of, seed_from
 from dask_uat.runtime.scheduling import compute
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 METHODS = ("projected", "dense")
 #: Far enough from overflow that no sum over the neurons reaches it.
@@ -73,7 +77,7 @@ class Encoder:
         first, second = compute(lazy.first_factor, lazy.second_factor, label="encoding")
         return scipy.linalg.svdvals(first), scipy.linalg.svdvals(second)
 
-    def features(self, codes: ArrayLike, layer: int = 2) -> da.Array:
+    def features(self, codes: ArrayLike, layer: int = 2) -> "da.Array":
         """Ψ1 or Ψ2 as a lazy F × κ array.
 
         Its chunks are drawn by CPUs on either device: dask does not keep an array's tasks on the

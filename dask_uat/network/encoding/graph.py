@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask
-import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
@@ -30,6 +29,9 @@ from dask_uat.network.readout.tsqr import (
     reduce_tree,
 )
 from dask_uat.runtime.settings import task_memory
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 Layer = Callable[[Job, np.ndarray, range], Iterator[Activations]]
 
@@ -68,7 +70,7 @@ def encode(job: Job, codes: np.ndarray) -> Encoding:
     return Encoding(source, first, root, second, design)
 
 
-def lazy_features(job: Job, codes: np.ndarray, layer: int) -> da.Array:
+def lazy_features(job: Job, codes: np.ndarray, layer: int) -> "da.Array":
     """Ψ1 or Ψ2, in chunks of rows that take a quarter of a task's memory."""
     draw: Layer
     if layer == 1:
@@ -82,6 +84,8 @@ def lazy_features(job: Job, codes: np.ndarray, layer: int) -> da.Array:
             f"The features at width {job.width:,} would have {job.width // rows:,} chunks, and the "
             f"limit is {_MAX_CHUNKS:,}. Raise uat.task-memory, or use spectra() or design()."
         )
+    import dask.array as da
+
     chunks = da.core.normalize_chunks((rows, -1), (job.width, job.n_codes))
     chunk = partial(_chunk, draw, job, rows)
     return da.map_blocks(chunk, inputs, chunks=chunks, meta=np.empty((0, 0)), token="features")

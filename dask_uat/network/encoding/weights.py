@@ -3,7 +3,6 @@
 import numpy as np
 import psutil
 from dask.utils import format_bytes
-from distributed.system import memory_limit
 
 from dask_uat.network.backend import cpu
 from dask_uat.network.backend.stream import Matrix, Stream
@@ -44,6 +43,8 @@ def explicit_weights(
 
 
 def _require_memory(job: Job) -> None:
+    from distributed.system import memory_limit
+
     needed = 8 * job.width * (job.width + 3 * job.code_length + 6 * job.n_codes + 2 * _STRIP)
     # The first knows of containers and batch jobs, and the second of other programs.
     allowed = memory_limit() - psutil.Process().memory_info().rss

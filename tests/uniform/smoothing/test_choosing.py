@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from dask_uat import UniformRegressor, denoise
-from dask_uat.uniform.smoothing.choosing import fine_table
+from dask_uat.uniform.smoothing.choosing import choice, fine_table, searching
+from dask_uat.uniform.smoothing.choosing.thresholds import THRESHOLDS
 from tests.reference import UNIT, assert_same_table, lattice, noisy_waves, waves
 
 
@@ -15,7 +16,7 @@ def rmse(model, field, queries):
 
 
 def treat_samples_as_many(monkeypatch):
-    monkeypatch.setattr(fine_table, "THRESHOLDS", replace(fine_table.THRESHOLDS, few_samples=100))
+    monkeypatch.setattr(fine_table, "THRESHOLDS", replace(THRESHOLDS, few_samples=100))
 
 
 def test_the_choice_beats_every_plain_grid_and_knows_its_error():
@@ -62,6 +63,50 @@ def test_gaps_between_survey_lines_do_not_take_a_single_sample():
     X = np.c_[along, (line + 0.6 * along) / 6]
     model = UniformRegressor().fit(X, np.sin(6 * along) + rng.normal(0, 0.5, len(X)))
     assert rmse(model, lambda X: np.sin(6 * X[:, 0]), lattice(50)) < 0.08
+
+
+def test_gaps_between_close_lines_are_filled_by_smoothing():
+    def field(X):
+        return np.sin(6 * X[:, 0]) + np.cos(2 * X[:, 1])
+
+    rng = np.random.default_rng(0)
+    along, line = rng.random(20_000), rng.integers(0, 12, 20_000)
+    X = np.c_[along, (line + 0.6 * along) / 12]
+    model = UniformRegressor(max_clusters=200).fit(X, field(X) + rng.normal(0, 0.5, len(X)))
+    # Taking the nearest occupied cube in the gaps gives 0.072.
+    assert rmse(model, field, lattice(50)) < 0.063
+
+
+def test_the_value_across_a_wide_gap_rests_on_many_samples():
+    rng = np.random.default_rng(0)
+    across, band = rng.random(8000), rng.integers(0, 20, 8000)
+    y = np.sin(np.pi * across) ** 4 + rng.normal(0, 0.5, len(band))
+    model = UniformRegressor(max_clusters=200).fit((3 * band + across)[:, None], y)
+    in_gaps = 3 * np.arange(19)[:, None] + [1.6, 2.4]
+    errors, std = model.predict(in_gaps.reshape(-1, 1), return_std=True)
+    assert np.sqrt(np.mean(errors**2)) < 0.22
+    assert std.mean() < 0.22
+
+
+def test_keys_times_outputs_stay_within_the_budget(monkeypatch):
+    small = replace(THRESHOLDS, most_values=2**14)
+    for module in (choice, fine_table):
+        monkeypatch.setattr(module, "THRESHOLDS", small)
+    X, y = noisy_waves(5000, sigma=0.02)
+    one, many = (UniformRegressor(max_clusters=99).fit(X, np.tile(y, (n, 1)).T) for n in (1, 16))
+    assert 2**8 <= len(many.keys_) <= 2**10 < len(one.keys_)
+
+
+@pytest.mark.parametrize(("sigma", "is_worth_it"), [(0.5, False), (0.0, True)])
+def test_a_large_grid_must_lower_the_error_by_a_hundredth(sigma, is_worth_it, monkeypatch):
+    X, y = noisy_waves(10_000, sigma=sigma)
+    free = UniformRegressor(max_clusters=20).fit(X, y)
+    monkeypatch.setattr(searching, "THRESHOLDS", replace(THRESHOLDS, free_keys=1))
+    model = UniformRegressor(max_clusters=20).fit(X, y)
+    assert (len(model.keys_) > len(X)) == is_worth_it
+    assert len(free.keys_) > len(X)
+    errors = [fitted.diagnostics_["estimated_error"][0] for fitted in (model, free)]
+    assert errors[0] < 1.02 * errors[1]
 
 
 def test_given_settings_keep_their_meaning():

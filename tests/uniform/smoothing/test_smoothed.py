@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import dask
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from dask_uat.uniform.smoothing.choosing.scoring import score
 from dask_uat.uniform.smoothing.convolving import dense, merged_lines, searched_windows
 from dask_uat.uniform.smoothing.convolving.smoothed import smooth
 from tests.reference import UNIT, kernel_weights, nearest_rows, noisy_waves
+from tests.test_architecture import imports
 
 CASES = [
     ((40,), (2.5,)),
@@ -91,3 +94,8 @@ def test_a_kernel_too_wide_to_compute_is_refused():
     X, y = noisy_waves(100_000)
     with pytest.raises(ValueError, match="too wide"):
         UniformRegressor(q=10**7, smoothing=1e6).fit(X[:, 0], y)
+
+
+def test_convolving_never_imports_choosing():
+    for path in Path(dense.__file__).parent.glob("*.py"):
+        assert not [name for name in imports(path) if "choosing" in name], path

@@ -55,7 +55,7 @@ def choose_on(fine: CubeTable, smoothing: tuple[float, ...] | None, *, regrid: b
 
 
 def _most_keys(fine: CubeTable, regrid: bool) -> int:
-    useful = max(THRESHOLDS.keys_per_sample * fine.n_samples, THRESHOLDS.keys_at_least)
+    useful = THRESHOLDS.useful_keys(fine.n_samples)
     given = 0 if regrid else THRESHOLDS.keys_per_given_cube * len(fine)
     most = max(min(useful, THRESHOLDS.budget(fine.schema.n_outputs)), given)
     return min(most, settings.max_cubes())

@@ -30,7 +30,7 @@ def score(table: CubeTable, smoothing: Sequence[float], limit: int) -> Score | N
     weight = sums.weight[:, 0]
     errors, is_lone = np.zeros(moments.mean.shape[1]), np.zeros(len(moments), bool)
     cubes = (moments.count, weight, sums.typical_weight[:, 0], moments.mean, moments.m2)
-    smoothed = (found[0], found[1])
+    smoothed = (np.ascontiguousarray(found[0]), np.ascontiguousarray(found[1]))
     leverage = _add_errors(*smoothed, *cubes, sums.weight_scale, sums.shift, errors, is_lone)
     errors += _lone_errors(table, np.flatnonzero(is_lone), weight)
     return Score(errors / weight.sum(), leverage / weight.sum())

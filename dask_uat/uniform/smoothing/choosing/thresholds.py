@@ -15,6 +15,10 @@ class Thresholds:
     keys_per_sample: int = 64
     #: ...but so many cost nothing, and make a small job's steps finer.
     keys_at_least: int = 2**16
+    #: A job earns more than this many keys only by its size. A survey with little noise needs about
+    #: six for each sample to fill the strips beside its lines.
+    keys_of_small_job: int = 2**22
+    keys_per_sample_of_large_job: int = 7
     #: A given grid may have this many keys for each occupied cube, so that it can be smoothed.
     keys_per_given_cube: int = 4
     #: Past this many keys, and past one for each sample, a model is slow to fit, save and load...
@@ -63,6 +67,10 @@ class Thresholds:
     searches_at_least: int = 2**8
     #: Candidates scored at once. Each holds its own copy of the smoothed table.
     most_threads: int = 4
+
+    def useful_keys(self, n_samples: int) -> int:
+        few = min(self.keys_per_sample * n_samples, self.keys_of_small_job)
+        return max(self.keys_at_least, few, self.keys_per_sample_of_large_job * n_samples)
 
     def budget(self, n_outputs: int) -> int:
         """The most keys of a choice, and the most cubes of the tables that it is made from."""

@@ -29,13 +29,25 @@ def convolve_at(
     return sums
 
 
-@kernel
 def _convolve_axis(cells: np.ndarray, q: int, stride: int, taps: np.ndarray) -> None:
+    # Arrays are made out here because Numba takes long to compile the making of one.
+    width = min(_LINES, len(cells) // q)
+    padded, sums = np.zeros((q + len(taps) - 1) * width), np.empty(q * width)
+    _convolve_lines(cells, q, stride, taps, padded, sums, np.empty(width, np.int64))
+
+
+@kernel
+def _convolve_lines(
+    cells: np.ndarray,
+    q: int,
+    stride: int,
+    taps: np.ndarray,
+    padded: np.ndarray,
+    sums: np.ndarray,
+    origins: np.ndarray,
+) -> None:
     """In place. Unsigned indices spare Numba's test for negative ones, so the loops vectorise."""
-    radius, n_lines = len(taps) // 2, len(cells) // q
-    width = min(_LINES, n_lines)
-    padded, sums = np.zeros((q + 2 * radius) * width), np.empty(q * width)
-    origins = np.empty(width, np.int64)
+    radius, n_lines, width = len(taps) // 2, len(cells) // q, len(origins)
     for first in range(0, n_lines, width):
         n_side = min(width, n_lines - first)
         for side in range(n_side):

@@ -24,7 +24,9 @@ def reached(grid: Grid, ids: np.ndarray, radii: Sequence[int], limit: int) -> np
             break
         if q == 1:
             continue
-        places = np.cumsum(np.cumsum(_coverage_steps(ids, q, radius)))
+        steps = np.zeros(q + 2, np.int64)
+        _count_coverage(ids, q, radius, steps)
+        places = np.cumsum(np.cumsum(steps))
         if places[q] > limit:
             return None
         old, ids = ids, np.empty(places[q], np.int64)
@@ -44,15 +46,13 @@ def _segment(ids: np.ndarray, start: int, q: int, radius: int) -> tuple[int, int
 
 
 @kernel
-def _coverage_steps(ids: np.ndarray, q: int, radius: int) -> np.ndarray:
+def _count_coverage(ids: np.ndarray, q: int, radius: int, steps: np.ndarray) -> None:
     """Summed once, entry j + 1 is the lines that cover cube j; twice, entry j is their place."""
-    steps = np.zeros(q + 2, np.int64)
     start = 0
     while start < len(ids):
         start, _, first, end = _segment(ids, start, q, radius)
         steps[first + 1] += 1
         steps[end + 1] -= 1
-    return steps
 
 
 @kernel

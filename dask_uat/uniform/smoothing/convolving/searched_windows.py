@@ -24,7 +24,9 @@ def convolve_at(
 
 def nearest_others(grid: Grid, ids: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The nearest other cube to each of some rows, by attention's rule. There must be one."""
-    return _nearest_others(ids, *_layout(grid), rows, grid.index(ids[rows]))
+    found, (steps, radii) = np.full(len(rows), -1), np.empty((2, grid.n_axes), np.int64)
+    _nearest_others(ids, *_layout(grid), rows, grid.index(ids[rows]), steps, radii, found)
+    return found
 
 
 def _layout(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
@@ -94,26 +96,29 @@ def _gather(
 
 @kernel
 def _nearest_others(
-    ids: np.ndarray, q: np.ndarray, strides: np.ndarray, rows: np.ndarray, centers: np.ndarray
-) -> np.ndarray:
+    ids: np.ndarray,
+    q: np.ndarray,
+    strides: np.ndarray,
+    rows: np.ndarray,
+    centers: np.ndarray,
+    steps: np.ndarray,
+    radii: np.ndarray,
+    found: np.ndarray,
+) -> None:
     """Windows double until one holds another cube, and shrink as nearer ones are found."""
-    found = np.full(len(rows), -1)
-    steps, radii = np.empty(len(q), np.int64), np.empty(len(q), np.int64)
     for target in range(len(rows)):
         window = (q, strides, centers[target], radii, steps)
-        radius, best = 1, (np.inf, np.inf)
-        while found[target] < 0:
-            radius *= 2
-            radii.fill(radius)
-            row = -1
-            while True:
-                row = _next_in_window(ids, row + 1, window)
-                if row == len(ids):
-                    break
-                distance = (0.0, 0.0)
-                for step in steps:
-                    distance = extend_distance(distance[0], distance[1], np.float64(abs(step)))
-                if row != rows[target] and distance < best:
-                    found[target], best = row, distance
-                    radii.fill(np.int64(best[0]))
-    return found
+        radius, row, best, best_squares = 1, len(ids), np.inf, np.inf
+        while row < len(ids) or found[target] < 0:
+            if row == len(ids):
+                radius, row = 2 * radius, -1
+            for axis in range(len(q)):
+                radii[axis] = radius
+            row = _next_in_window(ids, row + 1, window)
+            if row == len(ids) or row == rows[target]:
+                continue
+            largest, squares = 0.0, 0.0
+            for axis in range(len(q)):
+                largest, squares = extend_distance(largest, squares, abs(np.float64(steps[axis])))
+            if largest < best or (largest == best and squares < best_squares):
+                found[target], best, best_squares, radius = row, largest, squares, np.int64(largest)
