@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dask_uat.network.baseline import RandomFeatureRegressor
     from dask_uat.network.encoding import Encoder
     from dask_uat.samples import Samples, open_samples
+    from dask_uat.surface.regressor import SurfaceRegressor
     from dask_uat.uniform.planning import Plan, plan
     from dask_uat.uniform.regressor import UniformRegressor
 
@@ -22,6 +23,7 @@ __all__ = [
     "Plan",
     "RandomFeatureRegressor",
     "Samples",
+    "SurfaceRegressor",
     "UniformRegressor",
     "__version__",
     "denoise",
@@ -38,6 +40,7 @@ _HOMES = {
     "Plan": "uniform.planning",
     "RandomFeatureRegressor": "network.baseline",
     "Samples": "samples",
+    "SurfaceRegressor": "surface.regressor",
     "UniformRegressor": "uniform.regressor",
     "denoise": "cubes",
     "load": "loading",

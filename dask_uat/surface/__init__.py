@@ -1,0 +1,1 @@
+"""The smooth estimator: cubic B-splines at every scale, with calibrated errors."""

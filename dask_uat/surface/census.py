@@ -1,0 +1,248 @@
+"""What the rows are like at every scale: how many cubes they fill, and how much they vary.
+
+A scale is a number of leading bits of the Morton key. Each further bit halves the cubes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_uat.cubes import CubeTable
+from dask_uat.runtime.jit import kernel
+from dask_uat.surface.graph import Graph
+from dask_uat.surface.ladder import KEY_BITS, Ladder
+from dask_uat.surface.rows import Rows
+from dask_uat.surface.stock import Reader, Stock, wild_rows
+
+#: Places that stand for the rows when tiles are planned: in all, and the range for one part.
+_PLACES, _PLACES_PER_PART = 2**15, (16, 256)
+#: Splits are judged in groups of at least this many, which know their variance to a tenth.
+_GROUP_SPLITS = 200
+#: This share of the splits, the finest, part samples that are far closer than is usual.
+_CLOSE_SHARE = 0.25
+#: A scale holds signal if its splits vary this much more than the noise alone would make them.
+_SIGNAL_RATIO = 1.1
+#: Against the largest value: smaller differences may be float64's rounding.
+_ROUNDING = 2.0**-44
+_LARGEST_VALUE, _SMALLEST_SPREAD = 1e140, 1e-130
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """Sums over a table's cubes, without its wild ones."""
+
+    weight: float
+    #: For each output, the sum of squares inside cubes; and its degrees of freedom, in weight.
+    squares: np.ndarray
+    freedom: float
+    #: The samples beyond the first in each cube, where they are not mere copies of it.
+    n_repeats: int
+    #: For each output, the largest size of a value.
+    largest: np.ndarray
+    #: The wild cubes: how many, and the centre and the values of the first.
+    n_wild: int
+    first_wild: tuple[np.ndarray, np.ndarray] | None
+
+    @classmethod
+    def of(cls, table: CubeTable, reader: Reader) -> "Contents":
+        values, moments, weight = reader.values(table), table.moments, reader.weight(table)
+        wild = np.flatnonzero(is_wild := wild_rows(values))
+        first = (table.grid.centers(table.ids[wild[:1]])[0], values[wild[0]]) if len(wild) else None
+        if len(wild):
+            kept = np.flatnonzero(~is_wild)
+            values, moments, weight = values[kept], moments.take(kept), weight[kept]
+        varies = moments.m2.any(axis=1) & (reader.statistic == "mean")
+        return cls(
+            float(weight.sum()),
+            moments.m2.sum(axis=0, where=varies[:, None]),
+            float(moments.freedom.sum(where=varies)),
+            int((moments.count - 1).sum(where=varies)),
+            np.abs(values).max(axis=0),
+            len(wild),
+            first,
+        )
+
+    @classmethod
+    def of_stock(cls, stock: Stock) -> "Contents":
+        graph = Graph()
+        sums = [graph.call(Contents.of, table, stock.reader) for table in stock.tables(graph)]
+        parts: list[Contents] = graph.run(sums, "Checking")
+        contents = cls(
+            sum(part.weight for part in parts),
+            np.sum([part.squares for part in parts], axis=0),
+            sum(part.freedom for part in parts),
+            sum(part.n_repeats for part in parts),
+            np.max([part.largest for part in parts], axis=0),
+            sum(part.n_wild for part in parts),
+            next((part.first_wild for part in parts if part.first_wild), None),
+        )
+        contents._check_squares_fit()
+        return contents
+
+    @property
+    def negligible(self) -> np.ndarray:
+        return _ROUNDING * self.largest
+
+    def _check_squares_fit(self) -> None:
+        sizes = np.outer([1.0, np.sqrt(self.weight)], self.largest[self.largest > 0])
+        if not np.all((sizes > _SMALLEST_SPREAD) & (sizes < _LARGEST_VALUE)):
+            raise ValueError(
+                f"Outputs of size {self.largest.tolist()}, with weights that sum to "
+                f"{self.weight:.3g}, have squares beyond the range of float64. Rescale the target "
+                "or the weights."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    ladder: Ladder
+    #: Parts × scales: the cubes of each.
+    part_counts: np.ndarray
+    #: n × d places, and n × scales: the cubes that each stands for.
+    places: np.ndarray
+    place_counts: np.ndarray
+    #: For each bit, the cubes that it splits in two; and for each output, their sum of squares.
+    splits: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def of(cls, stock: Stock, ladder: Ladder) -> "Census":
+        graph, parts = Graph(), stock.parts(ladder)
+        n_places = int(np.clip(_PLACES // len(parts), *_PLACES_PER_PART))
+        results = [graph.call(_count, part.rows(graph), ladder, n_places) for part in parts]
+        return cls.joined(graph.run(results, "Counting"))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Census"]) -> "Census":
+        return cls(
+            parts[0].ladder,
+            np.vstack([part.part_counts for part in parts]),
+            np.vstack([part.places for part in parts]),
+            np.vstack([part.place_counts for part in parts]),
+            np.sum([part.splits for part in parts], axis=0),
+            np.sum([part.squares for part in parts], axis=0),
+        )
+
+    @property
+    def n_rows(self) -> int:
+        return self.count(KEY_BITS)
+
+    def count(self, bits: int) -> int:
+        """The occupied cubes. One that several parts share may count more than once."""
+        return min(int(self.part_counts[:, bits].sum()), 2**bits)
+
+    def cells(self, level: int) -> int:
+        return self.count(self.ladder.bits(level))
+
+    def bits_for(self, most_cubes: float) -> int:
+        """The finest scale with no more than so many cubes."""
+        return max(bits for bits in range(KEY_BITS + 1) if self.count(bits) <= max(most_cubes, 1))
+
+    def level_for(self, least_cells: float) -> int:
+        """The coarsest level with at least so many cells, or else the finest."""
+        levels = range(self.ladder.finest + 1)
+        return next((level for level in levels if self.cells(level) >= least_cells), levels[-1])
+
+    def noise_range(self, contents: Contents) -> np.ndarray:
+        """2 × D: the least and the most that the variance of a sample of weight 1 can be.
+
+        No splits vary less than the noise. And it is all that makes them vary if they are far
+        closer than the rest, or if wider ones vary no more.
+        """
+        _, sizes, variances = self._spectrum(contents)
+        if len(sizes) == 0:
+            return np.outer([0.0, np.inf], np.ones(len(contents.largest)))
+        most = (variances * (1 + 3 * _spread(sizes))).min(axis=0)
+        ranks, least = np.cumsum(sizes) / sizes.sum(), np.zeros(len(most))
+        n_close = int(np.searchsorted(ranks, _CLOSE_SHARE))
+        n_close = max(n_close, contents.n_repeats >= _GROUP_SPLITS)
+        if n_close:
+            pooled = np.cumsum(sizes[:n_close, None] * variances[:n_close], axis=0)
+            pooled /= np.cumsum(sizes[:n_close])[:, None]
+            spreads = _spread(np.cumsum(sizes[:n_close]))
+            best = (pooled * (1 + 3 * spreads)).argmin(axis=0)
+            close = pooled[best, np.arange(len(most))]
+            # If the second group varies more than the first already, the slope is what they show.
+            is_level = (best > 0) | (contents.n_repeats >= _GROUP_SPLITS)
+            least = np.where(is_level & (close <= most), close, 0.0)
+        n_fine = int(np.searchsorted(ranks, 0.4)) + 1
+        n_wide = max(n_fine + 1, int(np.searchsorted(ranks, (1 + ranks[n_fine - 1]) / 2)) + 1)
+        if n_fine < len(sizes):
+            fine = np.average(variances[:n_fine], 0, sizes[:n_fine])
+            wide = np.average(variances[n_fine:n_wide], 0, sizes[n_fine:n_wide])
+            least = np.maximum(least, fine - np.maximum(wide - fine, 0.0))
+        return np.array([least, np.maximum(least, most)])
+
+    def signal_bits(self, contents: Contents) -> int:
+        """The scale below which the rows differ by little more than their noise."""
+        bits, sizes, variances = self._spectrum(contents)
+        if len(bits) == 0:
+            return KEY_BITS
+        quietest = (variances * (1 + 3 * _spread(sizes))).argmin(axis=0)
+        doubt = np.hypot(_spread(sizes), _spread(sizes)[quietest, 0])
+        noise = variances[quietest, np.arange(variances.shape[1])]
+        has_signal = (variances > noise * (_SIGNAL_RATIO + 3 * doubt)).any(axis=1)
+        return int(bits[has_signal].max(initial=0))
+
+    def finest_ratio(self, contents: Contents) -> float:
+        """The variance of the finest splits over that inside the cubes, for the worst output."""
+        variances = self._spectrum(contents)[2]
+        if contents.n_repeats < _GROUP_SPLITS or len(variances) < 2:
+            return 0.0
+        inside, between = variances[0], variances[1 : 1 + self.ladder.n_axes].max(axis=0)
+        return float((between[inside > 0] / inside[inside > 0]).max(initial=0.0))
+
+    def _spectrum(self, contents: Contents) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For groups of scales, finest first: the finest of each, its splits and their variance."""
+        splits = np.append(self.splits, contents.n_repeats)
+        squares = np.vstack([self.squares, contents.squares])
+        groups, least = [], min(_GROUP_SPLITS, max(splits.sum() // 4, 1))
+        finest, size, total = 0, 0, np.zeros(squares.shape[1])
+        for bit in np.flatnonzero(splits)[::-1]:
+            finest = finest if size else min(bit + 1, KEY_BITS)
+            size, total = size + splits[bit], total + squares[bit]
+            if size >= least:
+                groups.append((finest, size, *total / size))
+                size, total = 0, np.zeros_like(total)
+        table = np.reshape(groups, (-1, 2 + squares.shape[1]))
+        return table[:, 0], table[:, 1], table[:, 2:]
+
+
+def _spread(sizes: np.ndarray) -> np.ndarray:
+    """The relative standard error of a variance from so many splits, as a column."""
+    return np.sqrt(2 / sizes)[:, None]
+
+
+def _count(rows: Rows, ladder: Ladder, n_places: int) -> Census:
+    differences = rows.keys[1:] ^ rows.keys[:-1]
+    # Without its second bit, a difference cannot round up to the next power of two.
+    shared = KEY_BITS - np.frexp(differences & ~(differences >> 1))[1].astype(np.int64)
+    step, n_scales = -(-len(rows) // n_places), KEY_BITS + 1
+    # A row starts a cube at each scale with more bits than it shares with the row before.
+    slots = np.arange(len(rows)) // step * (n_scales + 1) + np.append(0, shared + 1)
+    places = rows.points[np.minimum(np.arange(0, len(rows), step) + step // 2, len(rows) - 1)]
+    starts = np.bincount(slots, minlength=len(places) * (n_scales + 1)).reshape(len(places), -1)
+    counts = np.cumsum(starts[:, :-1], axis=1, dtype=np.int32)
+    squares = np.zeros((rows.values.shape[1], n_scales))
+    for sums, column in zip(squares, rows.values.T, strict=True):
+        _add_splits(np.append(shared, -1), rows.weight.copy(), column.copy(), sums)
+    # The last entry is of rows that share a finest cube.
+    splits = np.bincount(shared, minlength=n_scales)
+    totals = counts.sum(axis=0, dtype=np.int64)[None]
+    return Census(ladder, totals, places, counts, splits, squares.T)
+
+
+@kernel
+def _add_splits(shared: np.ndarray, weight: np.ndarray, mean: np.ndarray, sums: np.ndarray) -> None:
+    """Join the halves of each cube in turn. The arrays' own starts serve as the stack."""
+    height = 0
+    for row in range(len(weight)):
+        bits, total, value = shared[row], weight[row], mean[row]
+        while height and shared[height - 1] >= bits:
+            height -= 1
+            share, gap = total / (total + weight[height]), value - mean[height]
+            sums[shared[height]] += weight[height] * share * gap * gap
+            total, value = total + weight[height], mean[height] + share * gap
+        shared[height], weight[height], mean[height] = bits, total, value
+        height += 1

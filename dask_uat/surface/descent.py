@@ -1,0 +1,170 @@
+"""The descent through the levels, on the rows of one tile: pool, fit, subtract, and again."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dask_uat.surface.basis import Basis, fold
+from dask_uat.surface.knots import Knots
+from dask_uat.surface.ladder import Box, Ladder
+from dask_uat.surface.level import Cubes, fit_level
+from dask_uat.surface.rows import Rows, pool
+from dask_uat.surface.spline import Level, Spline
+
+#: A tilt is taken out first only if it leaves less than this share of the variance. The levels
+#: fit any other, and unlike a plane they do not run on for ever across gaps.
+_PLANE_LEAVES = 0.02
+
+
+def pooling_bits(ladder: Ladder, level: int) -> int:
+    """A level is fitted to cubes a quarter as wide as its knots or, with many inputs, half."""
+    return ladder.bits(level + (2 if ladder.n_axes <= 2 else 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    ladder: Ladder
+    #: For each output.
+    smoothing: np.ndarray
+    #: For each output. A level past this is fitted only where its signal is beyond doubt.
+    last: np.ndarray
+    #: For each output: residuals this small are only float64's rounding.
+    negligible: np.ndarray
+    #: The levels that keep their cells' fields, from which errors are worked out.
+    n_gauged: int
+
+
+@dataclass(frozen=True, eq=False)
+class Descent:
+    """Rows whose values are what is left to fit, with the energy of the last level at each."""
+
+    settings: Settings
+    rows: Rows
+    energy: np.ndarray
+    neighbours: np.ndarray
+
+    def __sizeof__(self) -> int:
+        return self.rows.__sizeof__() + self.energy.nbytes + self.neighbours.nbytes
+
+    @classmethod
+    def start(cls, settings: Settings, rows: Rows, spline: Spline) -> "Descent":
+        """From the end of a spline's levels."""
+        energy = np.ones_like(rows.values)
+        if spline.levels and len(rows):
+            # Energies vary slowly, so one look-up serves a whole cell of the next level.
+            edges = rows.edges(settings.ladder.bits(len(spline.levels)))
+            places = pool(edges, rows.weight, rows.points)[1]
+            energy = spline.last_energy(places)
+            energy = np.repeat(energy, np.diff(edges), axis=0)
+        rows = rows.with_values(rows.values - spline.at(rows.points))
+        return cls(settings, rows, energy, rows.neighbours(settings.ladder.spacing(0))[0])
+
+    def within(self, box: Box) -> "Descent":
+        kept = np.flatnonzero(self.settings.ladder.holds(box, self.rows.points))
+        if len(kept) == len(self.rows):
+            return self
+        rows = self.rows.take(kept)
+        neighbours = rows.neighbours(self.settings.ladder.spacing(0))[0]
+        return Descent(self.settings, rows, self.energy.take(kept, axis=0), neighbours)
+
+    def without(self, coefficients: Knots) -> "Descent":
+        """With a level's fit taken off the residuals."""
+        if not len(coefficients):
+            return self
+        fitted = np.zeros_like(self.rows.values)
+        coefficients.add_to(fitted, self.rows.points)
+        return replace(self, rows=self.rows.with_values(self.rows.values - fitted))
+
+    def fit(self, number: int) -> tuple[Level, "Descent"]:
+        """A level, and the descent with its energies. Its fit is yet to be subtracted."""
+        ladder, n_outputs = self.settings.ladder, self.energy.shape[1]
+        # A faint signal stands out better in wider cubes.
+        is_extra = number > self.settings.last.max()
+        edges = self.rows.edges(
+            ladder.bits(number + 1) if is_extra else pooling_bits(ladder, number)
+        )
+        outputs = self._worth_fitting(number, edges) if len(self.rows) else {}
+        level, is_gauged = Level.empty(ladder, number, n_outputs), number < self.settings.n_gauged
+        if not outputs:
+            return level, self
+        basis = Basis(ladder, number, pool(edges, self.rows.weight, self.rows.points)[1])
+        coefficients = np.zeros((len(basis.knots), n_outputs))
+        energy, fields = self.energy.copy(), np.zeros((2, n_outputs, len(basis.cells)))
+        for output, cubes in outputs.items():
+            fit = fit_level(basis, cubes, ladder.n_axes)
+            coefficients[:, output] = fit.coefficients
+            energy[:, output] = np.repeat(fit.energy, np.diff(edges))
+            if is_gauged:
+                fields[:, output] = fit.by_cell(basis, ladder.n_axes)
+        level = replace(
+            level, coefficients=Knots.unrolled(ladder, number, basis.knots, coefficients)
+        )
+        if is_gauged:
+            values = np.column_stack([np.ones(len(basis.cells)), *fields[0], *fields[1]])
+            level = replace(level, cells=_centred(ladder, number, basis.cells, values))
+        return level, replace(self, energy=energy)
+
+    def _worth_fitting(self, number: int, edges: np.ndarray) -> dict[int, Cubes]:
+        weight, found = self.rows.weight, {}
+        pair_weight = 1 / (1 / weight + 1 / weight.take(self.neighbours))
+        columns = np.empty((len(weight), 3))
+        for output, residual in enumerate(self.rows.values.T):
+            smoothing = self.settings.smoothing[output]
+            if is_extra := number > self.settings.last[output]:
+                smoothing = max(smoothing, 1.0)
+            columns[:, 0], columns[:, 2] = residual, self.energy[:, output]
+            columns[:, 1] = np.square(residual - residual.take(self.neighbours)) * pair_weight
+            total, means = pool(edges, weight, columns)
+            mean, scatter, parent = np.ascontiguousarray(means.T)
+            cubes = Cubes(
+                total, mean, smoothing * np.maximum(scatter, 0.0), np.abs(parent) + 1e-300
+            )
+            is_left = cubes.scale > self.settings.negligible[output]
+            if is_left and (not is_extra or cubes.shows_signal()):
+                found[output] = cubes
+        return found
+
+
+def _centred(ladder: Ladder, number: int, cells: np.ndarray, values: np.ndarray) -> Knots:
+    """The cells' fields, on knots that lie at their centres once points are shifted by half."""
+    ids = cells + np.ravel_multi_index((2,) * ladder.n_axes, ladder.shape(number))
+    ids = fold(ladder, number, ids) if any(ladder.periodic) else ids
+    order = np.argsort(ids)
+    return Knots.unrolled(ladder, number, ids.take(order), values.take(order, axis=0))
+
+
+def plane_of(ladder: Ladder, rows: Rows) -> Spline:
+    """A spline of no levels: each output's mean or, if it is nearly a plane, that plane."""
+    edges = np.array([0, len(rows)])
+    centre, mean = (pool(edges, rows.weight, array)[1][0] for array in (rows.points, rows.values))
+    plane = np.vstack([mean, np.zeros((ladder.n_axes, len(mean)))])
+    free = np.flatnonzero(~np.array(ladder.periodic))
+    if len(free) and len(rows) > 2 * (len(free) + 1):
+        some = rows.take(slice(None, None, len(rows) // 4096 + 1))
+        root, extent = (
+            np.sqrt(some.weight / some.weight.max())[:, None],
+            np.take(ladder.extent, free),
+        )
+        design = root * np.c_[np.ones(len(some)), (some.points - centre)[:, free] / extent]
+        values = root * (some.values - mean)
+        # A direction in which the samples hardly spread, as across one survey line, has no slope.
+        solution = np.linalg.lstsq(design, values, rcond=1e-3)[0]
+        left = np.square(values - design @ solution).sum(axis=0)
+        solution *= left < _PLANE_LEAVES * np.square(values).sum(axis=0)
+        plane[1 + free] = solution[1:] / extent[:, None]
+        plane[0] += solution[0] - centre @ plane[1:]
+    return Spline(ladder, ladder.box, plane, ())
+
+
+def descend(settings: Settings, rows: Rows, n_levels: int) -> Iterator[Spline]:
+    """The spline of rows that are one tile: its plane alone, and then with each further level."""
+    spline = plane_of(settings.ladder, rows)
+    yield spline
+    descent = Descent.start(settings, rows, spline)
+    for number in range(n_levels):
+        if spline.levels:
+            descent = descent.without(spline.levels[-1].coefficients)
+        level, descent = descent.fit(number)
+        spline = replace(spline, levels=(*spline.levels, level))
+        yield spline

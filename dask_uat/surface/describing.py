@@ -1,0 +1,107 @@
+"""What a model remembers of its samples, and says of itself."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dask_uat.models.storing import storable
+from dask_uat.surface.calibration import Errors
+from dask_uat.surface.census import Census
+from dask_uat.surface.evidence import EvidenceCodec
+from dask_uat.surface.options import Options
+from dask_uat.surface.study import Study
+
+#: Occupied cubes are kept down to one for this many samples, or to this many in all; but no finer
+#: than this many levels past where the samples part, since each level costs bits for every cube.
+_SAMPLES_PER_OCCUPIED, _FEW_OCCUPIED, _LEVELS_PAST_PARTING = 2, 2**14, 3
+#: Means are kept for this many cubes under each of the last level's cells, within these limits.
+_MEANS_PER_CELL, _FEW_MEANS, _SAMPLES_PER_MEAN = 32, 2**13, 3
+#: At the samples' own spacing, cubes number about this share of them.
+_PARTED_SHARE = 0.7
+
+
+def evidence_codec(study: Study, options: Options) -> EvidenceCodec:
+    census, table = study.census, study.stock.table
+    chosen = study.choice.census.cells(max(int(study.choice.settings.last.max()), 0))
+    most_occupied = max(table.n_samples / _SAMPLES_PER_OCCUPIED, _FEW_OCCUPIED)
+    most_means = max(min(_MEANS_PER_CELL * chosen, table.n_samples / _SAMPLES_PER_MEAN), _FEW_MEANS)
+    parted = census.level_for(_PARTED_SHARE * census.n_rows)
+
+    def shifts(most_cubes: float) -> np.ndarray:
+        level = min(
+            census.level_for(most_cubes + 1) - (census.n_rows > most_cubes),
+            parted + _LEVELS_PAST_PARTING,
+        )
+        sides = census.ladder.spacing(max(level, 0)) * study.stock.reader.frame.unit
+        ratios = np.divide(
+            sides, table.grid.sides, out=np.ones(len(sides)), where=np.isfinite(sides)
+        )
+        return np.floor(np.log2(np.maximum(ratios, 1)) + 1e-9).astype(int)
+
+    is_given = options.request.spacing is not None
+    occupied = shifts(most_occupied) * (not is_given)
+    means = np.maximum(shifts(most_means) - occupied, 0)
+    return EvidenceCodec(table.grid, tuple(occupied.tolist()), tuple(means.tolist()))
+
+
+def coverage_of(study: Study) -> np.ndarray:
+    census, frame = study.census, study.stock.reader.frame
+    step = len(census.places) // 512 + 1
+    counts = np.add.reduceat(census.place_counts[:, -1], np.arange(0, len(census.places), step))
+    places = frame.origin + census.places[::step] * np.nan_to_num(frame.unit, posinf=0.0)
+    return np.column_stack([places, np.ceil(counts * study.stock.table.n_samples / counts.sum())])
+
+
+def noise_variance(study: Study, errors: Errors) -> np.ndarray:
+    """A sample's own: of rows about the surface, and inside cubes but for the slope across them."""
+    contents, table = study.contents, study.stock.table
+    sides = table.grid.sides / study.stock.reader.frame.unit
+    inside = np.maximum(contents.squares - contents.freedom * (sides**2 @ errors.slopes) / 12, 0.0)
+    return (len(table) * errors.noise + inside) / contents.weight
+
+
+def facts_of(
+    study: Study,
+    options: Options,
+    errors: Errors,
+    tolerance: np.ndarray,
+    floor: np.ndarray,
+    n_levels: int,
+) -> dict[str, Any]:
+    table, settings = study.stock.table, study.choice.settings
+    unit = np.nan_to_num(study.stock.reader.frame.unit, posinf=0.0)
+    spacing = options.request.spacing
+    finest = np.minimum(settings.ladder.spacing(n_levels) * unit, np.ptp(table.bounds, axis=1))
+    noise = noise_variance(study, errors)
+
+    def root(variances: np.ndarray) -> list[float | None]:
+        return [math.sqrt(each) if math.isfinite(each) else None for each in variances]
+
+    facts = table.summary() | {
+        "kind": "surface",
+        "spacing": spacing or np.where(finest > 0, finest, 1.0),
+        "sample_spacing": spacing or _sample_spacing(study.census) * unit,
+        "smoothing": settings.smoothing,
+        "tolerance": tolerance,
+        "statistic": options.statistic,
+        "automatic": options.automatic,
+        "random_state": options.seed,
+        "stretch": [2**octaves for octaves in settings.ladder.stretch],
+        "noise": root(noise),
+        "error": root(noise + errors.single),
+        "gap_error": root(noise + errors.blocks),
+        "std_near": root(errors.typical + floor),
+    }
+    return {name: storable(v) for name, v in facts.items() if name not in ("q", "statistics")}
+
+
+def _sample_spacing(census: Census) -> np.ndarray:
+    """In positions."""
+    ladder, wanted = census.ladder, _PARTED_SHARE * census.n_rows
+    level = census.level_for(wanted)
+    fine, coarse = census.cells(level), census.cells(max(level - 1, 0))
+    if level == ladder.finest or fine == coarse:
+        return ladder.spacing(level)
+    share = math.log(fine / wanted) / math.log(fine / coarse)
+    return ladder.spacing(level) ** (1 - share) * ladder.spacing(level - 1) ** share

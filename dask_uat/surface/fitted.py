@@ -1,0 +1,102 @@
+"""Everything that a fit leaves behind, and its stored form."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dask_uat import store
+from dask_uat.cubes.grid import Grid
+from dask_uat.runtime import settings
+from dask_uat.samples import Schema
+from dask_uat.surface.evidence import Evidence, EvidenceCodec
+from dask_uat.surface.frame import Frame
+from dask_uat.surface.ladder import Box, Ladder
+from dask_uat.surface.patches import PatchReader
+from dask_uat.surface.shelf import Holder, Shelf
+from dask_uat.surface.spline import Spline
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    schema: Schema
+    frame: Frame
+    ladder: Ladder
+    #: Levels × D: the rounding of the coefficients, and the fall in energy from each to the next.
+    steps: np.ndarray
+    decays: np.ndarray
+    #: 3 × D: what the two shares of the variance are multiplied by, and what is added.
+    calibration: np.ndarray
+    codec: EvidenceCodec
+    patches: Shelf[Spline]
+    evidence: Shelf[Evidence]
+    #: Where the samples were, coarsely: n × (d + 1), with the count last.
+    coverage: np.ndarray
+    #: The settings used and the diagnostics, in JSON's types.
+    facts: dict[str, Any]
+
+    @property
+    def bounds(self) -> np.ndarray:
+        return self.codec.grid.bounds
+
+    def for_tasks(self) -> "Fitted":
+        """What a predictor carries."""
+        patches, evidence = self.patches.for_tasks(), self.evidence.for_tasks()
+        return replace(self, patches=patches, evidence=evidence)
+
+    def to_record(self) -> store.Record:
+        fields = {
+            "schema": asdict(self.schema),
+            "grid": asdict(self.codec.grid),
+            "shifts": [self.codec.occupied_shifts, self.codec.mean_shifts],
+            "periodic": self.frame.periodic,
+            "stretch": self.ladder.stretch,
+            "facts": self.facts,
+        }
+        arrays = {
+            "frame": np.array([self.frame.origin, self.frame.unit, self.frame.extent]),
+            "steps": self.steps,
+            "decays": self.decays,
+            "calibration": self.calibration,
+            "coverage": self.coverage,
+            "tiles": np.array([self.patches.boxes.lower, self.patches.boxes.upper]),
+            "regions": np.array([self.evidence.boxes.lower, self.evidence.boxes.upper]),
+        }
+        parts = self.patches.to_store("tile") | self.evidence.to_store("region")
+        return store.Record(fields, {}, parts={"head": store.Record({}, arrays), **parts})
+
+    @classmethod
+    def from_record(cls, record: store.Record) -> "Fitted":
+        fields, arrays = record.fields, record.parts["head"].load().arrays
+        parts: dict[str, Any] = dict(record.parts)
+        # A small model is read whole, so that it outlives its store.
+        is_small = sum(part.nbytes for part in parts.values()) <= settings.task_memory()
+        if arrays["tiles"].shape[1] == 1 or (
+            is_small and fields["facts"]["n_cubes"] <= settings.max_cubes()
+        ):
+            parts = store.load_parts(parts)
+
+        def holders(name: str, boxes: np.ndarray) -> tuple[Box, list[Holder]]:
+            return Box(*boxes), [parts[f"{name}-{number}"] for number in range(boxes.shape[1])]
+
+        origin, unit, extent = map(tuple, arrays["frame"].tolist())
+        frame = Frame(origin, unit, extent, tuple(fields["periodic"]))
+        ladder, (occupied, means) = frame.ladder(fields["stretch"]), map(tuple, fields["shifts"])
+        codec = EvidenceCodec(Grid(**_tuples(fields["grid"])), occupied, means)
+        return cls(
+            schema=Schema(**_tuples(fields["schema"])),
+            frame=frame,
+            ladder=ladder,
+            steps=arrays["steps"],
+            decays=arrays["decays"],
+            calibration=arrays["calibration"],
+            codec=codec,
+            patches=Shelf(*holders("tile", arrays["tiles"]), PatchReader(ladder, arrays["steps"])),
+            evidence=Shelf(*holders("region", arrays["regions"]), codec),
+            coverage=arrays["coverage"],
+            facts=fields["facts"],
+        )
+
+
+def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

@@ -1,0 +1,94 @@
+"""From the user's units to positions, and the first guess at how the axes compare."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_uat.cubes.grid import Grid
+from dask_uat.samples import Schema
+from dask_uat.samples.axes import axis_roles, is_latitude, is_longitude
+from dask_uat.samples.units import same_unit
+from dask_uat.surface.ladder import KEY_BITS, Ladder
+
+#: Two map axes without units are taken to share one unless their ranges differ by more than this.
+_MOST_ASPECT = 16
+#: A degree of longitude is taken to be at least this share of one of latitude, even at a pole.
+_LEAST_COSINE = 0.1
+#: Bits for the knots beyond an axis's ends.
+SPARE_BITS = 2
+
+
+@dataclass(frozen=True)
+class Frame:
+    origin: tuple[float, ...]
+    #: The finest knot spacing. On an axis with no spread it is infinite.
+    unit: tuple[float, ...]
+    extent: tuple[float, ...]
+    periodic: tuple[bool, ...]
+
+    @classmethod
+    def of(cls, grid: Grid, schema: Schema, spacing: Sequence[float] | None = None) -> "Frame":
+        """Knots as fine as the grid's cubes, or as a spacing that is no finer."""
+        axes = []
+        for axis, (lo, hi) in enumerate(grid.bounds.tolist()):
+            period, side = schema.period(axis), float(grid.sides[axis])
+            unit = side if spacing is None else max(side, spacing[axis])
+            if period and hi - lo >= period * (1 - 1e-9):
+                extent = 2.0 ** math.ceil(math.log2(max(period / unit, 1)) - 1e-9)
+                axes.append((lo, period / extent, extent, True))
+            elif hi > lo:
+                axes.append((lo, unit, max(grid.q[axis] * (side / unit), 1.0), False))
+            else:
+                axes.append((lo, math.inf, 1.0, False))
+        frame = cls(*zip(*axes, strict=True))
+        if math.prod(math.ceil(extent) + 4 for extent in frame.extent) >= 2**KEY_BITS or (
+            frame.ladder().depths.sum() > KEY_BITS
+        ):
+            raise ValueError(
+                f"A surface cannot number the knots of {grid.describe()}: the limit is about "
+                f"2**{KEY_BITS}. Use a larger spacing."
+            )
+        return frame
+
+    def ladder(self, stretch: Sequence[int] | None = None) -> Ladder:
+        return Ladder(self.extent, self.periodic, tuple(stretch or [0] * len(self.extent)))
+
+    def positions(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+        """n × d, not yet brought inside the domain."""
+        points = np.empty((len(columns[0]), len(columns)))
+        with np.errstate(invalid="ignore", over="ignore"):
+            for axis, column in enumerate(columns):
+                np.subtract(column, self.origin[axis], out=points[:, axis], dtype=np.float64)
+                points[:, axis] /= self.unit[axis]
+        return points
+
+
+def axes_in_one_unit(bounds: np.ndarray, schema: Schema) -> list[int]:
+    """The X and Y axes if they share a unit, or seem to; else none."""
+    roles, ranges = axis_roles(schema), np.ptp(bounds, axis=1)
+    pair = [roles[role] for role in "XY" if role in roles and roles[role] not in schema.date_parts]
+    if len(pair) < 2 or not all(ranges[pair]):
+        return []
+    first, second = map(schema.input_unit, pair)
+    if _are_degrees(bounds, schema, *pair):
+        return pair
+    if first and second:
+        return pair if same_unit(first, second) else []
+    return pair if ranges[pair].max() <= _MOST_ASPECT * ranges[pair].min() else []
+
+
+def lengths_in_one_unit(bounds: np.ndarray, schema: Schema) -> np.ndarray:
+    """1 for each axis with any spread, but less for the shorter of two that share a unit."""
+    lengths = np.where(bounds[:, 1] > bounds[:, 0], 1.0, 0.0)
+    if pair := axes_in_one_unit(bounds, schema):
+        ranges = np.ptp(bounds[pair], axis=1)
+        if _are_degrees(bounds, schema, *pair):
+            ranges[0] *= max(math.cos(math.radians(bounds[pair[1]].mean())), _LEAST_COSINE)
+        lengths[pair] = ranges / ranges.max()
+    return lengths
+
+
+def _are_degrees(bounds: np.ndarray, schema: Schema, x: int, y: int) -> bool:
+    return is_longitude(schema, x) and is_latitude(schema, y) and np.abs(bounds[y]).max() <= 91

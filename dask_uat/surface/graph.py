@@ -1,0 +1,79 @@
+"""A dask graph that is written call by call, and run on local threads or on the cluster."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import dask.threaded
+from dask.delayed import Delayed
+from dask.task_spec import DataNode, Task, TaskRef
+
+from dask_uat.runtime import layers
+from dask_uat.runtime.progress import stage
+from dask_uat.runtime.scheduling import compute, local_threads
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+class Graph:
+    """It is local, and ignores any cluster, until it takes in a ``Delayed``."""
+
+    def __init__(self) -> None:
+        self.layer: dict[Any, Any] = {}
+        self._inputs: list[Delayed] = []
+        self._token, self._counts = layers.unique_name(""), Counter[str]()
+
+    def take(self, value: Any) -> TaskRef:
+        if isinstance(value, Delayed):
+            self._inputs.append(value)
+            return TaskRef(value.key)
+        key = self._key("rows")
+        self.layer[key] = DataNode(key, value)
+        return TaskRef(key)
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+        key = self._key(function.__name__.strip("_"))
+        self.layer[key] = Task(key, function, *arguments)
+        return TaskRef(key)
+
+    def delayed(self, results: Sequence[TaskRef]) -> list[Delayed]:
+        name = f"surface{self._token}"
+        graph = layers.graph(name, self.layer, self._inputs)
+        return [Delayed(result.key, graph, layer=name) for result in results]
+
+    def run(
+        self,
+        results: Sequence[TaskRef],
+        label: str,
+        steps: Sequence[TaskRef] = (),
+        unit: str = "parts",
+    ) -> list[Any]:
+        """``steps`` are what progress is counted in, by default the results."""
+        amounts = {step.key: 1 for step in steps or results}
+        if self._inputs:
+            options = {"label": label, "unit": unit, "amounts": amounts, "optimize_graph": False}
+            return list(compute(*self.delayed(results), **options))
+        with stage(label, len(amounts), unit) as progress:
+            # In dask's order: start, start_state, pretask, posttask and finish.
+            hooks = (None, None, None, lambda key, *_: progress.advance(amounts.get(key, 0)), None)
+            keys = [result.key for result in results]
+            options = {"num_workers": local_threads(), "callbacks": [hooks]}
+            return list(dask.threaded.get(self.layer, keys, **options))
+
+    def keep(
+        self,
+        client: "Client",
+        kept: Sequence[TaskRef],
+        results: Sequence[TaskRef],
+        label: str,
+        steps: Sequence[TaskRef],
+        unit: str,
+    ) -> tuple[list[Any], list[Any]]:
+        """As ``run``, and with futures of some results that stay on the workers."""
+        futures = client.compute(self.delayed(kept), optimize_graph=False)
+        return futures, self.run(results, label, steps, unit)
+
+    def _key(self, name: str) -> tuple[str, int]:
+        self._counts[name] += 1
+        return f"{name}{self._token}", self._counts[name]

@@ -1,0 +1,102 @@
+"""A fitted surface as a function of a block of queries."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from dask_uat.samples import Block
+from dask_uat.surface.fitted import Fitted
+from dask_uat.surface.spline import Spline
+
+#: A model of many tiles is asked about this many rows at once, so that it seldom unpacks a tile.
+_TILED_BLOCK_ROWS = 2**21
+#: From this many points on, putting neighbours together repays its cost in look-ups.
+_WORTH_SORTING = 2**12
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Gives whichever are asked for of D values, D standard errors and D × d slopes."""
+
+    fitted: Fitted
+    max_distance: np.ndarray | None = None
+    value: bool = True
+    std: bool = False
+    gradient: bool = False
+
+    @property
+    def block_rows(self) -> int | None:
+        return _TILED_BLOCK_ROWS if len(self.fitted.patches) > 1 else None
+
+    def __call__(self, block: Block) -> np.ndarray:
+        fitted = self.fitted
+        is_known = np.logical_and.reduce([np.isfinite(column) for column in block.inputs])
+        if self.max_distance is not None:
+            is_known[is_known] = self._is_near(tuple(column[is_known] for column in block.inputs))
+        if is_known.all():
+            return self._at(fitted.frame.positions(block.inputs))
+        known = self._at(fitted.frame.positions([column[is_known] for column in block.inputs]))
+        results = np.full((len(block), known.shape[1]), np.nan)
+        results[is_known] = known
+        return results
+
+    def _at(self, positions: np.ndarray) -> np.ndarray:
+        ladder, patches = self.fitted.ladder, self.fitted.patches
+        points = ladder.inside(
+            np.nan_to_num(positions, copy=False) if any(ladder.periodic) else positions
+        )
+        if len(patches) == 1 and not self.std:
+            return self._in_patch(patches[0], points, positions)
+        n_columns = self.value + self.std + self.gradient * ladder.n_axes
+        results = np.empty((len(points), n_columns * self.fitted.schema.n_outputs))
+        for patch, rows in self._groups(points):
+            results[rows] = self._in_patch(patch, points.take(rows, 0), positions.take(rows, 0))
+        return results
+
+    def _groups(self, points: np.ndarray) -> Iterator[tuple[Spline, np.ndarray]]:
+        ladder = self.fitted.ladder
+        for patch, rows in self.fitted.patches.under(ladder, points):
+            if self.std and len(rows) >= _WORTH_SORTING:
+                rows = rows[np.argsort(ladder.keys(points.take(rows, axis=0)))]
+            yield patch, rows
+
+    def _in_patch(self, patch: Spline, points: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        fitted = self.fitted
+        columns = [patch.at(points)] if self.value else []
+        if self.std or self.gradient:
+            beyond = np.where(fitted.ladder.periodic, 0.0, positions - points)
+        if self.std:
+            with np.errstate(over="ignore", invalid="ignore"):
+                raw = patch.variance(points, fitted.decays, beyond if beyond.any() else None)
+            unsure, unseen, floor = fitted.calibration
+            columns.append(np.sqrt(unsure * raw.unsure + unseen * raw.unseen + floor))
+        if self.gradient:
+            slopes = np.stack([patch.at(points, axis) for axis in range(len(beyond.T))], axis=2)
+            # Beyond an end the surface is level along that axis. A hair beyond is only rounding.
+            is_inside = np.abs(beyond) <= 1e-9 * np.array(fitted.ladder.extent)
+            columns.append(
+                (slopes * (is_inside / fitted.frame.unit)[:, None]).reshape(len(points), -1)
+            )
+        return columns[0] if len(columns) == 1 else np.hstack(columns)
+
+    def _is_near(self, inputs: tuple[np.ndarray, ...]) -> np.ndarray:
+        fitted, found = self.fitted, np.zeros(len(inputs[0]), bool)
+        assert self.max_distance is not None
+        points = fitted.ladder.inside(fitted.frame.positions(inputs))
+        with np.errstate(invalid="ignore"):
+            # An occupied cube may reach past its region's box.
+            cubes = np.ldexp(fitted.codec.grid.sides, fitted.codec.occupied_shifts)
+            margin = np.nan_to_num((self.max_distance + cubes) / fitted.frame.unit, posinf=np.inf)
+        periods = [fitted.schema.period(axis) for axis in range(len(inputs))]
+        turns = list(product(*([0.0] if p is None else [0.0, -p, p] for p in periods)))
+        for evidence, rows in fitted.evidence.under(fitted.ladder, points, margin):
+            for turn in turns:
+                rows = rows[~found[rows]]
+                moved = tuple(
+                    column[rows] + step for column, step in zip(inputs, turn, strict=True)
+                )
+                if len(rows):
+                    found[rows] = evidence.occupied.within(moved, self.max_distance)
+        return found

@@ -1,0 +1,224 @@
+"""The estimator: scikit-learn's interface over the stages."""
+
+import os
+import warnings
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from dask_uat import store
+from dask_uat.cubes.raster import Raster
+from dask_uat.models.estimator import Estimator
+from dask_uat.models.protocol import Coverage, RowFunction
+from dask_uat.models.sources import source_or_shards
+from dask_uat.samples import Schema
+from dask_uat.surface import fitting
+from dask_uat.surface.bound import Bound
+from dask_uat.surface.fitted import Fitted
+from dask_uat.surface.gridding import grid_of, raster_of
+from dask_uat.surface.options import Options
+from dask_uat.surface.prediction import Predictor
+from dask_uat.surface.tables import longitudes_of
+
+if TYPE_CHECKING:
+    import xarray
+
+#: ``to_xarray`` stays lazy from this many values on.
+_LAZY_VALUES = 2**24
+_DIAGNOSTICS = ("noise", "error", "gap_error", "std_near")
+_FEWEST_FOR_SIGMA = 30
+
+
+class SurfaceRegressor(Estimator[Fitted]):
+    """A smooth surface through scattered, noisy samples, with errors that include its bias.
+
+    ``std`` is the likely distance between the surface and the true field: small beside dense
+    samples, and larger in gaps. A new sample falls within about ``2 * hypot(std, noise)`` of the
+    prediction 19 times in 20, where ``noise`` is in ``diagnostics_``.
+
+    Parameters
+    ----------
+    spacing
+        The finest detail, in the inputs' units: one number, or one for each axis. Samples are
+        pooled in cubes of this side.
+    bounds
+        One ``(lo, hi)`` for each axis; by default the range of the samples.
+    period
+        One for each axis, None for an ordinary one. A longitude has 360 unasked.
+    statistic
+        The figure of each cube that the surface follows: ``"mean"``, or with a ``spacing`` also
+        ``"min"``, ``"max"``, ``"median"`` or a percentile such as ``"p95"``.
+    smoothing
+        More is smoother, and 1 takes all the scatter between neighbours for noise.
+    tolerance
+        In y's units: rounding the model to make it small moves no prediction by more.
+    checkpoint
+        A folder from which an interrupted fit resumes.
+    random_state
+        The seed of the rows that are held out, to choose the settings and calibrate the errors.
+    """
+
+    _KIND = "surface"
+
+    def __init__(
+        self,
+        spacing: Any = "auto",
+        *,
+        bounds: Any = None,
+        period: Any = None,
+        statistic: str = "mean",
+        smoothing: Any = "auto",
+        tolerance: Any = "auto",
+        checkpoint: str | os.PathLike[str] | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.spacing = spacing
+        self.bounds = bounds
+        self.period = period
+        self.statistic = statistic
+        self.smoothing = smoothing
+        self.tolerance = tolerance
+        self.checkpoint = checkpoint
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to arrays, to ``open_samples(...)``, or to a table from ``denoise``."""
+        source = source_or_shards(X, y, sample_weight)
+        options = Options.parse(self.get_params(), source.schema, longitudes_of(source))
+        return self._adopt(fitting.fit(source, options))
+
+    def gradient(self, X: Any) -> Any:
+        """The slope of ``predict`` along each input: N × d, or N × D × d for several outputs."""
+        schema = self.schema_
+        function = self._wrapped(Predictor(self._fitted.for_tasks(), value=False, gradient=True))
+        slopes = self._columns(X, function, schema.n_outputs * schema.n_inputs)
+        if schema.flat_output:
+            return slopes
+        starts = range(0, slopes.shape[1], schema.n_inputs)
+        parts = [slopes[:, None, start : start + schema.n_inputs] for start in starts]
+        if isinstance(slopes, np.ndarray):
+            return np.concatenate(parts, axis=1)
+        import dask.array as da
+
+        return da.concatenate(parts, axis=1, allow_unknown_chunksizes=True)
+
+    def error_bound(
+        self, X: Any = None, *, lipschitz: Any, sigma: Any = None, delta: float = 0.05
+    ) -> Any:
+        """A bound on |prediction − truth| that holds everywhere at once, with probability 1 − δ.
+
+        With X it is given for each prediction; without, for all the occupied cubes. It assumes
+        |f(x) − f(x′)| ≤ ‖``lipschitz`` · (x − x′)‖₂, and independent noise that is
+        ``sigma``-sub-Gaussian.
+        """
+        assumed = self._assumptions(lipschitz, sigma, delta)
+        sigmas = self._estimated_sigma() if assumed.sigma is None else assumed.sigma
+        bound = Bound(self._fitted.for_tasks(), assumed.lipschitz, sigmas, assumed.delta)
+        bound.check_slope()
+        if X is None:
+            return self._like_y(bound.everywhere()[None])[0][0]
+        return self._map(X, bound, 1)[0]
+
+    def raster(
+        self,
+        *,
+        spacing: Any = None,
+        bounds: Any = None,
+        align: str = "edges",
+        max_distance: Any = None,
+    ) -> Raster:
+        """What ``to_xarray`` labels. For the package's own writers."""
+        fitted, distance = self._fitted.for_tasks(), self._distance(max_distance)
+        functions = {
+            "prediction": self._wrapped(Predictor(fitted, distance)),
+            "std": self._wrapped(Predictor(fitted, distance, value=False, std=True)),
+        }
+        return raster_of(fitted, grid_of(fitted, spacing, bounds, align), functions)
+
+    def to_xarray(
+        self,
+        *,
+        spacing: Any = None,
+        bounds: Any = None,
+        align: str = "edges",
+        max_distance: Any = None,
+    ) -> "xarray.Dataset":
+        """``prediction`` and ``std`` at the centres of a grid's cells; lazy when it is large.
+
+        Cell edges lie on the multiples of ``spacing``, or start at the given ``bounds``. Without a
+        spacing, it is a round number near the samples' own.
+        """
+        raster = self.raster(spacing=spacing, bounds=bounds, align=align, max_distance=max_distance)
+        is_large = raster.grid.n_cells * self.schema_.n_outputs >= _LAZY_VALUES
+        return raster.to_xarray() if is_large else raster.to_xarray().compute()
+
+    def coverage(self) -> Coverage:
+        """Roughly where the samples were. For the package's own pictures."""
+        coverage = self._fitted.coverage
+        return Coverage(coverage[:, :-1], coverage[:, -1], None, is_smooth=True)
+
+    def summary(self) -> dict[str, Any]:
+        return deepcopy(self._fitted.facts)
+
+    @property
+    def schema_(self) -> Schema:
+        return self._fitted.schema
+
+    @property
+    def bounds_(self) -> np.ndarray:
+        return self._fitted.bounds
+
+    @property
+    def spacing_(self) -> np.ndarray:
+        return np.array(self._fitted.facts["spacing"])
+
+    @property
+    def smoothing_(self) -> float | np.ndarray:
+        return self._for_each_output("smoothing")
+
+    @property
+    def tolerance_(self) -> float | np.ndarray:
+        return self._for_each_output("tolerance")
+
+    @property
+    def diagnostics_(self) -> dict[str, Any]:
+        facts = self.summary()
+        figures = {name: np.array(facts[name], float).tolist() for name in _DIAGNOSTICS}
+        return figures | {name: facts[name] for name in ("automatic", "n_samples", "dropped")}
+
+    def _for_each_output(self, name: str) -> float | np.ndarray:
+        values = np.array(self._fitted.facts[name])
+        return values.item() if self.schema_.flat_output else values
+
+    def _estimated_sigma(self) -> np.ndarray:
+        facts = self._fitted.facts
+        if facts["n_samples"] < _FEWEST_FOR_SIGMA or None in facts["noise"]:
+            raise ValueError(
+                f"sigma cannot be estimated from {facts['n_samples']} samples: "
+                f"{_FEWEST_FOR_SIGMA} are needed. Give sigma."
+            )
+        warnings.warn(
+            f"sigma is estimated as {', '.join(f'{s:.4g}' for s in facts['noise'])} from the "
+            "scatter of neighbouring samples, taking the noise to be Gaussian with one variance. "
+            "The bound is an estimate.",
+            stacklevel=3,
+        )
+        return np.array(facts["noise"])
+
+    def _predictor(
+        self, return_std: bool, max_distance: np.ndarray | None, gradient: bool
+    ) -> RowFunction:
+        return Predictor(self._fitted.for_tasks(), max_distance, True, bool(return_std), gradient)
+
+    def _record(self) -> store.Record:
+        return self._fitted.to_record()
+
+    def _stored_params(self) -> dict[str, Any]:
+        is_plain = isinstance(self.random_state, int | np.integer)
+        seed = self.random_state if is_plain else self._fitted.facts["random_state"]
+        return {**self.get_params(), "random_state": seed}
+
+
+def surface_from_record(record: store.Record) -> SurfaceRegressor:
+    return SurfaceRegressor(**record.fields["params"])._adopt(Fitted.from_record(record))

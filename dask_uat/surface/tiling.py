@@ -1,0 +1,84 @@
+"""Which levels are fitted together, and in which tiles. Tiles follow the rows, not the area."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_uat.runtime import settings
+from dask_uat.surface.census import Census
+from dask_uat.surface.descent import pooling_bits
+from dask_uat.surface.ladder import KEY_BITS, Box, Ladder
+from dask_uat.surface.trials import MOST_TILED_AXES
+
+#: In knots: a tile is solved with the rows this far beyond it. A row's pull on a coefficient
+#: halves with each knot or faster, and the next level is fitted to what the tiles left together.
+MARGIN = 6
+#: For one, two and three inputs: the cells that a tile needs, lest it be mostly margin.
+_LEAST_CELLS = (512, 2048, 16384)
+#: The rows of a tile that threads fit: few enough to stay in the cache and to share the cores.
+_LOCAL_ROWS, _FEWEST_ROWS = (2**17, 2**17, 2**20), 2**12
+#: What a level's solve holds for each row, and what the rows hold for each output.
+_BYTES_PER_ROW, _BYTES_PER_OUTPUT = 400, 100
+#: Without tiles, the table is pooled until its rows lie under this many splines in all.
+_MOST_SPLINES = 2**27
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """Consecutive levels, fitted to the table pooled in cubes of ``bits``."""
+
+    levels: range
+    bits: int
+    tiles: list[Box]
+
+
+def finest_bits(census: Census) -> int:
+    n_axes = census.ladder.n_axes
+    return KEY_BITS if n_axes <= MOST_TILED_AXES else census.bits_for(_MOST_SPLINES / 4**n_axes)
+
+
+def tile_rows(n_axes: int, n_outputs: int, is_local: bool) -> int:
+    most = settings.task_memory() // (_BYTES_PER_ROW + _BYTES_PER_OUTPUT * n_outputs)
+    if is_local:
+        most = _LOCAL_ROWS[min(n_axes, MOST_TILED_AXES) - 1]
+    return max(min(most, settings.max_cubes() // 2), _FEWEST_ROWS)
+
+
+def plan_bands(census: Census, n_levels: int, most_rows: int) -> list[Band]:
+    """Coarsest first. The first has one tile, and the last's tiles are those of the model."""
+    ladder, bands, bits = census.ladder, [], finest_bits(census)
+    while True:
+        # The last level needs neighbours within the cubes that it pools in.
+        bits = min(bits, pooling_bits(ladder, n_levels))
+        n_tiles = census.count(bits) / most_rows
+        if n_tiles <= 1 or n_levels <= 1 or ladder.n_axes > MOST_TILED_AXES:
+            return [Band(range(n_levels), bits, [ladder.box]), *bands]
+        first = census.level_for(1.5 * n_tiles * _LEAST_CELLS[ladder.n_axes - 1])
+        first = int(np.clip(first, 1, n_levels - 1))
+        tiles = _split(
+            ladder, first, ladder.box, census.places, census.place_counts[:, bits], most_rows
+        )
+        bands.insert(0, Band(range(first, n_levels), bits, tiles))
+        n_levels = first
+
+
+def _split(
+    ladder: Ladder, level: int, box: Box, places: np.ndarray, counts: np.ndarray, most: int
+) -> list[Box]:
+    """Cut across the longest side, at the knot that shares out the tiles' rows most evenly."""
+    n_tiles, spacing = -(-int(counts.sum()) // most), ladder.spacing(level)
+    if n_tiles <= 1:
+        return [box]
+    axis = int(np.argmax(np.ptp(places, axis=0) / spacing))
+    order = np.argsort(places[:, axis], kind="stable")
+    ranks = np.cumsum(counts[order])
+    middle = places[order[np.searchsorted(ranks, ranks[-1] * (n_tiles // 2) / n_tiles)], axis]
+    middle = np.rint(middle / spacing[axis]) * spacing[axis]
+    is_below = places[:, axis] < middle
+    if is_below.all() or not is_below.any():
+        return [box]
+    return [
+        tile
+        for half, rows in zip(box.halves(axis, middle), (is_below, ~is_below), strict=True)
+        for tile in _split(ladder, level, half, places[rows], counts[rows], most)
+    ]
