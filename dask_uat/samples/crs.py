@@ -1,9 +1,7 @@
 """Coordinate systems: their text, whether two are the same, and the units of their axes."""
 
 import json
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -48,19 +46,6 @@ def _parsed(text: str) -> "CRS":
     from pyproj import CRS
 
     return CRS.from_user_input(text)
-
-
-@contextmanager
-def declared_in(label: str) -> Iterator[None]:
-    """A system that cannot be understood is no reason to refuse a file's rows."""
-    try:
-        yield
-    except (ValueError, KeyError, TypeError, RuntimeError) as error:
-        warnings.warn(
-            f"The coordinate system of {label} cannot be read ({str(error).rstrip('.'):.200}), "
-            "so it is left out. Give it with crs=, or --crs in a command.",
-            stacklevel=3,
-        )
 
 
 def crs_name(text: str) -> str:

@@ -1,10 +1,12 @@
 """What ``open_samples`` returns: the chosen columns of one or more files, end to end."""
 
+import warnings
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import reduce
 from itertools import accumulate, combinations
 from typing import cast
 
@@ -36,6 +38,7 @@ class OpenedSamples(Samples):
         full = request.completed(sources[0])
         if full.names.inputs:
             self._join(side_by_side(full.samples, sources))
+            _warn_of_unread_crs(sources if request.crs is None else ())
             return
         # With no inputs, a wrong name should still be reported now.
         for name in full.stored_names(sources[0]).all:
@@ -142,6 +145,15 @@ def describe_columns(source: Source) -> str:
     return f"{source.label} has {listed(source.columns())}."
 
 
+def _warn_of_unread_crs(sources: Sequence[Source]) -> None:
+    if source := next((each for each in sources if each.crs_problem), None):
+        warnings.warn(
+            f"The coordinate system of {source.label} cannot be read ({source.crs_problem}), so "
+            "it is left out. Give it with crs=, or --crs in a command.",
+            stacklevel=4,
+        )
+
+
 def _joint_schema(sources: Sequence[tuple[Schema, str]], crs: str | None) -> Schema:
     """The schema of all the sources, each given with its label. They must agree."""
     # Many files have few schemas, and a message must name two files that really differ.
@@ -150,15 +162,14 @@ def _joint_schema(sources: Sequence[tuple[Schema, str]], crs: str | None) -> Sch
         firsts.setdefault(schema, label)
     labels = {with_given_crs(schema, crs, label): label for schema, label in firsts.items()}
     schemas = list(labels)
-    joint = schemas[0]
     for first, second in combinations(schemas, 2):
         if _outline(first) != _outline(second):
             raise ValueError(
                 f"{labels[first]} has {_outline(first)}, but {labels[second]} has "
                 f"{_outline(second)}. Files that are read together must agree."
             )
-        joint = agreed(joint, agreed(first, second, labels[first], labels[second]), "", "")
-    return joint
+        agreed(first, second, labels[first], labels[second])
+    return reduce(lambda joint, other: agreed(joint, other, "the others", labels[other]), schemas)
 
 
 def _outline(schema: Schema) -> str:

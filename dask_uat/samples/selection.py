@@ -4,7 +4,8 @@ import difflib
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -21,6 +22,8 @@ class Source(ABC):
     """One file or store."""
 
     label: str
+    #: Why the coordinate system that it declares could not be read.
+    crs_problem: str | None = None
 
     @abstractmethod
     def columns(self) -> Sequence[str]:
@@ -29,6 +32,14 @@ class Source(ABC):
     @abstractmethod
     def select(self, selection: Selection) -> StoredSamples:
         """The samples in the chosen columns. There is at least one input."""
+
+    @contextmanager
+    def reading_crs(self) -> Iterator[None]:
+        """A system that cannot be understood is no reason to refuse a file's rows."""
+        try:
+            yield
+        except (ValueError, LookupError, TypeError, RuntimeError) as error:
+            self.crs_problem = f"{str(error).rstrip('.'):.200}"
 
     def has(self, name: str) -> bool:
         return fold(name) in map(fold, self.columns())

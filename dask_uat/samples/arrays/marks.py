@@ -11,9 +11,8 @@ import numpy as np
 from dask_uat.samples.layout import Packing
 
 #: What netCDF leaves in a cell that was never written, if the variable names no _FillValue.
-DEFAULT_FILLS: dict[str, float] = {
-    "i1": -(2**7) + 1,
-    "u1": 2**8 - 1,
+#: Bytes have too few values to spare one, so theirs counts as data.
+_DEFAULT_FILLS: dict[str, float] = {
     "i2": -(2**15) + 1,
     "u2": 2**16 - 1,
     "i4": -(2**31) + 1,
@@ -69,9 +68,8 @@ def packing_of(dtype: np.dtype, attributes: Mapping[str, Any]) -> Packing | None
 def markers_of(dtype: np.dtype, attributes: Mapping[str, Any], is_filled: bool) -> tuple[Any, ...]:
     """``is_filled``: netCDF wrote its default into the cells before any value was stored."""
     fill = attributes.get("_FillValue")
-    # Read with the other sign, the default is an ordinary value in the middle of the range.
-    if fill is None and is_filled and meant_type(dtype, attributes).kind == dtype.kind:
-        fill = DEFAULT_FILLS.get(dtype.str[1:])
+    if fill is None and is_filled:
+        fill = _DEFAULT_FILLS.get(dtype.str[1:])
     given = [*_numbers(fill), *_numbers(attributes.get("missing_value"))]
     stored = (_as_stored(each, dtype, attributes) for each in given)
     return tuple(each for each in stored if each is not None and each == each)

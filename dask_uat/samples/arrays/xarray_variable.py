@@ -26,10 +26,10 @@ def is_loaded(variable: Any) -> bool:
 def further_masking(variable: Any, label: str, source: str = "") -> Coding | None:
     """xarray leaves the valid range, and netCDF's default for unwritten cells, to its user."""
     encoding = variable.encoding
-    # Only the readers of NetCDF-4 record the shape.
-    is_netcdf = "original_shape" in encoding or ("dtype" in encoding and source.endswith(".nc"))
-    if not isinstance(variable.dtype, np.dtype):
+    if not isinstance(variable.dtype, np.dtype) or variable.dtype.kind not in "iuf":
         return None
+    # Of xarray's readers, only those of NetCDF record the shape; but SciPy's does not.
+    is_netcdf = "original_shape" in encoding or ("dtype" in encoding and source.endswith(".nc"))
     return masking(variable.dtype, variable.attrs, label, encoding, is_netcdf)
 
 

@@ -62,8 +62,7 @@ class File:
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:
-        """Read it only while the layout that was found on opening it holds."""
-        self._require_unchanged()
+        """What is read counts only if, at the end, the file is still the one that was opened."""
         try:
             yield
         except ValueError:

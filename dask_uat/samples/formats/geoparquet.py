@@ -1,6 +1,7 @@
 """Points in a Parquet file's geometry column, as WKB or in GeoArrow's layout."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,10 +36,11 @@ class Geometry:
 
 def find_geometry(parquet: pq.ParquetFile) -> Geometry | None:
     """The primary geometry, by GeoParquet's metadata or else by a column's own type."""
-    schema = parquet.schema_arrow
-    geo = json.loads((parquet.metadata.metadata or {}).get(b"geo", b"{}"))
-    name = geo.get("primary_column")
-    if name in schema.names and name in geo.get("columns", ()):
+    schema, metadata = parquet.schema_arrow, parquet.metadata.metadata or {}
+    # Another program may mean something else by "geo"; the file's plain columns are still good.
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        geo = json.loads(metadata[b"geo"])
+        name = geo["primary_column"]
         about = geo["columns"][name]
         types = about.get("geometry_types") or ()
         if about.get("encoding", "WKB").lower() not in ("wkb", "point"):
@@ -46,15 +48,15 @@ def find_geometry(parquet: pq.ParquetFile) -> Geometry | None:
         covering = _covering(schema.field(name), about.get("covering", {}).get("bbox", {}))
         return Geometry(name, about.get("crs", _DEFAULT_CRS), tuple(types), covering)
     for column in schema:
-        if pa.types.is_primitive(column.type):
-            continue
         kind, about = _extension(column)
         if kind in ("geoarrow.wkb", "geoarrow.point"):
             return Geometry(column.name, about.get("crs"), covering=_covering(column, {}))
         if "binary" in str(column.type) and (about := _logical_type(parquet, column.name)):
-            crs = about.get("crs", _DEFAULT_CRS).replace("srid:", "EPSG:")
-            if crs.startswith("projjson:"):
-                crs = parquet.metadata.metadata[crs.removeprefix("projjson:").encode()].decode()
+            crs = about.get("crs", _DEFAULT_CRS)
+            if isinstance(crs, str):
+                # Parquet's own type may give a number, or the key of the file's metadata.
+                kept = metadata.get(crs.removeprefix("projjson:").encode())
+                crs = kept.decode() if kept else crs.replace("srid:", "EPSG:")
             return Geometry(column.name, crs)
     return None
 

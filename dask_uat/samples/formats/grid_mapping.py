@@ -11,7 +11,6 @@ from dask_uat.samples.arrays.cf import unit_of
 from dask_uat.samples.axes import is_latitude, is_longitude, named_role
 from dask_uat.samples.crs import (
     crs_text,
-    declared_in,
     geographic_base,
     in_unit,
     is_projected,
@@ -20,20 +19,21 @@ from dask_uat.samples.crs import (
 from dask_uat.samples.formats.variable_names import Names, Variable
 from dask_uat.samples.layout import Roles
 from dask_uat.samples.schema import Schema
+from dask_uat.samples.selection import Source
 
 _WKT = ("crs_wkt", "spatial_ref")
 _STANDARD_NAMES = re.compile(r"projection_[xy]_coordinate|(grid_)?(longitude|latitude)")
 
 
 def mapped_crs(
-    chosen: Roles[Variable], variables: Mapping[str, Variable], label: str
+    chosen: Roles[Variable], variables: Mapping[str, Variable], source: Source
 ) -> str | None:
     """None unless two of the inputs are the positions that the mapping describes."""
     positions = [each for each in chosen.inputs if each.name in variables and _is_position(each)]
-    mapping = _mapping(chosen, positions, variables, label) if len(positions) == 2 else None
+    mapping = _mapping(chosen, positions, variables, source.label) if len(positions) == 2 else None
     if mapping is None:
         return None
-    with declared_in(label):
+    with source.reading_crs():
         unit = unit_of(positions[0].attributes)
         if _are_geographic(positions):
             # A projected grid often carries the longitude and latitude of each cell too.

@@ -182,7 +182,7 @@ class LasSource(Source):
         """The columns, the number of points, and what their positions mean."""
         with reading(self.label), _open(self._file) as (cloud, stream):
             header = cloud.header
-            reference = read_reference(header, stream, self.label)
+            reference = read_reference(header, stream, self)
         columns = [_column(each, header) for each in header.point_format.dimensions]
         return {c.name: c for c in columns if c and c.name}, header.point_count, reference
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from dask_uat.samples.crs import axis_units, crs_name, crs_text, declared_in, in_unit
+from dask_uat.samples.crs import axis_units, crs_name, crs_text, in_unit
+from dask_uat.samples.selection import Source
 
 _WKT_RECORD = (b"LASF_Projection", 2112)
 #: An extended record starts with its user, number, length and description.
@@ -24,7 +25,7 @@ class Reference:
     units: Mapping[str, str] = field(default_factory=dict)
 
 
-def read_reference(header: Any, stream: IO[bytes], label: str) -> Reference:
+def read_reference(header: Any, stream: IO[bytes], source: Source) -> Reference:
     keys = {
         key.id: key.value_offset
         for record in header.vlrs.get("GeoKeyDirectoryVlr")
@@ -32,7 +33,7 @@ def read_reference(header: Any, stream: IO[bytes], label: str) -> Reference:
         if key.tiff_tag_location == 0
     }
     crs = None
-    with declared_in(label):
+    with source.reading_crs():
         wkt = _wkt(header, stream)
         crs = crs_text(wkt) if wkt else _from_keys(keys)
     units = {"x": _LINEAR_UNIT, "y": _LINEAR_UNIT, "z": _VERTICAL_UNIT}

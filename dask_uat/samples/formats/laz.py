@@ -12,7 +12,9 @@ from dask_uat.samples.base import Unread
 #: A chunk is decoded whole. Writers keep them far below this, which takes some 150 MB.
 LARGEST_CHUNK = 2**22
 #: The first field of the LAZ record has these values when the points are in chunks.
-_CHUNKED = (b"\2\0", b"\3\0")
+_POINTWISE, _LAYERED = b"\2\0", b"\3\0"
+#: The layers in a chunk, by point format. Each extra byte adds one.
+_N_LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}
 _COPC_ENTRY = np.dtype(
     [("level", "<i4"), ("cell", "<i4", 3), ("offset", "<u8"), ("bytes", "<i4"), ("points", "<i4")]
 )
@@ -53,7 +55,9 @@ class Chunks:
     @classmethod
     def read(cls, header: Any, stream: IO[bytes], points: range) -> "Chunks | None":
         """None if the points must be read in sequence; the stream is then at the first."""
-        if not header.are_points_compressed or not _record(header).startswith(_CHUNKED):
+        if not header.are_points_compressed or not _record(header).startswith(
+            (_POINTWISE, _LAYERED)
+        ):
             return None
         import lazrs
 
@@ -109,6 +113,9 @@ class Chunks:
         stored = self.stream.read(n_bytes)
         if len(stored) < n_bytes:
             raise ValueError(f"it ends within the chunks after point {firsts[batch[0]]:,}")
+        for chunk in batch if _record(header).startswith(_LAYERED) else ():
+            start, stop = (offsets[i] - offsets[batch[0]] for i in (chunk, chunk + 1))
+            _check_layers(memoryview(stored)[start:stop], header.point_format)
         records = np.zeros(n_points, header.point_format.dtype())
         with as_damage():
             lazrs.decompress_points_with_chunk_table(
@@ -119,6 +126,14 @@ class Chunks:
         return laspy.ScaleAwarePointRecord(
             records, header.point_format, header.scales, header.offsets
         )
+
+
+def _check_layers(chunk: memoryview, format: Any) -> None:
+    """lazrs trusts the layers' sizes, and would claim gigabytes for those of a damaged chunk."""
+    n_layers = _N_LAYERS[format.id] + format.num_extra_bytes
+    # They follow the first point, which is stored as it is, and the number of points.
+    if np.frombuffer(chunk, "<u4", n_layers, format.size + 4).sum(dtype=np.int64) > len(chunk):
+        raise ValueError("a chunk is shorter than its layers")
 
 
 def copc_boxes(header: Any, stream: IO[bytes], chunks: Chunks) -> dict[int, np.ndarray]:

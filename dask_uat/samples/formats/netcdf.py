@@ -13,7 +13,6 @@ import xarray as xr
 
 from dask_uat.samples.arrays.base import Array, Box, Read, Shape, by_whole_chunks, grown
 from dask_uat.samples.arrays.cf import cf_decoded
-from dask_uat.samples.arrays.marks import DEFAULT_FILLS
 from dask_uat.samples.arrays.rows import PIECE_ROWS
 from dask_uat.samples.arrays.text import TextArray
 from dask_uat.samples.columns import check_dtype
@@ -25,7 +24,6 @@ from dask_uat.samples.stamps import digest
 
 # HDF5 and netCDF-C are not thread-safe, and xarray's own lock leaves their metadata calls out.
 _LIBRARY_LOCK = threading.RLock()
-_HDF5 = b"\x89HDF"
 # Each decoder is named, because ``open_groups`` takes no notice of ``decode_cf=False``.
 _AS_STORED: dict[str, Any] = dict.fromkeys(
     [
@@ -82,7 +80,7 @@ def _new_handle(file: File) -> _Handle:
         else:
             engine = "netcdf4" if file.is_local else "h5netcdf"
         source = Path(file.path) if file.is_local else stream
-        if signature == _HDF5:
+        if signature == b"\x89HDF":
             groups = xr.open_groups(source, engine=engine, **_AS_STORED)
         else:
             groups = {"/": xr.open_dataset(source, engine=engine, **_AS_STORED)}
@@ -155,17 +153,4 @@ class NetcdfSource(VariableSource):
         if stored.dtype.kind in "OSUT":
             return TextArray(array, stored.dtype)
         check_dtype(stored.dtype, array.label)
-        return cf_decoded(array, stored.dtype, stored.variable.attributes, self._is_filled(name))
-
-    def _is_filled(self, name: str) -> bool:
-        """As for netCDF4-python, a byte's default is a real value if filling was turned off."""
-        stored = self._stored[name]
-        if stored.dtype.str[1:] not in ("i1", "u1") or "_FillValue" in stored.variable.attributes:
-            return True
-        with _LIBRARY_LOCK, reading(self.label), self._file.open() as stream:
-            if stream.read(4) != _HDF5:
-                return True
-            import h5py
-
-            with h5py.File(stream) as file:
-                return bool(file[name].fillvalue == DEFAULT_FILLS[stored.dtype.str[1:]])
+        return cf_decoded(array, stored.dtype, stored.variable.attributes, is_filled=True)

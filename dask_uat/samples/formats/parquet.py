@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from dask_uat.samples.columns import text_error
-from dask_uat.samples.crs import axis_units, crs_text, declared_in
+from dask_uat.samples.crs import axis_units, crs_text
 from dask_uat.samples.errors import reading
 from dask_uat.samples.formats.files import File
 from dask_uat.samples.formats.geoparquet import Geometry, find_geometry
@@ -73,7 +73,7 @@ class ParquetSource(Source):
     @cached_property
     def _crs(self) -> str | None:
         geometry = self._footer.geometry
-        with declared_in(self.label):
+        with self.reading_crs():
             return crs_text(geometry.crs) if geometry and geometry.crs else None
         return None
 

@@ -17,6 +17,10 @@ from dask_uat.samples.stored import Range, Screen
 
 #: Few enough rows to be still in the processor's cache when they are binned.
 _BATCH_ROWS = 2**17
+_PLAIN = {
+    pa.from_numpy_dtype(dtype): dtype
+    for dtype in map(np.dtype, ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"))
+}
 
 
 @contextmanager
@@ -112,6 +116,9 @@ def _converted(values: pa.Array) -> Any:
         values = values.dictionary_decode()
     if is_text(values.type):
         return values
+    if values.type in _PLAIN and not values.null_count:
+        # ``to_numpy`` would import pandas, which takes longer than all of a small job.
+        return np.from_dlpack(values)
     if pa.types.is_time(values.type):
         values = values.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
     elif pa.types.is_decimal(values.type):
@@ -144,8 +151,8 @@ class _Index:
         kind = kind.value_type if pa.types.is_dictionary(kind) else kind
         try:
             ends = self._ends(wanted, wanted, group)
-            if ends and kind in (pa.float32(), pa.float64()):
-                return np.array(ends, f"f{kind.byte_width}")
+            if ends and kind in _PLAIN:
+                return np.array(ends, _PLAIN[kind])
             return _converted(pa.array(ends, kind)) if ends else None
         except (pa.ArrowException, ValueError, OverflowError):
             # Such as half floats, and dates that Python cannot hold. The rows are then read.

@@ -43,7 +43,7 @@ def _data_files(url: str, options: Mapping[str, Any]) -> list[File]:
     files = find_files(url, options)
     if any(file.from_folder for file in files):
         files = _of_one_format(files, url)
-    elif not glob.has_magic(url):
+    elif files[0].is_web or not glob.has_magic(url):
         return files
     _refuse_copies(each_once(files))
     if any(_format_by_name(file.path) == "Parquet" for file in files):

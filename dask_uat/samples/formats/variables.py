@@ -157,7 +157,7 @@ class VariableSource(Source):
             columns(chosen.tested, arrays.tested),
         )
         flat_output = all(len(each.shape) == 1 for each in chosen.outputs)
-        crs = mapped_crs(chosen, self.variables, self.label)
+        crs = mapped_crs(chosen, self.variables, self)
         return RowSamples(arrays, roles, flat_output, crs)
 
     def _grid(self, chosen: Roles[Variable]) -> StoredSamples:
@@ -177,7 +177,7 @@ class VariableSource(Source):
                     )
             fields.append(Field(array, tuple(map(list(sizes).index, dims))))
             columns.append(replace(array.column, name=variable.title))
-        crs = mapped_crs(chosen, self.variables, self.label)
+        crs = mapped_crs(chosen, self.variables, self)
         return GridSamples(chosen.like(fields), tuple(sizes.values()), chosen.like(columns), crs)
 
     def _guess_dims(self, variable: Variable, lead: Variable) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """A Zarr group of arrays, or one array by itself."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -27,7 +27,7 @@ class ZarrSource(VariableSource):
             node = _open(self._node) if isinstance(self._node, File) else self._node
             if isinstance(node, zarr.Array):
                 return {node.basename or "value": reopened(node)}
-            return dict(sorted(_arrays_in(node).items()))
+            return dict(sorted(_arrays_in(node), key=lambda member: member[0]))
 
     @cached_property
     def variables(self) -> Mapping[str, Variable]:
@@ -51,12 +51,14 @@ def _open(file: File) -> zarr.Group | zarr.Array:
     )
 
 
-def _arrays_in(group: zarr.Group) -> dict[str, zarr.Array]:
+def _arrays_in(group: zarr.Group, prefix: str = "") -> Iterator[tuple[str, zarr.Array]]:
     """Consolidated metadata may be stale, so it gives only names, where none can be listed."""
     can_list = group.store.supports_listing and not is_web(group.store)
     if can_list:
         unconsolidated = replace(group.metadata, consolidated_metadata=None)
         group = zarr.Group(zarr.AsyncGroup(unconsolidated, anchored(group.store_path)))
-    members = group.members(max_depth=None, use_consolidated_for_children=not can_list)
-    arrays = {name: member for name, member in members if isinstance(member, zarr.Array)}
-    return arrays if can_list else {name: reopened(array) for name, array in arrays.items()}
+    for name, member in group.members():
+        if isinstance(member, zarr.Group):
+            yield from _arrays_in(member, f"{prefix}{name}/")
+        else:
+            yield prefix + name, member if can_list else reopened(member)

@@ -99,3 +99,21 @@ def test_a_target_of_one_column_keeps_its_axis_and_its_name(tmp_path):
     group["east"], group["depth"] = np.arange(3.0), np.ones((3, 1))
     schema = open_samples(tmp_path / "a.zarr", inputs="east", target="depth").schema
     assert (schema.flat_output, schema.output_names) == (False, ("depth",))
+
+
+@pytest.mark.parametrize("coordinates", [[], ["lat", "lon"]])
+def test_a_gridded_field_is_one_input(store, coordinates):
+    source = store(GRID.assign(height=10 * GRID.z).drop_vars(coordinates))
+    samples = open_samples(source, inputs=["height"], target="z")
+    assert_array_equal(read(samples), np.c_[10 * Z, Z])
+    assert_array_equal(read(as_queries(open_samples(source), samples.schema)), np.c_[10 * Z])
+
+
+@pytest.mark.filterwarnings("ignore::zarr.errors.UnstableSpecificationWarning")
+def test_where_on_a_grid_names_any_variable_text_included(store):
+    source = store(GRID.assign(basin=("lon", ["north", "é", ""])))
+    samples = open_samples(source, target="z", where="basin != 'é' and area > 5 and turned > 0")
+    (block,) = samples.part(range(1)).blocks()
+    assert_array_equal(block.outputs[0][~block.excluded], [4])
+    with pytest.raises(ValueError, match=r"basin.* holds text"):
+        open_samples(source, inputs="basin", target="z")

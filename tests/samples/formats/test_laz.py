@@ -1,0 +1,95 @@
+from unittest.mock import patch
+
+import dask
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from dask_uat import denoise, open_samples
+from dask_uat.samples.formats import las, laz
+from tests.samples.formats.clouds import laspy, make_cloud, spoil, write_in_chunks
+from tests.samples.reading import read
+
+
+def random_cloud(n_points, point_format, rng):
+    extra = [laspy.ExtraBytesParams("echo", "i2")]
+    cloud = make_cloud(point_format, extra=extra, x=np.zeros(n_points))
+    for dimension in cloud.point_format.dimensions:
+        if dimension.name != "withheld":
+            cloud[dimension.name] = rng.integers(0, min(dimension.max, 10**4) + 1, n_points)
+    cloud.update_header()
+    return cloud
+
+
+@given(
+    st.lists(st.integers(1, 90), min_size=1, max_size=6),
+    st.sampled_from([0, 3, 6, 7, 8]),
+    st.integers(1, 150),
+    st.integers(1, 5),
+    st.sampled_from([40, 2**22]),
+    st.integers(0, 99),
+)
+def test_random_chunks_give_what_laspy_reads(
+    tmp_path_factory, sizes, point_format, piece, n_runs, largest, seed
+):
+    path, rng = tmp_path_factory.mktemp("laz") / "a.laz", np.random.default_rng(seed)
+    write_in_chunks(path, random_cloud(sum(sizes), point_format, rng), sizes)
+    expected = laspy.read(path)
+    names = [name.lower() for name in expected.point_format.dimension_names]
+    names = rng.choice(names, 3, replace=False).tolist()
+    with (
+        patch.object(las, "PIECE_POINTS", piece),
+        patch.object(laz, "LARGEST_CHUNK", largest),
+        dask.config.set({"uat.task-memory": 20_000}),
+    ):
+        table = read(open_samples(path, inputs=names[:2], target=names[2]), n_runs)
+    assert_array_equal(table, np.column_stack([expected[name] for name in names]))
+
+
+def test_each_dimension_is_decoded_when_it_is_the_only_one_asked_for(tmp_path):
+    cloud = random_cloud(30, 10, np.random.default_rng(0))
+    cloud.write(tmp_path / "a.laz")
+    cloud = laspy.read(tmp_path / "a.laz")
+    for name in map(str.lower, cloud.point_format.dimension_names):
+        (block,) = open_samples(tmp_path / "a.laz", inputs=name).part(range(1)).blocks()
+        assert_array_equal(block.inputs[0], cloud[name], err_msg=name)
+
+
+def test_a_million_points_in_varying_chunks_come_once_each(tmp_path, client):
+    sizes = [20_000, 90_000, 47_767, 62_233, 30_000] * 4
+    write_in_chunks(tmp_path / "a.laz", make_cloud(X=np.arange(10**6)), sizes)
+    x = read(open_samples(tmp_path / "a.laz", inputs="x"), 4)[:, 0]
+    assert_array_equal(np.rint(100 * x), np.arange(10**6))
+
+
+@pytest.fixture
+def copc(tmp_path):
+    """A root of 40 points all over, then 30 in each quarter. Only the south-west is readable."""
+    rng, nodes = np.random.default_rng(0), [(1, x, y, 0) for x in (0, 1) for y in (0, 1)]
+    xy = [rng.uniform(0, 100, (40, 2))]
+    xy += [rng.uniform(0, 50, (30, 2)) + 50 * np.array(node[1:3]) for node in nodes]
+    x, y = np.concatenate(xy).T
+    cloud, path = make_cloud(x=x, y=y, z=x / 2), tmp_path / "a.copc.laz"
+    spoil(path, *write_in_chunks(path, cloud, [40] + [30] * 4, [(0, 0, 0, 0), *nodes])[2:])
+    return path, np.array(cloud.z)[(np.array(cloud.x) <= 45) & (np.array(cloud.y) <= 45)]
+
+
+def test_copc_nodes_outside_the_bounds_are_counted_and_not_read(copc, monkeypatch):
+    monkeypatch.setattr(las, "PIECE_POINTS", 55)
+    path, inside = copc
+    table = denoise(open_samples(path, inputs=["x", "y"], target="z"), q=1, bounds=[(0, 45)] * 2)
+    assert table.mean[0] == pytest.approx(inside.mean())
+    assert table.dropped == {"missing": 0, "outside": 160 - len(inside)}
+
+
+def test_copc_nodes_that_where_rules_out_are_not_read(copc):
+    path, inside = copc
+    table = denoise(open_samples(path, inputs="x", target="z", where="x <= 45 and y <= 45"), q=1)
+    assert (table.count[0], table.dropped["filtered"]) == (len(inside), 160 - len(inside))
+
+
+def test_a_damaged_chunk_is_named(copc):
+    with pytest.raises(ValueError, match=r"a\.copc\.laz"):
+        read(open_samples(copc[0], inputs="x"))

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_array_equal
+
+from dask_uat.samples import Schema, as_queries, open_samples
+from tests.samples.reading import read
+
+NO2 = np.arange(6.0).reshape(2, 3)
+ROWS = np.c_[np.repeat([20, 10], 3), np.tile([1, 2, 3], 2), NO2.ravel()]
+pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
+
+
+@pytest.fixture(params=["netcdf", "zarr", "object"])
+def source(request, tmp_path):
+    axes = ("lat", "lon")
+    tree = xr.DataTree.from_dict(
+        {
+            "/": xr.Dataset(coords={"lat": [20.0, 10.0]}),
+            "PRODUCT": xr.Dataset({"no2": (axes, NO2), "qa": (axes, NO2 % 2)}, {"lon": [1, 2, 3]}),
+            "PRODUCT/DETAIL": xr.Dataset({"error": (axes, NO2 / 10)}),
+        }
+    )
+    if request.param == "object":
+        return tree
+    path = tmp_path / ("a.nc" if request.param == "netcdf" else "a.zarr")
+    tree.to_netcdf(path) if request.param == "netcdf" else tree.to_zarr(path)
+    return path
+
+
+def test_a_target_in_a_group_finds_its_coordinates_above_it(source):
+    samples = open_samples(source, target="PRODUCT/no2")
+    assert samples.schema == Schema(2, 1, True, ("lat", "lon"), ("PRODUCT/no2",))
+    assert_array_equal(read(samples), ROWS)
+    deeper = open_samples(source, inputs=["lat", "/product/lon"], target="/PRODUCT/DETAIL/error")
+    assert_array_equal(read(deeper), ROWS / [1, 1, 10])
+    assert_array_equal(read(as_queries(open_samples(source), samples.schema)), ROWS[:, :2])
+
+
+@pytest.mark.parametrize("name", ["qa", "`PRODUCT/qa`"])
+def test_where_names_a_variable_in_a_group(source, name):
+    samples = open_samples(source, target="PRODUCT/no2", where=f"{name} == 1")
+    (block,) = samples.part(range(1)).blocks()
+    assert_array_equal(block.excluded, NO2.ravel() % 2 == 0)
+
+
+@pytest.mark.parametrize("name", ["no2", "PRODUCT/so2"])
+def test_a_wrong_name_lists_the_paths(source, name):
+    with pytest.raises(ValueError, match="'PRODUCT/no2'"):
+        open_samples(source, target=name)
+
+
+def test_the_nearest_coordinate_wins_and_others_are_ambiguous():
+    groups = {
+        n: xr.Dataset({"z": ("x", [5, 6])}, {"x": x}) for n, x in {"a": [1, 2], "b": [3, 4]}.items()
+    }
+    tree = xr.DataTree.from_dict(groups)
+    assert_array_equal(read(open_samples(tree, target="b/z")), [[3, 5], [4, 6]])
+    with pytest.raises(ValueError, match=r"ambiguous.*'a/x', 'b/x'"):
+        open_samples(tree, inputs="x")
