@@ -40,7 +40,7 @@ def with_duckdb(path):
     import duckdb
 
     query = f"""
-        SELECT count(*), avg(z), var_samp(z) FROM read_parquet(?)
+        SELECT count(*), avg(z), var_samp(z) FROM read_{Path(path).suffix[1:]}(?)
         GROUP BY floor(x * {Q})::INT * {Q} + floor(y * {Q})::INT
         ORDER BY floor(x * {Q})::INT * {Q} + floor(y * {Q})::INT
     """
@@ -54,7 +54,8 @@ def with_polars(path):
 
     x, y = ((pl.col(name) * Q).cast(pl.Int32) for name in "xy")
     z = pl.col("z").cast(pl.Float64)
-    groups = pl.scan_parquet(path).group_by(cube=x * Q + y)
+    scan = pl.scan_csv if path.endswith(".csv") else pl.scan_parquet
+    groups = scan(path).group_by(cube=x * Q + y)
     table = groups.agg(count=pl.len(), mean=z.mean(), variance=z.var()).sort("cube")
     return tuple(column.to_numpy() for column in table.collect(engine="streaming").drop("cube"))
 
@@ -67,28 +68,31 @@ def measure(tool, small_path, path, repeats):
     return min(seconds for seconds, _ in runs), peak.bytes, runs[0][1]
 
 
+def compare(paths, repeats):
+    """Time each tool on the second file, and check that their tables agree."""
+    tools = {"dask-uat": with_dask_uat, "DuckDB": with_duckdb, "Polars": with_polars}
+    times, tables = {}, {}
+    for name, tool in tools.items():
+        times[name], n_bytes, tables[name] = in_fresh_process(measure, tool, *paths, repeats)
+        print(f"  {name:9}{times[name]:7.2f} s{n_bytes / MIB:7.0f} MiB", flush=True)
+        np.testing.assert_allclose(tables[name], tables["dask-uat"], atol=1e-9)
+    ours = times.pop("dask-uat")
+    print(f"  {min(times.values()) / ours:.2f} times as fast as the faster peer")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=float, default=1e8)
     parser.add_argument("--compression", nargs="+", default=["snappy", "zstd"])
     parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
-    tools = {"dask-uat": with_dask_uat, "DuckDB": with_duckdb, "Polars": with_polars}
     for compression in options.compression:
         with tempfile.TemporaryDirectory() as folder:
             paths = [str(Path(folder, name)) for name in ("small.parquet", "large.parquet")]
             write(paths[0], GROUP_ROWS, compression)
             write(paths[1], int(options.rows), compression)
             print(f"{options.rows:,.0f} float32 rows, {compression}, q = {Q}")
-            times, tables = {}, {}
-            for name, tool in tools.items():
-                times[name], n_bytes, tables[name] = in_fresh_process(
-                    measure, tool, *paths, options.repeats
-                )
-                print(f"  {name:9}{times[name]:7.2f} s{n_bytes / MIB:7.0f} MiB", flush=True)
-                np.testing.assert_allclose(tables[name], tables["dask-uat"], atol=1e-9)
-            ours = times.pop("dask-uat")
-            print(f"  {min(times.values()) / ours:.2f} times as fast as the faster peer")
+            compare(paths, options.repeats)
 
 
 if __name__ == "__main__":

@@ -19,13 +19,14 @@ from dask_uat.samples.selection import fold
 _DELIMITERS = ";\t|, "
 #: Enough lines to outvote some notes below a table, and to get past any title above one.
 _PROBED_LINES, _TITLE_LINES = 64, 1000
+_RATIO = re.compile(r"1|1[eE]-\d+|0\.0*1")
 
 
 def find_layout(lines: list[str], wanted: set[str]) -> Layout:
     """The ``wanted`` names, folded, settle what the rows leave open, as whether 2020 is a name."""
-    text, probe, found = "".join(lines), lines, []
-    if '"' in text and any(line.count('"') % 2 for line in lines[-_PROBED_LINES:]):
-        probe = re.sub(r'"[^"]*"', '"text"', text).splitlines()
+    text, found = "".join(lines), []
+    is_broken = '"' in text and any(line.count('"') % 2 for line in lines[-_PROBED_LINES:])
+    probe = re.sub(r'"[^"]*"', '"text"', text).splitlines() if is_broken else lines
     rows = filterfalse(MARK.match, filter(re.compile(r"\d").search, reversed(probe)))
     last = list(islice(rows, _PROBED_LINES))
     probe = last[: (len(last) + 1) // 2 : 1 + len(last) // 11] or text.strip().splitlines()[-1:]
@@ -125,10 +126,10 @@ def _below_header(layout: Layout, lines: list[str], header: int) -> Layout:
 
 
 def _are_units(layout: Layout, cells: list[str]) -> bool:
-    """Words where rows have values, and no number but 1 or 1e-3, as CF writes for a ratio."""
+    """Words or dashes in place of values, and no number but CF's 1 or 1e-3 for a ratio."""
     sorts = list(filter(None, _sorts(layout, cells)))
-    if sorts[:1] != ["text"] or tuple(cells) == layout.names:
-        return False
     numbers = [c for c in cells if sort_of(c) == "value" or re.fullmatch(r"\W*\d[\W\d]*", c)]
+    if tuple(cells) == layout.names or not all(map(_RATIO.fullmatch, numbers)):
+        return False
     is_wordy = sorts.count("text") > 1 or sum(map(bool, map(sort_of, cells))) == 1
-    return is_wordy and all(re.fullmatch(r"1|1[eE]-\d+|0\.0*1", cell) for cell in numbers)
+    return (sorts[:1] == ["text"] and is_wordy) or ({*cells, ""} == {"-", ""} and len(cells) > 1)

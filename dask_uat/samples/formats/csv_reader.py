@@ -49,6 +49,7 @@ class CsvColumn:
 
 @dataclass(frozen=True, repr=False)
 class CsvReader:
+    file: File
     text: TextFile
     layout: Layout
     n_head_bytes: int
@@ -63,10 +64,6 @@ class CsvReader:
             f"n_head_lines={self.layout.n_lines}, n_head_bytes={self.n_head_bytes}, "
             f"piece_bytes={self.piece_bytes}, columns={self.columns})"
         )
-
-    @property
-    def file(self) -> File:
-        return self.text.file
 
     def read(self, run: range, max_rows: int) -> Iterator[list[Any]]:
         for offset, data in self._steps(run):
@@ -134,8 +131,8 @@ class CsvReader:
         n_bytes = WINDOW_BYTES * min(1 + layout.width // 64, 64)
         reading = csv.ReadOptions(use_threads=False, block_size=n_bytes, column_names=names)
         parsing = csv.ParseOptions(delimiter=layout.delimiter, escape_char=layout.escape or False)
-        # pyarrow cannot hand over a row that is not UTF-8.
-        parsing.invalid_row_handler = pass_over if data.isascii() else None
+        if data.isascii():  # pyarrow cannot hand over a row that is not UTF-8.
+            parsing.invalid_row_handler = pass_over
         # The first cell shows whether a line is a row at all.
         types = {"0": pa.binary()} | {str(column.position): column.type for column in self.columns}
         typing = csv.ConvertOptions(column_types=types, include_columns=types, null_values=MISSING)

@@ -43,7 +43,7 @@ class CsvSource(Source):
         n_head_bytes = sum(map(len, top.splitlines(keepends=True)[: layout.n_lines]))
         body = to_lines(top[n_head_bytes:])
         columns, starts_with_text = _choose(selection, layout, body, self.label)
-        reader = CsvReader(text, layout, n_head_bytes, PIECE_BYTES, columns)
+        reader = CsvReader(self._file, text, layout, n_head_bytes, PIECE_BYTES, columns)
         if starts_with_text:
             # Text is refused now, and not in the middle of a run.
             with text.placing(n_head_bytes):
@@ -72,7 +72,8 @@ def _choose(selection: Selection, layout: Layout, body: list[str], label: str) -
         kind = pa.float64() if name in used else _tested_type(known, name in selection.quoted)
         if dates := guess_dates(known):
             kind = pa.timestamp("us", "UTC" if re.search(r":.*[-+Z]", known[0]) else None)
-        found.setdefault(i, CsvColumn(layout.names[i], i, dates or numbers, kind))
+        spelling = dates or (numbers.fitted(known) if layout.delimiter in ";\t" else numbers)
+        found.setdefault(i, CsvColumn(layout.names[i], i, spelling, kind))
     return tuple(found[places[name]] for name in selection.all), "text" in map(sort_of, first)
 
 

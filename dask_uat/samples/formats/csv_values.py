@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +24,7 @@ _VALUE = (
     r"([ t]?\d\d?:[\d:.]+ ?([ap]m|z|utc|gmt|[-+][\d:]+)?)?"
 )
 _SORTS = re.compile(rf"(?is)(?P<value>{_VALUE})|(?P<digits>(?=\D*\d)[-+\d.,;|'\s]+)|(?P<text>.*)")
+_FLAGS = {"true": "1", "false": "0"}
 _TIMES = (" %H:%M:%S", " %H:%M", "", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S.%f")
 
 
@@ -44,13 +44,18 @@ class Numbers:
     #: The other mark has been seen between thousands.
     grouped: bool = False
 
+    def fitted(self, column: list[str]) -> "Numbers":
+        """No program writes both 987 and 1.200 for decimals, so that point is in doubt."""
+        has_both = any(map(str.isdigit, column)) and any(c[-4::3] == ".0" for c in column)
+        return Numbers(",") if has_both and not self.decimal_mark else self
+
     def parse(self, cells: list[str]) -> np.ndarray:
         spelling = self if self.decimal_mark else guess_numbers(cells, None)
         return np.array([np.nan if c in MISSING else spelling._number(c) for c in cells], float)
 
     def _number(self, cell: str) -> float:
         mark, other = ",." if self.decimal_mark == "," else ".,"
-        text = cell if cell.isascii() and " " not in cell and "'" not in cell else _unspaced(cell)
+        text = _SPACING.sub("", cell).replace("\u2212", "-")
         if other in text and re.fullmatch(_GROUPED[mark], text):
             if not self.grouped and re.fullmatch(_EITHER, text):
                 problem = f"its {other!r} may be a decimal mark or may separate thousands"
@@ -58,22 +63,17 @@ class Numbers:
             text = text.replace(other, "")
         # Fortran writes D for double precision, and no letter before an exponent of three digits.
         text = text.replace(mark, ".").lower().replace("d", "e").replace("_", "?")
+        if text[-4:-3] in ("-", "+") and re.search(r"\.\d{3,}.[1-3]\d\d$", text):
+            text = f"{text[:-4]}e{text[-4:]}"
         try:
-            return float(text)
+            return float(_FLAGS.get(text, text))
         except ValueError:
-            with suppress(ValueError):
-                text = re.sub(r"(\.\d{3,})([-+][1-3]\d\d)$", r"\1e\2", text)
-                return float({"true": 1, "false": 0}.get(text, text))
-        raise BadValue(cell, "is text and not a number")
-
-
-def _unspaced(text: str) -> str:
-    return _SPACING.sub("", text).replace("\u2212", "-")
+            raise BadValue(cell, "is text and not a number") from None
 
 
 def guess_numbers(cells: list[str], delimiter: str | None) -> Numbers:
     """The decimal mark that a file's cells show."""
-    text, votes = _unspaced("\n".join(cells)), []
+    text, votes = _SPACING.sub("", "\n".join(cells)).replace("\u2212", ""), []
     for mark in ".,":
         plain = rf"[-+]?\d*[{mark}]\d+(?:[eEdD][-+]?\d+)?"
         shown = re.findall(rf"(?m)^(?!{_EITHER}$)(?:{plain}|({_GROUPED[mark]}))$", text)
@@ -133,7 +133,7 @@ def guess_dates(known: list[str]) -> Dates | None:
     with warnings.catch_warnings(action="ignore"):
         example = example if guess_datetime_format(example) else in_full
         guesses = {guess_datetime_format(example, dayfirst=first) or "" for first in (False, True)}
-    formats = sorted(each.removesuffix(" %Z") for each in guesses if "%Y" in each)
-    formats = [each.replace("%Y", "%y") for each in formats] if is_short else formats
+    year = "%y" if is_short else "%Y"
+    formats = sorted(g.removesuffix(" %Z").replace("%Y", year) for g in guesses if "%Y" in g)
     fitting = [each for each in formats if not np.isnan(_read_dates(known, each)).any()]
     return Dates(*(fitting or formats[:1])) if formats else None
