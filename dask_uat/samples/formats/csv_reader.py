@@ -138,9 +138,9 @@ class CsvReader:
         typing = csv.ConvertOptions(column_types=types, include_columns=types, null_values=MISSING)
         has_commas = any(getattr(c.spelling, "decimal_mark", None) == "," for c in self.columns)
         typing.decimal_point = "," if has_commas else "."
-        data = _single_spaced(data) if layout.delimiter == " " else data
+        buffer = pa.py_buffer(_single_spaced(data) if layout.delimiter == " " else data)
         try:
-            table = csv.read_csv(pa.py_buffer(data), reading, parsing, typing)
+            table = csv.read_csv(buffer, reading, parsing, typing)
         except pa.ArrowInvalid:
             return None
         # A stray quote makes one record of several lines.
@@ -154,10 +154,12 @@ class CsvReader:
         return None if table["0"].null_count and np.all([*masks], axis=0).any() else columns
 
 
-def _single_spaced(data: bytes) -> bytes:
+def _single_spaced(data: bytes) -> np.ndarray:
     codes = np.frombuffer(data.replace(b"\t", b" ") + b"\n", np.uint8)
-    data = codes[:-1][(codes[:-1] != ord(" ")) | (codes[1:] > ord(" "))].tobytes()
-    return data.replace(b"\n ", b"\n").replace(b"\r ", b"\r").lstrip(b" ")
+    for side in (1, -1):
+        is_spare = (codes == ord(" ")) & (np.roll(codes, side) <= ord(" "))
+        codes = codes[~is_spare] if is_spare.any() else codes
+    return codes
 
 
 def _may_hide_remarks(first: pa.ChunkedArray, layout: Layout) -> bool:

@@ -35,7 +35,8 @@ class TextFile:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         with self.file.open() as raw, self._unpacked(raw) as stream:
-            yield pa.transcoding_input_stream(pa.PythonFile(stream, "r"), self.encoding, "utf-8")
+            source = stream if self.encoding == "utf-8" else pa.PythonFile(stream, "r")
+            yield pa.transcoding_input_stream(source, self.encoding, "utf-8")
 
     def _unpacked(self, raw: IO[bytes]) -> IO[bytes]:
         if self.compression != "zip":
