@@ -54,7 +54,9 @@ def _shape(probe: list[str], delimiter: str, escape: str | None) -> tuple[int, L
     width = votes.most_common(1)[0][0]
     rows = [row for row in rows if len(row) == width]
     counts = enumerate(column.count for column in zip(*rows, strict=True))
-    valued = (i for i, n in counts if n("value") + n("digits") >= max(1, n("text")))
+    valued = [i for i, n in counts if n("value") + n("digits") >= max(1, n("text"))]
+    # One word makes the first column labels, which may start with a comment's mark.
+    valued = [i for i in valued if i or all(row[0] in ("value", None) for row in rows)]
     score = sum(("value" in row) * (1 + ("digits" not in row)) for row in rows)
     return score, Layout(delimiter, escape, width, tuple(valued))
 
@@ -113,16 +115,15 @@ def _namings(shape: Layout, lines: list[str], index: int, cells: list[str]) -> I
 
 def _below_header(layout: Layout, lines: list[str], header: int) -> Layout:
     """Take in the lines of units, and a count of the points, that come before the rows."""
-    start = None
-    for index, cells in islice(layout.records(lines, header), 1, None):
-        start = start or index
+    layout = replace(layout, n_lines=header + 1 + "".join(layout.names).count("\n"))
+    for index, cells in layout.records(lines, layout.n_lines):
         if _are_units(layout, cells):
-            layout, start = replace(layout, units=layout.units or tuple(cells)), None
+            layout = replace(layout, units=layout.units or tuple(cells), n_lines=index + 1)
         elif layout.width > len(cells) == 1 and cells[0].isdigit():
-            start = None
+            layout = replace(layout, n_lines=index + 1)
         elif not layout.is_remark(cells):
             break
-    return replace(layout, n_lines=start or len(lines))
+    return layout
 
 
 def _are_units(layout: Layout, cells: list[str]) -> bool:

@@ -12,8 +12,8 @@ from dask_uat.samples.formats.csv_values import sort_of
 
 #: What tools put before a comment, a header or the name of a segment.
 MARK = re.compile(r"\s*(#+|/+|>|%+|!+|(?i:line|tie)(?=\s+[\w.:-]+\s*$))")
-#: These start with a mark, but they are cells: #N/A, #12, ###, >100, ///.
-_MARKED_CELL = re.compile(r"#([A-Z]+[/!?].*|(?i:n/?a)|\d+|##+)|>\s*[-+]?[\d.,]+|///+")
+#: These start with a mark, but they are cells: #N/A, #12, ###, >100, ///, /a/b.
+_MARKED_CELL = re.compile(r"#([A-Z]+[/!?].*|(?i:n/?a)|\d+|##+)|> *[-+]?[\d.,]+|///+|/[a-z].*")
 TOTALS = re.compile(r"(?i:(grand |sub-?)?totals?|sum|average):?")
 #: The stars of a number too large for its field fill it, and so touch the next.
 _GAP = re.compile(r"[ \t]+|(?<=[\d.])(?=\*{3})|(?<=\*{3})(?=[-\d])")
@@ -83,7 +83,7 @@ class Layout:
         """Whether a record below the header cannot be data."""
         if tuple(cells) in (self.names, self.units) or self.is_comment(cells):
             return not self._reorders(cells)
-        if len(cells) == self.width or self.valued[:1] != (0,) or sort_of(cells[0]) != "text":
+        if len(cells) == self.width or 0 not in self.valued[:1] or sort_of(cells[0]) != "text":
             return False
         # It starts with a word where rows have a value, and has too few numbers to be one.
         n_numbers = len(re.findall(r"\d+(?:[.:/-]\d+)*", " ".join(cells)))
@@ -100,7 +100,7 @@ class Layout:
             return is_prose
         is_apart = self.delimiter == " " and cells[0] == mark[1] and not line[0].isalpha()
         is_label = is_full or not line.startswith(("#", f"{mark[1]} "))
-        return self.valued[:1] == (0,) or is_apart or not is_label
+        return 0 in self.valued[:1] or is_apart or not is_label
 
     def unmarked(self, cells: list[str]) -> tuple[str, ...]:
         """The names in a header that may be written as a comment."""

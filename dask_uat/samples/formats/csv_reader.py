@@ -120,13 +120,12 @@ class CsvReader:
 
     def _read_plain(self, data: bytes) -> list[Any] | None:
         """What ``read_lines`` would give, or None at anything out of the ordinary."""
-        layout, remarks = self.layout, []
+        layout, remarks, names = self.layout, [], list(map(str, range(self.layout.width)))
 
         def pass_over(row: csv.InvalidRow) -> str:
             remarks.append(all(layout.is_remark(cells) for _, cells in layout.records([row.text])))
             return "skip" if remarks[-1] else "error"
 
-        names = list(map(str, range(layout.width)))
         # A block should stay in the CPU's cache, but each of its columns has a fixed cost.
         n_bytes = WINDOW_BYTES * min(1 + layout.width // 64, 64)
         reading = csv.ReadOptions(use_threads=False, block_size=n_bytes, column_names=names)
@@ -136,8 +135,8 @@ class CsvReader:
         # The first cell shows whether a line is a row at all.
         types = {"0": pa.binary()} | {str(column.position): column.type for column in self.columns}
         typing = csv.ConvertOptions(column_types=types, include_columns=types, null_values=MISSING)
-        has_commas = any(getattr(c.spelling, "decimal_mark", None) == "," for c in self.columns)
-        typing.decimal_point = "," if has_commas else "."
+        if any(getattr(column.spelling, "decimal_mark", None) == "," for column in self.columns):
+            typing.decimal_point = ","
         buffer = pa.py_buffer(_single_spaced(data) if layout.delimiter == " " else data)
         try:
             table = csv.read_csv(buffer, reading, parsing, typing)

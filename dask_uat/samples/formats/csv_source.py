@@ -79,8 +79,7 @@ def _choose(selection: Selection, layout: Layout, body: list[str], label: str) -
 
 def _tested_type(known: list[str], is_quoted: bool) -> pa.DataType:
     """Digits may be a code such as 007, or an identifier too long for a float."""
-    are_whole = all(re.fullmatch(r"-?\d+", cell) for cell in known)
-    n_words = sum(sort_of(cell) == "text" for cell in known)
-    if 2 * n_words > len(known) or (is_quoted and (n_words or are_whole)):
+    n_words = sum(sort_of(c) == "text" or (is_quoted and bool(re.match(r"0\d", c))) for c in known)
+    if 2 * n_words > len(known) or (is_quoted and (n_words or not known)):
         return pa.string()
-    return pa.int64() if are_whole and any(len(cell) > 9 for cell in known) else pa.float64()
+    return pa.int64() if any(re.fullmatch(r"-?\d{10,}", cell) for cell in known) else pa.float64()

@@ -35,8 +35,10 @@ class TextFile:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         with self.file.open() as raw, self._unpacked(raw) as stream:
-            source = stream if self.encoding == "utf-8" else pa.PythonFile(stream, "r")
-            yield pa.transcoding_input_stream(source, self.encoding, "utf-8")
+            if self.encoding != "utf-8":
+                source = pa.PythonFile(stream, "r")
+                stream = pa.transcoding_input_stream(source, self.encoding, "utf-8")
+            yield stream
 
     def _unpacked(self, raw: IO[bytes]) -> IO[bytes]:
         if self.compression != "zip":

@@ -58,8 +58,7 @@ class Numbers:
         text = _SPACING.sub("", cell).replace("\u2212", "-")
         if other in text and re.fullmatch(_GROUPED[mark], text):
             if not self.grouped and re.fullmatch(_EITHER, text):
-                problem = f"its {other!r} may be a decimal mark or may separate thousands"
-                raise BadValue(cell, f"is ambiguous: {problem}")
+                raise BadValue(cell, f"is ambiguous: its {other!r} may mark decimals or thousands")
             text = text.replace(other, "")
         # Fortran writes D for double precision, and no letter before an exponent of three digits.
         text = text.replace(mark, ".").lower().replace("d", "e").replace("_", "?")

@@ -4,7 +4,6 @@ Rows with a missing value are left out first. So every test is true or false, an
 folded into the tests below it.
 """
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -32,13 +31,6 @@ class Test:
     operator: str
     constants: tuple[Constant, ...] = ()
     other: str | None = None
-
-    @property
-    def wants_text(self) -> bool:
-        """Not so with depth > '10': as text, 9 would pass."""
-        texts = [each for each in self.constants if isinstance(each, str)]
-        is_order = self.operator[0] in "<>"
-        return any(not (is_order and re.match(r"[-+.]*\d", text)) for text in texts)
 
     def negated(self) -> "Test":
         return replace(self, operator=_OPPOSITES[self.operator])
@@ -132,8 +124,9 @@ class Where:
 
     @property
     def text_names(self) -> frozenset[str]:
-        """Those that it takes for text, for a format that does not declare types."""
-        return frozenset(test.name for test in self.condition.tests() if test.wants_text)
+        """Those compared with something in quotes, for a format that does not declare types."""
+        tests = self.condition.tests()
+        return frozenset(t.name for t in tests if any(isinstance(c, str) for c in t.constants))
 
     def typed(self, kinds: Kinds) -> "Where":
         """Check it against the columns' kinds, and read its dates. None is a column of no values.

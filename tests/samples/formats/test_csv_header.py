@@ -49,6 +49,7 @@ NAMED = {
     "joined files": "".join(f"\ufeffx,y,z\nm,m,K\n{apart(',', row)}" for row in (A, B, C)),
     "a row put out of use": f"x y z\n{A}#9.5 9 9\n{B}# 9 9 9\n{C}",
     "labels like comments": f"n,x,y,z\n#12,{apart(',', f'{A}/a/b,{B}>c,{C}')}",
+    "a few such labels": f"n x y z\n/a/b {A}1 {B}2 {C}",
     "segments among labels": f"n x y z\nLine 10\nL10 {A}L10 {B}Tie 9\n# a 1 2 3\nT9 {C}",
     "labels with numbers": "n\tx\ty\tz\tby whom\n"
     + apart("\t", f"S_1 {A}S_2 {B}S_3 {C}").replace("_", " ").replace("\n", "\tme\n"),

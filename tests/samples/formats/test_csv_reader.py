@@ -106,7 +106,7 @@ def test_where(tmp_path, where, kept, odd_line):
 
 @pytest.mark.parametrize(
     ("where", "message"),
-    [("y > '10'", "holds numbers"), ("n == 1", "holds text"), ("n == 'é'", "line 2 .* not UTF-8")],
+    [("y != 'a'", "holds numbers"), ("n == 1", "holds text"), ("n == 'é'", "line 2 .* not UTF-8")],
 )
 def test_a_where_that_does_not_suit_the_column(tmp_path, where, message):
     (tmp_path / "a.csv").write_bytes("x,y,n\n1,2,é\n".encode("latin-1"))
@@ -124,6 +124,14 @@ assert len(next(samples.part(range(1)).blocks())) == 2
 assert not {{"pandas", "duckdb"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_utf_16_in_many_steps(tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_reader, "_STEP_BYTES", 2**12)
+    monkeypatch.setattr(csv_reader, "WINDOW_BYTES", 2**10)
+    text = "n\tx\r\n" + "".join(f"é{i}\t{i}\r\n" for i in range(3000))
+    (tmp_path / "a.txt").write_bytes(text.encode("utf-16"))
+    assert_array_equal(read(open_samples(tmp_path / "a.txt", inputs="x"))[:, 0], range(3000))
 
 
 def test_ten_thousand_columns(tmp_path):
