@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import dask
 from dask.bag import Bag
 from dask.delayed import Delayed
 from dask.task_spec import Task, TaskRef
@@ -80,14 +81,18 @@ def _ways(n_partitions: int, n_before: int, n_regions: int) -> int:
 
 def _split_stage(keys: list[Any], inputs: list[Any], split: Split, n_before: int, ways: int) -> Bag:
     """Partition ``group * n_shards + shard`` holds that shard of that group, as in a merge."""
-    whole, name = layers.unique_name("split"), layers.unique_name("shard")
-    layer = {}
+    # A cluster never moves tasks of the second name to another worker, with all their input.
+    whole, name = layers.unique_name("split"), layers.unique_name("split-stage")
+    splits, pieces = {}, {}
     for number, key in enumerate(keys):
-        layer[whole, number] = Task((whole, number), _split, split, TaskRef(key), n_before, ways)
+        splits[whole, number] = Task((whole, number), _split, split, TaskRef(key), n_before, ways)
         for way in range(ways):
             piece = (name, number * ways + way)
-            layer[piece] = Task(piece, operator.getitem, TaskRef((whole, number)), way)
-    return Bag(layers.graph(name, layer, inputs), name, len(keys) * ways)
+            pieces[piece] = Task(piece, operator.getitem, TaskRef((whole, number)), way)
+    wholes = Bag(layers.graph(whole, splits, inputs), whole, len(splits))
+    # Otherwise a worker that is short of memory reads a split back from disk for every piece.
+    with dask.annotate(priority=1):
+        return Bag(layers.graph(name, pieces, [wholes]), name, len(pieces))
 
 
 def _partition(function: Callable[[Any], Any], argument: Any) -> list[Any]:
