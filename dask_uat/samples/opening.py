@@ -91,7 +91,8 @@ def _sources(source: Any, options: Mapping[str, Any]) -> tuple[str, Sequence[Sou
 
 
 def _markers(nodata: Any) -> tuple[float, ...]:
-    values = [] if nodata is None else np.ravel(list(nodata) if isinstance(nodata, set) else nodata)
+    given = [] if nodata is None else nodata
+    values = np.ravel(list(given) if isinstance(given, set) else given)
     if not all(isinstance(value, numbers.Real) for value in values):
         raise TypeError(f"nodata must be a number or several, such as -9999, not {nodata!r:.80}.")
     return tuple(sorted({float(value) for value in values if value == value}))

@@ -66,5 +66,5 @@ def test_queries_must_agree_with_the_model():
 
 
 def test_a_crs_that_is_none_is_refused():
-    with pytest.raises(ValueError, match="'UTM' is not a coordinate system"):
+    with pytest.raises(ValueError, match="'UTM' is not a known coordinate system"):
         open_samples(survey("m"), crs="UTM")

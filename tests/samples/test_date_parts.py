@@ -39,7 +39,8 @@ def test_the_schema(file):
     ("calendar", "n_days"), [("360_day", 360), ("noleap", 365), ("all_leap", 366), ("julian", 366)]
 )
 def test_model_calendars_keep_their_own_days_and_hours(tmp_path, calendar, n_days):
-    times = xr.date_range("1899-12-25", "1904-03-05", freq="35h", calendar=calendar)
+    times = xr.date_range("1899-12-25", "1900-03-05", freq="19h", calendar=calendar)
+    times = times.append(xr.date_range("1904-02-25", periods=12, freq="19h", calendar=calendar))
     data = xr.Dataset({"z": ("time", np.zeros(len(times)))}, {"time": times})
     data.to_netcdf(tmp_path / "a.nc")
     names = [f"time.{part}" for part in ("dayofyear", "year", "month", "day", "hour", "minute")]

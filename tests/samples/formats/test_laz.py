@@ -93,3 +93,12 @@ def test_copc_nodes_that_where_rules_out_are_not_read(copc):
 def test_a_damaged_chunk_is_named(copc):
     with pytest.raises(ValueError, match=r"a\.copc\.laz"):
         read(open_samples(copc[0], inputs="x"))
+
+
+def test_a_released_checkpoint_is_refused_for_the_pieces_that_needed_a_seek(tmp_path, monkeypatch):
+    monkeypatch.setattr(las, "PIECE_POINTS", 50)
+    write_in_chunks(tmp_path / "a.laz", make_cloud(X=np.arange(100)), [30, 70])
+    samples, runs = open_samples(tmp_path / "a.laz", inputs="x"), [range(1), range(1, 2)]
+    pairs = zip(samples.stamps(runs), samples.former_stamps(runs), strict=True)
+    # Where no released stamp is acceptable, today's stands in for it.
+    assert [now == former for now, former in pairs] == [False, True]
