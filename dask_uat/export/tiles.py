@@ -5,6 +5,7 @@ Only a few tiles are under way at once, so a slow disk holds the workers back an
 
 import itertools
 import math
+import sys
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,7 @@ from dask.task_spec import DataNode
 from dask_uat.cubes.raster import Raster
 from dask_uat.runtime.progress import stage
 from dask_uat.runtime.scheduling import active_client, parallelism
+from dask_uat.runtime.settings import task_memory
 from dask_uat.runtime.workers import check_installs
 
 Window = tuple[slice, ...]
@@ -83,8 +85,11 @@ class Tiles:
         chunks = [list(flatten(array.__dask_keys__())) for array in self.arrays]
         numbers = np.ravel_multi_index(tuple(np.transpose(places)), tuple(map(len, self.cuts)))
         tiles = [[keys[number] for keys in chunks] for number in numbers]
-        client = active_client()
-        return _on_threads(graph, tiles) if client is None else _on_cluster(client, graph, tiles)
+        if (client := active_client()) is not None:
+            return _on_cluster(client, graph, tiles)
+        tile_bytes = sum(array.itemsize * math.prod(array.chunksize) for array in self.arrays)
+        # Two batches are in memory at once, however many threads there are.
+        return _on_threads(graph, tiles, max(1, task_memory() // (2 * tile_bytes)))
 
 
 def halved(shape: Sequence[int], most_cells: int) -> tuple[int, ...]:
@@ -100,9 +105,9 @@ def _cut(length: int, step: int) -> tuple[int, ...]:
     return tuple(min(step, length - start) for start in range(0, length, step))
 
 
-def _on_threads(graph: Graph, tiles: list[list[Any]]) -> Iterator[list[np.ndarray]]:
+def _on_threads(graph: Graph, tiles: list[list[Any]], most: int) -> Iterator[list[np.ndarray]]:
     get = get_scheduler() if dask.config.get("scheduler", None) else dask.threaded.get
-    batches = _in_batches(graph, tiles, get, DataNode)
+    batches = _in_batches(graph, tiles, get, DataNode, most)
     # Each batch is computed while the one before it is written.
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, batches, None)
@@ -120,7 +125,11 @@ def _on_cluster(client: Any, graph: Graph, tiles: list[list[Any]]) -> Iterator[l
 
 
 def _in_batches(
-    graph: Graph, tiles: list[list[Any]], get: Any, as_node: Callable[[Any, Any], Any]
+    graph: Graph,
+    tiles: list[list[Any]],
+    get: Any,
+    as_node: Callable[[Any, Any], Any],
+    most: int = sys.maxsize,
 ) -> Iterator[list[Any]]:
     """What ``get`` gives for the keys of a few tiles at a time.
 
@@ -131,7 +140,7 @@ def _in_batches(
 
     def take() -> list[list[Any]]:
         # Asked each time, since workers come and go.
-        return list(itertools.islice(waiting, _TILES_PER_THREAD * parallelism()))
+        return list(itertools.islice(waiting, min(most, _TILES_PER_THREAD * parallelism())))
 
     keys = take()
     while keys:

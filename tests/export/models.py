@@ -5,8 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-import dask_uat
-from dask_uat import UniformRegressor
+from dask_uat import SurfaceRegressor, UniformRegressor
 
 BOUNDS = [(1000.0, 1030.0), (-7.0, 13.0)]
 
@@ -40,7 +39,7 @@ def smooth(target="depth"):
     """A ``SurfaceRegressor`` of the survey. A tuple of targets gives several outputs."""
     frame = survey()
     y = frame[list(target) if isinstance(target, tuple) else target]
-    return dask_uat.SurfaceRegressor().fit(frame[["east", "north"]], y)
+    return SurfaceRegressor().fit(frame[["east", "north"]], y)
 
 
 def diary():

@@ -38,7 +38,7 @@ def draw_curves(subject: Subject) -> Figure:
                 linewidth=0,
                 label="± 2 standard errors",
             )
-        panel.set_ylabel(output_label(subject, output))
+        panel.set_ylabel(output_label(subject.schema, subject.variable, output))
     panels[-1].set_xlabel(input_label(subject.schema, 0))
     figure.legend(
         *panels[0].get_legend_handles_labels(),

@@ -4,7 +4,6 @@ import textwrap
 
 import numpy as np
 
-from dask_uat.export.drawing.subjects import Subject
 from dask_uat.export.drawing.views import Cut
 from dask_uat.export.meanings import units_of
 from dask_uat.samples.axes import axis_roles
@@ -23,13 +22,16 @@ def input_label(schema: Schema, axis: int) -> str:
 
 def input_unit(schema: Schema, axis: int) -> str | None:
     """The unit that the samples gave, or else that of their coordinate system."""
-    role = next((role.lower() for role, at in axis_roles(schema).items() if at == axis), "")
-    return schema.input_unit(axis) or axis_units(schema.crs).get(role)
+    roles = axis_roles(schema)
+    if schema.input_unit(axis) or not {"X", "Y"} <= set(roles):
+        return schema.input_unit(axis)
+    units = axis_units(schema.crs)
+    return {roles["X"]: units.get("x"), roles["Y"]: units.get("y")}.get(axis)
 
 
-def output_label(subject: Subject, output: int, prefix: str = "") -> str:
-    unit = units_of(subject.variable, subject.schema)[output]
-    return prefix + _with_unit(subject.schema.output_labels[output], unit)
+def output_label(schema: Schema, variable: str, output: int) -> str:
+    label = _with_unit(schema.output_labels[output], units_of(variable, schema)[output])
+    return label if variable == "prediction" else f"{variable} of {label}"
 
 
 def cut_title(schema: Schema, cut: Cut) -> str:

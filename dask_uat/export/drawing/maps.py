@@ -64,11 +64,11 @@ def _value_rows(subject: Subject, x: Axis, y: Axis, cuts: list[Cut]) -> list[_Ro
     is_smooth, rows = subject.coverage.is_smooth, []
     for column, output in enumerate(subject.outputs):
         layers = np.stack([layer[..., column] for layer in values])
-        label = output_label(subject, output)
+        label = output_label(subject.schema, subject.variable, output)
         rows.append(_Row(subject.variable, label, x, y, layers, value_scale(layers), is_smooth))
         if is_smooth:
             layers = np.stack([layer[..., column] for layer in errors])
-            label = output_label(subject, output, "std of ")
+            label = output_label(subject.schema, "std", output)
             rows.append(_Row("likely error", label, x, y, layers, error_scale(layers)))
     return rows
 
