@@ -6,7 +6,7 @@ arguments are answered at once.
 
 import click
 
-from dask_uat.command import demo, exporting, fitting, info, sizing
+from dask_uat.command import demo, exporting, fitting, info, sizing, surface
 from dask_uat.command.reporting import ReportingGroup
 from dask_uat.runtime.version import __version__
 
@@ -16,6 +16,7 @@ from dask_uat.runtime.version import __version__
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     commands=[
         demo.demo,
+        surface.surface,
         fitting.denoise,
         fitting.fit,
         fitting.finetune,
@@ -30,4 +31,4 @@ from dask_uat.runtime.version import __version__
 @click.version_option(__version__, prog_name="dask-uat")
 @click.option("--traceback", is_flag=True, help="Show where an error arose, for a bug report.")
 def main(traceback: bool) -> None:
-    """Turn noisy, scattered samples into a small model with a worst-case error bound."""
+    """Turn noisy, scattered samples into a small model or map, with errors that can be trusted."""

@@ -14,6 +14,9 @@ def test_a_model_shows_its_automatic_choice_and_estimated_error(frame):
     assert lines["q"].strip() == f"{model.q_[0]} x {model.q_[1]} (automatic)"
     assert lines["eps"].strip() == "0.1"
     assert "leave-one-out" in lines["estimated error"]
+    noise, own = (float(lines[label].split()[0]) for label in ("noise", "model's own error"))
+    assert own < noise == pytest.approx(0.1, rel=0.3)
+    assert "leaves out bias" in lines["std"]
 
 
 def test_a_slope_adds_the_bound(frame):

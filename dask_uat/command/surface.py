@@ -1,0 +1,88 @@
+"""The command that takes samples to a smooth map in one step."""
+
+from typing import Any
+
+import click
+
+from dask_uat.command import options
+from dask_uat.command.cluster import on_cluster
+from dask_uat.command.reading import Source, source_flags
+from dask_uat.command.reporting import note, warn_of_dropped
+from dask_uat.command.summaries import surface_summary
+from dask_uat.command.values import LENGTHS, NUMBER, NUMBERS
+
+
+@click.command()
+@source_flags(options.inputs, options.target_and_weight)
+@click.option(
+    "--out",
+    "-o",
+    "outs",
+    required=True,
+    multiple=True,
+    metavar="FILE",
+    help="A grid (.tif, .nc), a picture (.png, .pdf, .svg, .jpg) or else the model. Repeatable.",
+)
+@click.option("--error-map", metavar="FILE", help="Also write the grid of std (.tif, .nc, .zarr).")
+@options.overwrite
+@click.option(
+    "--spacing",
+    type=LENGTHS.or_words(auto="auto"),
+    default="auto",
+    show_default=True,
+    help="The finest detail, and the side of a grid's cells, in the inputs' units.",
+)
+@options.domain
+@click.option(
+    "--statistic",
+    default="mean",
+    show_default=True,
+    metavar="NAME",
+    help="What to follow in each cube: mean or, with --spacing, min, max, median or such as p95.",
+)
+@click.option(
+    "--smoothing",
+    type=NUMBER.or_words(auto="auto"),
+    default="auto",
+    show_default=True,
+    help="More is smoother; 1 takes all the scatter between neighbours for noise.",
+)
+@click.option(
+    "--tolerance",
+    type=NUMBERS.or_words(auto="auto"),
+    default="auto",
+    show_default=True,
+    help="How far rounding the model may move a prediction; 0 is no rounding.",
+)
+@options.max_distance
+@click.option(
+    "--variable",
+    type=click.Choice(["prediction", "std"]),
+    help="What the grids of --out hold. [default: both; for .tif, prediction]",
+)
+@options.checkpoint
+@options.seed
+@on_cluster
+def surface(source: Source, **flags: Any) -> None:
+    """Fit a smooth surface, and write it as maps, pictures or a model.
+
+    A SOURCE is a file, folder, glob or URL of samples, or one or more tables from `denoise`.
+    No setting is needed.
+
+    \b
+    dask-uat surface survey.csv --inputs x,y --target z --out z.tif --error-map z-error.tif
+    """
+    from dask_uat.command.products import Products
+
+    products = Products.checked(source, flags)
+    samples = source.samples_or_table()
+    products.check_for(samples, flags["period"])
+    from dask_uat import SurfaceRegressor
+
+    model = SurfaceRegressor()
+    model.set_params(**{name: flags[name] for name in model.get_params()}).fit(samples)
+    summary = model.summary()
+    warn_of_dropped(summary["dropped"])
+    note(f"Fitted {surface_summary(summary)}.")
+    for path in products.write(model):
+        note(f"Wrote {path}.")
