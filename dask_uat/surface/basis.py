@@ -26,9 +26,7 @@ class Basis:
         _weigh(points, factors, self._axes, work, self._lines, self._along, ids)
         #: Where each cell's points start, and where the last one's stop.
         self.edges = np.flatnonzero(np.diff(ids, prepend=-1, append=-1))
-        #: The id of each cell's first knot.
-        self.cells = ids.take(self.edges[:-1])
-        self._unfolded, self._starts = _knots_over(self.cells, strides)
+        self._unfolded, self._starts = _knots_over(ids.take(self.edges[:-1]), strides)
         self.knots, self._fold = self._unfolded, None
         if any(ladder.periodic):
             folded = fold(ladder, level, self._unfolded)

@@ -17,16 +17,16 @@ from dask_uat.surface.folds import Fold
 from dask_uat.surface.spline import decays_of
 
 #: The multiples that are expected of the two shares, and the standard deviation of their logarithm.
-USUAL_FACTORS, _FACTOR_SPREAD = np.array([1.0, 2.5]), 0.8
+_USUAL_FACTORS, _FACTOR_SPREAD = np.array([1.0, 2.0]), 0.8
 _DEPARTURES = np.linspace(-4, 4, 33)
 _NOISE_TRIALS, _SURELY_SLOPE = 16, 3
 #: Held rows of each kind are put in up to this many bins by variance, of at least this many rows.
 _BINS, _BIN_ROWS = 6, 12
 #: However many rows a bin has, its surface's error and its noise are known only to these shares.
 _MISFIT, _NOISE_MISFIT = 0.3, 0.05
-#: Real gaps have shapes that blocks do not, such as a whole survey line. So overstating a block's
-#: error is this many times less of a fault than understating it.
-_CAUTION = 4
+#: Real gaps are worse than blocks cut from the data: a survey line that is held out whole also
+#: differs in its level. So the gaps' multiple gets this margin, and is never less than the other.
+_GAP_MARGIN, _LEAST_GAP_FACTOR = 1.3, 4.0
 #: Bins make little of a few large errors, so the factors are raised to give this share of them.
 _LEAST_SHARE_OF_SQUARES = 0.5
 
@@ -83,7 +83,10 @@ def calibrate(
     """``noise_range`` is 2 × D: the least and the most that the noise variance can be."""
     n_outputs = noise_range.shape[1]
     if not folds:
-        factors, zeros = np.outer(USUAL_FACTORS, np.ones(n_outputs)), np.zeros(n_outputs)
+        factors, zeros = (
+            np.outer([_USUAL_FACTORS[0], _LEAST_GAP_FACTOR], np.ones(n_outputs)),
+            np.zeros(n_outputs),
+        )
         slopes = np.zeros((settings.ladder.n_axes, n_outputs))
         return Errors(factors, noise_range[1], zeros, zeros, zeros, slopes)
     found = in_threads(lambda fold: _held_out(fold, settings, n_levels), folds)
@@ -129,12 +132,13 @@ def _fit(held: _Held, least: float, most: float) -> tuple[float, ...]:
     for rows in _bins(held):
         loss += _bin_loss(held, rows, noises)
     best, *departures = np.unravel_index(np.argmin(loss), loss.shape)
-    noise, factors = noises[best], USUAL_FACTORS * np.exp(_DEPARTURES[departures])
+    noise, factors = noises[best], _USUAL_FACTORS * np.exp(_DEPARTURES[departures])
     if own := held.own(single) @ factors:
         factors *= max(1.0, (_LEAST_SHARE_OF_SQUARES * seen - held.noise(noise, single)) / own)
 
     errors = (_own_error(held, held.rows(kind), noise, factors) for kind in (False, True))
     typical = np.median(held.shares[single] @ factors)
+    factors[1] = max(_GAP_MARGIN * factors[1], _LEAST_GAP_FACTOR)
     return *factors, least if is_noisy else noise, *errors, typical
 
 
@@ -150,11 +154,10 @@ def _bin_loss(held: _Held, rows: np.ndarray, noises: np.ndarray) -> np.ndarray:
     """How unlikely a bin's mean square is, as a ratio to what each combination expects."""
     seen = held.squares[rows].mean()
     noise = held.noise(noises, rows)[:, None, None] / seen
-    first, second = np.outer(USUAL_FACTORS * held.own(rows) / seen, np.exp(_DEPARTURES))
+    first, second = np.outer(_USUAL_FACTORS * held.own(rows) / seen, np.exp(_DEPARTURES))
     own = first[:, None] + second
     expected = noise + own + 1e-100
     misfit = (_MISFIT**2 * own + _NOISE_MISFIT**2 * noise) / expected
-    misfit *= np.where((expected > 1) & held.in_block[rows[0]], _CAUTION**2, 1.0)
     return np.log(expected) ** 2 / (held.chance(rows) + misfit)
 
 

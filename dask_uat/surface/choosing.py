@@ -12,7 +12,7 @@ from dask_uat.surface.ladder import Ladder
 from dask_uat.surface.stock import Stock
 from dask_uat.surface.trials import Score, gain, scores
 
-SMOOTHINGS = (1.0, 1 / 4, 1 / 16)
+SMOOTHINGS = (1.0, 1 / 4, 1 / 32)
 #: In standard errors: what less smoothing, and a stretch, must gain. A stretch may lose no more
 #: than the last on either kind of held rows, because single rows cannot see gaps.
 _WORTH_LESS_SMOOTHING, _WORTH_STRETCHING, _MOST_LOSS = 1.0, 2.5, 1.0

@@ -79,30 +79,31 @@ class Descent:
     def fit(self, number: int) -> tuple[Level, "Descent"]:
         """A level, and the descent with its energies. Its fit is yet to be subtracted."""
         ladder, n_outputs = self.settings.ladder, self.energy.shape[1]
+        level, is_gauged = Level.empty(ladder, number, n_outputs), number < self.settings.n_gauged
+        if not len(self.rows):
+            return level, self
         # A faint signal stands out better in wider cubes.
         is_extra = number > self.settings.last.max()
         edges = self.rows.edges(
             ladder.bits(number + 1) if is_extra else pooling_bits(ladder, number)
         )
-        outputs = self._worth_fitting(number, edges) if len(self.rows) else {}
-        level, is_gauged = Level.empty(ladder, number, n_outputs), number < self.settings.n_gauged
-        if not outputs:
-            return level, self
-        basis = Basis(ladder, number, pool(edges, self.rows.weight, self.rows.points)[1])
-        coefficients = np.zeros((len(basis.knots), n_outputs))
-        energy, fields = self.energy.copy(), np.zeros((2, n_outputs, len(basis.cells)))
-        for output, cubes in outputs.items():
-            fit = fit_level(basis, cubes, ladder.n_axes)
-            coefficients[:, output] = fit.coefficients
-            energy[:, output] = np.repeat(fit.energy, np.diff(edges))
-            if is_gauged:
-                fields[:, output] = fit.by_cell(basis, ladder.n_axes)
-        level = replace(
-            level, coefficients=Knots.unrolled(ladder, number, basis.knots, coefficients)
-        )
+        firsts = self.rows.edges(ladder.bits(number))[:-1]
+        # Cells whose data show no signal have no energy, which sets them apart from gaps.
+        fields, energy = np.zeros((2, n_outputs, len(firsts))), self.energy
+        if outputs := self._worth_fitting(number, edges):
+            basis = Basis(ladder, number, pool(edges, self.rows.weight, self.rows.points)[1])
+            coefficients, energy = np.zeros((len(basis.knots), n_outputs)), energy.copy()
+            for output, cubes in outputs.items():
+                fit = fit_level(basis, cubes, ladder.n_axes)
+                coefficients[:, output] = fit.coefficients
+                energy[:, output] = np.repeat(fit.energy, np.diff(edges))
+                if is_gauged:
+                    fields[:, output] = fit.by_cell(basis, ladder.n_axes)
+            knots = Knots.unrolled(ladder, number, basis.knots, coefficients)
+            level = replace(level, coefficients=knots)
         if is_gauged:
-            values = np.column_stack([np.ones(len(basis.cells)), *fields[0], *fields[1]])
-            level = replace(level, cells=_centred(ladder, number, basis.cells, values))
+            values = np.column_stack([np.ones(len(firsts)), *fields[0], *fields[1]])
+            level = replace(level, cells=_centred(ladder, number, self.rows.points[firsts], values))
         return level, replace(self, energy=energy)
 
     def _worth_fitting(self, number: int, edges: np.ndarray) -> dict[int, Cubes]:
@@ -126,9 +127,10 @@ class Descent:
         return found
 
 
-def _centred(ladder: Ladder, number: int, cells: np.ndarray, values: np.ndarray) -> Knots:
-    """The cells' fields, on knots that lie at their centres once points are shifted by half."""
-    ids = cells + np.ravel_multi_index((2,) * ladder.n_axes, ladder.shape(number))
+def _centred(ladder: Ladder, number: int, points: np.ndarray, values: np.ndarray) -> Knots:
+    """The fields of the points' cells, on knots that are their centres once shifted by half."""
+    index = (points / ladder.spacing(number)).astype(np.int64) + 2
+    ids = np.ravel_multi_index(tuple(index.T), ladder.shape(number))
     ids = fold(ladder, number, ids) if any(ladder.periodic) else ids
     order = np.argsort(ids)
     return Knots.unrolled(ladder, number, ids.take(order), values.take(order, axis=0))

@@ -57,7 +57,7 @@ def fit(source: Samples | Table, options: Options) -> Fitted:
         tolerance = np.maximum(_TOLERANCE_PER_STD * np.sqrt(errors.typical), contents.negligible)
     steps = rounding_steps(tolerance, np.clip(choice.settings.last, 0, n_levels - 1), n_levels)
 
-    most_rows = tile_rows(ladder.n_axes, len(tolerance), stock.is_local)
+    most_rows = tile_rows(len(stock.table), ladder.n_axes, len(tolerance), stock.is_local)
     bands, codec = plan_bands(choice.census, n_levels, most_rows), evidence_codec(study, options)
     graph = Graph()
     splines, progress = add_bands(graph, stock.parts(ladder), bands, chosen)

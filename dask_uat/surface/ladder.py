@@ -137,9 +137,14 @@ class Ladder:
 
     def overlaps(self, box: Box, others: Box) -> np.ndarray:
         """Which of the n × d ``others``, all inside the domain, meet a box."""
-        meets = (others.lower < box.upper) & (others.upper > box.lower)
-        wraps = (others.upper > box.lower + self.extent) | (others.lower < box.upper - self.extent)
-        return (meets | (wraps & self.periodic)).all(axis=1)
+        found = np.ones(len(others.lower), bool)
+        for axis, extent in enumerate(self.extent):
+            lo, hi = others.lower[:, axis], others.upper[:, axis]
+            meets = (lo < box.upper[axis]) & (hi > box.lower[axis])
+            if self.periodic[axis]:
+                meets |= (hi > box.lower[axis] + extent) | (lo < box.upper[axis] - extent)
+            found &= meets
+        return found
 
     def keys(self, points: np.ndarray) -> np.ndarray:
         """Morton keys: in their order, the points of any cell of any level are one run."""

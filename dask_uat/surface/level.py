@@ -20,7 +20,7 @@ _LEAST_SHARE = 0.3
 #: No cube's noise is taken to be less than this share of the median's.
 _NOISE_FLOOR = 0.05
 #: How far the energy at a knot may stray from the parent level's, as a relative variance.
-_VARIETY = 0.7
+_VARIETY = 0.3
 #: In standard errors: evidence this strong is believed, however quiet the parent level was.
 _CERTAIN = 5.0
 #: Against the largest square: it keeps every weight finite where the data are exact.

@@ -58,10 +58,11 @@ class Packed:
             )
         if self.future.client is not None:
             return bytes(self.future.result())
-        from distributed import Future, worker_client
+        from distributed import worker_client
 
+        # A future that was pickled is bound to no client, but a task can still depend on it.
         with worker_client() as client:
-            return bytes(Future(self.future.key, client).result())
+            return bytes(client.submit(bytes, self.future, pure=False).result())
 
 
 Holder = Record | Packed | Part

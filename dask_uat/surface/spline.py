@@ -17,7 +17,7 @@ _DENSE_PER_LISTED, _ALWAYS_DENSE, _MOST_DENSE = 16, 2**16, 2**24
 #: The signal finer than the last level has about this share of that level's energy.
 _UNRESOLVED_SHARE = 0.25
 #: Deep in a gap, however quiet its edges, this share of the level's mean energy is expected too.
-_SURPRISE = 0.15
+_SURPRISE = 0.5
 #: A level that was not worth fitting still hands some energy down to the next.
 _LEAST_DECAY = 1e-3
 #: In squared widths of the domain: the variance stops growing here, so that it stays finite.

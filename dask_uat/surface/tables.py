@@ -15,15 +15,18 @@ from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import compute
 from dask_uat.samples import Part, Samples
 from dask_uat.samples.axes import is_longitude
-from dask_uat.surface.frame import SPARE_BITS, lengths_in_one_unit
+from dask_uat.surface.frame import SPARE_BITS, Frame, lengths_in_one_unit
 from dask_uat.surface.ladder import KEY_BITS
 from dask_uat.surface.options import Options
 from dask_uat.surface.study import Study
+from dask_uat.surface.tiling import check_tiles_fit
 
 Table = CubeTable | ShardedTable
 
 #: Up to this many values, each sample can have a cube of its own, and the client fits the table.
 _FEW_VALUES = 2**22
+#: An automatic table has no more values than this, unless ``uat.max-cubes`` is higher.
+_MANY_VALUES = 2**26
 #: log₂ of the cubes along an axis, at most; and the fewest steps of float64 across one.
 _MOST_BITS, _LEAST_ULPS = 24, 64
 #: log₂ of the cubes of the first table of many samples, which then stays in the cache.
@@ -77,7 +80,10 @@ def study_of(source: Samples | Table, options: Options) -> Study:
     passes = Passes(source, request, options.checkpoint)
     if request.spacing is None:
         return _automatic(passes, options)
-    table = _binned(passes, request.grid(passes.bounds()), options)
+    grid = request.grid(passes.bounds())
+    Frame.of(grid, passes.schema, request.spacing)
+    check_tiles_fit(grid, passes.n_rows, passes.schema.n_outputs)
+    table = _binned(passes, grid, options)
     _warn_of_strays(table, options)
     return Study.of(table, options)
 
@@ -188,9 +194,9 @@ def _refined(passes: Passes, study: Study, bits: np.ndarray, options: Options) -
 
 def _more_bits(study: Study, may_be_blind: bool) -> np.ndarray:
     """How many more times to halve the cubes along each axis."""
-    table, settings = study.stock.table, study.choice.settings
-    last, is_spread = int(settings.last.max()), table.grid.sides > 0
-    wanting = is_spread & (settings.ladder.spacing(max(last, 0)) <= 2) & (last >= 0)
+    table, chosen = study.stock.table, study.choice.settings
+    last, is_spread = int(chosen.last.max()), table.grid.sides > 0
+    wanting = is_spread & (chosen.ladder.spacing(max(last, 0)) <= 2) & (last >= 0)
     ratio = study.census.finest_ratio(study.contents)
     # The signal in a split falls with its size, and the samples in it with its volume.
     more = math.ceil(math.log2(max(ratio - 1, 2)) / (wanting.sum() + 2))
@@ -201,7 +207,10 @@ def _more_bits(study: Study, may_be_blind: bool) -> np.ndarray:
             # The field may hide inside the cubes: a stray has stretched them, or it is too fine.
             wanting = is_spread
             more = max(1, int(_FIRST_BITS + math.log2(shares @ shares)) // max(wanting.sum(), 1))
-    most_cubes = 2 * max(_FEW_VALUES, table.n_samples) / table.schema.n_outputs
+    most_values = min(
+        2 * max(_FEW_VALUES, table.n_samples), max(settings.max_cubes(), _MANY_VALUES)
+    )
+    most_cubes = most_values / table.schema.n_outputs
     if wanting.any() and table.n_samples > most_cubes / 4:
         room = int(math.log2(max(most_cubes / len(table), 1)) / wanting.sum())
         more = min(more, room if len(table) > _FEW_CUBES else more)

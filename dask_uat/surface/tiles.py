@@ -48,14 +48,15 @@ def add_bands(
         for box, halo, rows, above in zip(band.tiles, halos, pieces, parents, strict=True):
             covers = [graph.call(Spline.over, splines[number], halo) for number in above]
             tiles.append(graph.call(_start, settings, box, halo, band.bits, *rows, *covers))
+        reaches = [box.grown(_reach(ladder, band.levels[0])) for box in band.tiles]
+        neighbours = _meeting(ladder, reaches, band.tiles)
         for level in band.levels:
             steps += tiles
             borders = [graph.call(_border, tile) for tile in tiles] if len(tiles) > 1 else []
-            reaches = [box.grown(_reach(ladder, level)) for box in band.tiles]
             step = _finish if level == band.levels[-1] else _descend
             tiles = [
                 graph.call(step, tiles[own], *(borders[other] for other in near if other != own))
-                for own, near in enumerate(_meeting(ladder, reaches, band.tiles))
+                for own, near in enumerate(neighbours)
             ]
         splines, coarser = tiles, band.tiles
     return splines, steps
