@@ -19,7 +19,6 @@ from dask_uat.samples.selection import fold
 _DELIMITERS = ";\t|, "
 #: Enough lines to outvote some notes below a table, and to get past any title above one.
 _PROBED_LINES, _TITLE_LINES = 64, 1000
-_RATIO = re.compile(r"1|1[eE]-\d+|0\.0*1")
 
 
 def find_layout(lines: list[str], wanted: set[str]) -> Layout:
@@ -63,9 +62,8 @@ def _shape(probe: list[str], delimiter: str, escape: str | None) -> tuple[int, L
 
 def _with_header(shape: Layout, lines: list[str], wanted: set[str]) -> tuple[tuple, Layout]:
     """The merit is how many wanted names it has, whether it fits the rows, and what breaks ties."""
-    names, header, start = tuple(f"column{i}" for i in range(shape.width)), None, None
+    names, header, start, rows = tuple(f"column{i}" for i in range(shape.width)), None, None, []
     best: tuple = (len(wanted.intersection(names)), True, False)
-    rows = []
     for index, cells in islice(shape.records(lines), _TITLE_LINES):
         sorts, is_bare = _sorts(shape, cells), not shape.is_comment(cells)
         # With no header, the rows start at the first line that could be one, even a damaged one.
@@ -117,10 +115,9 @@ def _below_header(layout: Layout, lines: list[str], header: int) -> Layout:
     """Take in the lines of units, and a count of the points, that come before the rows."""
     layout = replace(layout, n_lines=header + 1 + "".join(layout.names).count("\n"))
     for index, cells in layout.records(lines, layout.n_lines):
-        if _are_units(layout, cells):
-            layout = replace(layout, units=layout.units or tuple(cells), n_lines=index + 1)
-        elif layout.width > len(cells) == 1 and cells[0].isdigit():
-            layout = replace(layout, n_lines=index + 1)
+        units = tuple(cells) if _are_units(layout, cells) else ()
+        if units or (layout.width > len(cells) == 1 and cells[0].isdigit()):
+            layout = replace(layout, units=layout.units or units, n_lines=index + 1)
         elif not layout.is_remark(cells):
             break
     return layout
@@ -130,7 +127,7 @@ def _are_units(layout: Layout, cells: list[str]) -> bool:
     """Words or dashes in place of values, and no number but CF's 1 or 1e-3 for a ratio."""
     sorts = list(filter(None, _sorts(layout, cells)))
     numbers = [c for c in cells if sort_of(c) == "value" or re.fullmatch(r"\W*\d[\W\d]*", c)]
-    if tuple(cells) == layout.names or not all(map(_RATIO.fullmatch, numbers)):
-        return False
     is_wordy = sorts.count("text") > 1 or sum(map(bool, map(sort_of, cells))) == 1
-    return (sorts[:1] == ["text"] and is_wordy) or ({*cells, ""} == {"-", ""} and len(cells) > 1)
+    if sorts[:1] == ["text"] and is_wordy and tuple(cells) != layout.names:
+        return all(re.fullmatch(r"1|1[eE]-\d+|0\.0*1", cell) for cell in numbers)
+    return len(cells) > 1 and {*cells, ""} == {"-", ""}

@@ -14,6 +14,7 @@ from dask_uat.samples.formats.csv_values import sort_of
 MARK = re.compile(r"\s*(#+|/+|>|%+|!+|(?i:line|tie)(?=\s+[\w.:-]+\s*$))")
 #: These start with a mark, but they are cells: #N/A, #12, ###, >100, ///, /a/b.
 _MARKED_CELL = re.compile(r"#([A-Z]+[/!?].*|(?i:n/?a)|\d+|##+)|> *[-+]?[\d.,]+|///+|/[a-z].*")
+PADDING = " \t\0\xa0"
 TOTALS = re.compile(r"(?i:(grand |sub-?)?totals?|sum|average):?")
 #: The stars of a number too large for its field fill it, and so touch the next.
 _GAP = re.compile(r"[ \t]+|(?<=[\d.])(?=\*{3})|(?<=\*{3})(?=[-\d])")
@@ -39,7 +40,7 @@ class Layout:
         """The cells. If a quote is left open, the last ends in a line break."""
         line = _GAP.sub(" ", line.strip()) if self.delimiter == " " else line.rstrip("\r\n")
         cells = next(self._reader([line + "\n"])) if '"' in line else line.split(self.delimiter)
-        return [cell.strip(" \t\0\xa0") for cell in cells]
+        return [cell.strip(PADDING) for cell in cells]
 
     def _reader(self, lines: Iterable[str], **options: Any) -> Any:
         options |= {"delimiter": self.delimiter, "escapechar": self.escape}
@@ -60,18 +61,15 @@ class Layout:
 
     def rows(self, lines: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
         """The records that are data. One that is neither that nor a remark is an error."""
-        for index, cells in self.records(lines):
-            if self.is_remark(cells):
-                continue
+        for index, cells in (each for each in self.records(lines) if not self.is_remark(each[1])):
             if cells[-1].endswith("\n"):
                 fault = (
                     'has a quote (") that is never closed, or runs on into later rows. Remove it'
                 )
             elif self._reorders(cells):
                 fault = "puts the columns in a new order. Split the file there"
-            elif len(cells) != self.width:
-                fault = f"has {len(cells)} cell(s), but the table has {self.width}. If the file "
-                fault += "is not truncated, mend that row, or start it with # if it is a note"
+            elif (n := len(cells)) != self.width:
+                fault = f"has {n} cell(s), not {self.width}. Mend it, or put # before a note"
             elif not self.has_totals and TOTALS.fullmatch(next(filter(None, cells), "")):
                 fault = "looks like totals and not like a sample. Remove it, or relabel it"
             else:
@@ -113,5 +111,5 @@ class Layout:
 
     def _reorders(self, cells: list[str]) -> bool:
         """Files that were joined end to end may each have a header of their own."""
-        names = () if cells[0][:1].isdigit() else self.unmarked(cells)
+        names = () if cells[0].lstrip("-")[:1].isdigit() else self.unmarked(cells)
         return names != self.names and sorted(names) == sorted(self.names)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from dask_uat.samples.formats.csv_layout import TOTALS, Layout
+from dask_uat.samples.formats.csv_layout import PADDING, TOTALS, Layout
 from dask_uat.samples.formats.csv_text import BadLine, TextFile, to_lines
 from dask_uat.samples.formats.csv_values import MISSING, BadValue, Dates, Numbers
 from dask_uat.samples.formats.files import File
@@ -20,7 +20,7 @@ from dask_uat.samples.formats.files import File
 WINDOW_BYTES = 2**18
 #: What is parsed at once. An odd line slows only this much of a file.
 _STEP_BYTES = 2**21
-_REMEDY = "Write numbers as 1234.5 and dates as 2024-01-31, and leave a missing value blank."
+_REMEDY = "Write numbers as 1234.5 and dates as 2024-01-31, in UTF-8; a blank is missing."
 
 
 @dataclass(frozen=True)
@@ -30,21 +30,22 @@ class CsvColumn:
     spelling: Numbers | Dates
     type: pa.DataType = field(repr=False)
 
-    def parse(self, rows: list[tuple[int, list[str]]]) -> Any:
-        cells = [row[self.position] for _, row in rows]
-        if self.type in (pa.string(), pa.int64()):
-            for index, _ in (row for row in rows if "\ufffd" in row[1][self.position]):
-                raise BadLine(index, f"{self.name!r} in <line> is not UTF-8. Convert the file.")
-            # In text only a blank is missing, since NA may be a name.
-            kept = [None if c in MISSING and self.type == pa.int64() else c for c in cells]
+    def convert(self, cells: pa.Array) -> Any:
+        """The values, from cells that pyarrow has converted already or has left as text."""
+        if cells.type != pa.string():
+            return _to_numpy(cells)
+        import pyarrow.compute as pc
+
+        text = pc.utf8_trim(cells, PADDING + '"')
+        if self.type == pa.string():
+            # Only a blank is missing here, since NA may be a name.
+            return pc.if_else(pc.equal(text, ""), None, text)
+        if self.type != pa.float64() or self.spelling.decimal_mark != ",":
             with suppress(pa.ArrowInvalid):
-                return _values(pa.array(kept, pa.string()).cast(self.type))
-        try:
-            return self.spelling.parse(cells)
-        except BadValue as bad:
-            cell, problem = bad.args
-            message = f"In column {self.name!r}, {cell[:80]!r} in <line> {problem}. {_REMEDY}"
-            raise BadLine(rows[cells.index(cell)][0], message) from None
+                known = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
+                return _to_numpy(pc.replace_substring(known, "D", "E").cast(self.type))
+        encoded = text.dictionary_encode()
+        return self.spelling.parse(encoded.dictionary.to_pylist())[encoded.indices.to_numpy()]
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,7 +71,7 @@ class CsvReader:
             if b"\0" in data and bytes(16) in data:
                 raise ValueError("it has a run of zero bytes where rows should be")
             with self.text.placing(offset):
-                columns = self._read_plain(data) or self.read_lines(to_lines(data))
+                columns = self._read_plain(data) or [*self.read_lines(to_lines(data))]
                 self._check_last_cell(data)
             for start in range(0, len(columns[0]), max_rows):
                 yield [column[start : start + max_rows] for column in columns]
@@ -114,12 +115,31 @@ class CsvReader:
             message = "As if truncated, <line> lacks decimals. If it is whole, add a line break."
             raise BadLine(len(data.splitlines()) - 1, message)
 
-    def read_lines(self, lines: list[str], n_rows: int | None = None) -> list[Any]:
-        rows = list(islice(self.layout.rows(lines), n_rows))
-        return [column.parse(rows) for column in self.columns]
+    def read_lines(self, lines: list[str], n_rows: int | None = None) -> Iterator[Any]:
+        """The slow way, which judges each line and can tell which is at fault."""
+        rows = dict(islice(self.layout.rows(lines), n_rows))
+        for column in self.columns:
+            cells = [row[column.position].strip(PADDING + '"') for row in rows.values()]
+            try:
+                for cell in (cell for cell in cells if "\ufffd" in cell):
+                    raise BadValue(cell, "is not UTF-8")
+                yield column.convert(pa.array(cells, pa.string()))
+            except BadValue as bad:
+                cell, problem = bad.args
+                message = f"In column {column.name!r}, {cell[:80]!r} in <line> {problem}. {_REMEDY}"
+                raise BadLine([*rows][cells.index(cell)], message) from None
 
     def _read_plain(self, data: bytes) -> list[Any] | None:
         """What ``read_lines`` would give, or None at anything out of the ordinary."""
+        types = {str(column.position): column.type for column in self.columns}
+        for each in (types, dict.fromkeys(types, pa.string())):
+            with suppress(pa.ArrowInvalid, BadValue):
+                table = self._split(data, each)
+                cells = (pa.concat_arrays(table[str(c.position)].chunks) for c in self.columns)
+                return list(map(CsvColumn.convert, self.columns, cells)) if table else None
+        return None
+
+    def _split(self, data: bytes, types: dict[str, pa.DataType]) -> pa.Table | None:
         layout, remarks, names = self.layout, [], list(map(str, range(self.layout.width)))
 
         def pass_over(row: csv.InvalidRow) -> str:
@@ -133,24 +153,17 @@ class CsvReader:
         if data.isascii():  # pyarrow cannot hand over a row that is not UTF-8.
             parsing.invalid_row_handler = pass_over
         # The first cell shows whether a line is a row at all.
-        types = {"0": pa.binary()} | {str(column.position): column.type for column in self.columns}
+        types = {"0": pa.binary()} | types
         typing = csv.ConvertOptions(column_types=types, include_columns=types, null_values=MISSING)
-        if any(getattr(column.spelling, "decimal_mark", None) == "," for column in self.columns):
-            typing.decimal_point = ","
+        typing.decimal_point = (
+            "," if "," in {c.spelling.decimal_mark for c in self.columns} else "."
+        )
         buffer = pa.py_buffer(_single_spaced(data) if layout.delimiter == " " else data)
-        try:
-            table = csv.read_csv(buffer, reading, parsing, typing)
-        except pa.ArrowInvalid:
-            return None
+        table = csv.read_csv(buffer, reading, parsing, typing)
         # A stray quote makes one record of several lines.
         n_records = len(table) + len(remarks)
         runs_on = b'"' in data and (n_records <= data.count(b"\n", 0, -1) or data.count(b'"') % 2)
-        if runs_on or not len(table) or _may_hide_remarks(table["0"], layout):
-            return None
-        columns = [_values(pa.concat_arrays(table[str(c.position)].chunks)) for c in self.columns]
-        # A row with nothing in these columns may be an empty one, which is no sample.
-        masks = (np.ma.getmaskarray(each) for each in columns if isinstance(each, np.ndarray))
-        return None if table["0"].null_count and np.all([*masks], axis=0).any() else columns
+        return None if runs_on or _may_hide_remarks(table["0"], layout, data) else table
 
 
 def _single_spaced(data: bytes) -> np.ndarray:
@@ -161,10 +174,10 @@ def _single_spaced(data: bytes) -> np.ndarray:
     return codes
 
 
-def _may_hide_remarks(first: pa.ChunkedArray, layout: Layout) -> bool:
-    """Whether first cells that were not read as values may start comments, headers or totals."""
+def _may_hide_remarks(first: pa.ChunkedArray, layout: Layout, data: bytes) -> bool:
+    """Whether, by its first cell, a row may be empty, a comment, a header or totals."""
     if first.type not in (pa.binary(), pa.string()):
-        return False
+        return bool(first.null_count and re.search(rb'[\r\n][-,;|\t "]+[\r\n]', b"\n%b\n" % data))
     import pyarrow.compute as pc
 
     label = rf"[#/>%!]|((?i:line|tie)|{TOTALS.pattern}|{re.escape(layout.names[0])})[\s\"]*$"
@@ -172,17 +185,11 @@ def _may_hide_remarks(first: pa.ChunkedArray, layout: Layout) -> bool:
     return pc.any(pc.match_substring_regex(first, rf"^[\s\"]*($|{odd})")).as_py()
 
 
-def _values(cells: pa.Array) -> Any:
-    if cells.type == pa.string():
-        import pyarrow.compute as pc
-
-        text = pc.utf8_trim(cells, ' \t\0\xa0"')
-        return pc.if_else(pc.equal(text, ""), None, text)
+def _to_numpy(cells: pa.Array) -> np.ndarray:
     # The array's own to_numpy imports pandas, which takes longer than a small job.
     is_known, buffer = cells.buffers()
     dtype = {pa.float64(): "f8", pa.int64(): "i8"}.get(cells.type, "M8[us]")
-    values = np.frombuffer(buffer, dtype, len(cells))
     if not cells.null_count:
-        return values
+        return np.frombuffer(buffer, dtype, len(cells))
     mask = np.unpackbits(~np.frombuffer(is_known, np.uint8), count=len(cells), bitorder="little")
-    return np.ma.array(values, mask=mask)
+    return np.ma.array(np.frombuffer(buffer, dtype, len(cells)), mask=mask)

@@ -44,10 +44,9 @@ class CsvSource(Source):
         body = to_lines(top[n_head_bytes:])
         columns, starts_with_text = _choose(selection, layout, body, self.label)
         reader = CsvReader(self._file, text, layout, n_head_bytes, PIECE_BYTES, columns)
-        if starts_with_text:
-            # Text is refused now, and not in the middle of a run.
+        if starts_with_text:  # It is refused now, and not in the middle of a run.
             with text.placing(n_head_bytes):
-                reader.read_lines(body, _FIRST_ROWS)
+                list(reader.read_lines(body, _FIRST_ROWS))
         n_pieces = -((n_head_bytes - (self._file.size or 0)) // PIECE_BYTES) if text.can_seek else 1
         described = [
             Column(c.name, is_timestamp(c.type), layout.unit(c.position), is_string(c.type))
@@ -66,7 +65,7 @@ def _choose(selection: Selection, layout: Layout, body: list[str], label: str) -
         rows += later
         numbers = guess_numbers([row[i] for row in rows for i in places.values()], layout.delimiter)
     numbers = numbers if numbers.decimal_mark else guess_numbers([*chain(*rows)], layout.delimiter)
-    found, used = {}, set(selection.used)
+    found, used = dict[int, CsvColumn](), set(selection.used)
     for name, i in places.items():
         known = [row[i] for row in rows if row[i] not in MISSING]
         kind = pa.float64() if name in used else _tested_type(known, name in selection.quoted)
@@ -82,4 +81,4 @@ def _tested_type(known: list[str], is_quoted: bool) -> pa.DataType:
     n_words = sum(sort_of(c) == "text" or (is_quoted and bool(re.match(r"0\d", c))) for c in known)
     if 2 * n_words > len(known) or (is_quoted and (n_words or not known)):
         return pa.string()
-    return pa.int64() if any(re.fullmatch(r"-?\d{10,}", cell) for cell in known) else pa.float64()
+    return pa.int64() if re.fullmatch(r"-?\d{10,}", max(["", *known], key=len)) else pa.float64()

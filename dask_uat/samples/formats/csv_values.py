@@ -24,7 +24,6 @@ _VALUE = (
     r"([ t]?\d\d?:[\d:.]+ ?([ap]m|z|utc|gmt|[-+][\d:]+)?)?"
 )
 _SORTS = re.compile(rf"(?is)(?P<value>{_VALUE})|(?P<digits>(?=\D*\d)[-+\d.,;|'\s]+)|(?P<text>.*)")
-_FLAGS = {"true": "1", "false": "0"}
 _TIMES = (" %H:%M:%S", " %H:%M", "", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S.%f")
 
 
@@ -65,7 +64,7 @@ class Numbers:
         if text[-4:-3] in ("-", "+") and re.search(r"\.\d{3,}.[1-3]\d\d$", text):
             text = f"{text[:-4]}e{text[-4:]}"
         try:
-            return float(_FLAGS.get(text, text))
+            return float(text == "true" if text in ("true", "false") else text)
         except ValueError:
             raise BadValue(cell, "is text and not a number") from None
 
@@ -91,6 +90,7 @@ class Dates:
     format: str
     #: The same with the day and the month swapped, if the top of the file allows that too.
     rival: str | None = None
+    decimal_mark = None
 
     def parse(self, cells: list[str]) -> np.ndarray:
         seconds = _read_dates(cells, self.format)
@@ -128,9 +128,8 @@ def guess_dates(known: list[str]) -> Dates | None:
     # It guesses neither a year of two digits nor every time of day.
     day = re.sub(r"[ T]\d\d?:\d\d.*", "", known[0])
     in_full, is_short = re.subn(r"^(\d\d?[-/.]\w+[-/.])(\d\d)$", r"\g<1>20\2", day)
-    example = in_full if is_short else known[0]
     with warnings.catch_warnings(action="ignore"):
-        example = example if guess_datetime_format(example) else in_full
+        example = known[0] if not is_short and guess_datetime_format(known[0]) else in_full
         guesses = {guess_datetime_format(example, dayfirst=first) or "" for first in (False, True)}
     year = "%y" if is_short else "%Y"
     formats = sorted(g.removesuffix(" %Z").replace("%Y", year) for g in guesses if "%Y" in g)

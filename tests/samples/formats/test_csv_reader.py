@@ -25,6 +25,8 @@ CELLS = [
     "a b",
     '"a',
     "Total",
+    "TRUE",
+    '"1,234"',
 ]
 LINES = ["", "  ", "# note", "# 1,2,3", "> 1 2", "Line 10", "x,y,z", ",,", "1,2", "/ y,x,z", "END"]
 
@@ -62,6 +64,8 @@ def test_pyarrow_gives_what_reading_line_by_line_does(tmp_path, monkeypatch):
     [
         "x,y\n1.5,\n,2\n",
         "x;y\r\n1,5;2\r\n",
+        "x,y\n1.5D0, NA\n2,TRUE\n",
+        "x,y\n1,2\nnan,nan\n",
         "/ x y\n> a b c\n  1.5   *\n>\n\t2  3 \n",
         'n,x,y\n"a, b",1970-01-01T00:00Z,2\n',
     ],
