@@ -69,7 +69,8 @@ class Layout:
             elif self._reorders(cells):
                 fault = "puts the columns in a new order. Split the file there"
             elif (n := len(cells)) != self.width:
-                fault = f"has {n} cell(s), not {self.width}. Mend it, or put # before a note"
+                fault = f"has {n} cell(s), but the table has {self.width}. If the file is not "
+                fault += "truncated, mend that row, or start it with # if it is a note"
             elif not self.has_totals and TOTALS.fullmatch(next(filter(None, cells), "")):
                 fault = "looks like totals and not like a sample. Remove it, or relabel it"
             else:

@@ -1,7 +1,7 @@
 """Read a range of bytes of delimited text: with pyarrow or, if in any doubt, line by line."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count, islice
@@ -130,16 +130,16 @@ class CsvReader:
                 raise BadLine([*rows][cells.index(cell)], message) from None
 
     def _read_plain(self, data: bytes) -> list[Any] | None:
-        """What ``read_lines`` would give, or None at anything out of the ordinary."""
+        """What ``read_lines`` would give, or None if in doubt. The cheapest way is tried first."""
         types = {str(column.position): column.type for column in self.columns}
-        for each in (types, dict.fromkeys(types, pa.string())):
+        for attempt in ((types, ()), (types, MISSING), (dict.fromkeys(types, pa.string()), ())):
             with suppress(pa.ArrowInvalid, BadValue):
-                table = self._split(data, each)
+                table = self._split(data, *attempt)
                 cells = (pa.concat_arrays(table[str(c.position)].chunks) for c in self.columns)
                 return list(map(CsvColumn.convert, self.columns, cells)) if table else None
         return None
 
-    def _split(self, data: bytes, types: dict[str, pa.DataType]) -> pa.Table | None:
+    def _split(self, data: bytes, types: dict[str, Any], nulls: Iterable[str]) -> pa.Table | None:
         layout, remarks, names = self.layout, [], list(map(str, range(self.layout.width)))
 
         def pass_over(row: csv.InvalidRow) -> str:
@@ -154,7 +154,7 @@ class CsvReader:
             parsing.invalid_row_handler = pass_over
         # The first cell shows whether a line is a row at all.
         types = {"0": pa.binary()} | types
-        typing = csv.ConvertOptions(column_types=types, include_columns=types, null_values=MISSING)
+        typing = csv.ConvertOptions(column_types=types, include_columns=types, null_values=nulls)
         typing.decimal_point = (
             "," if "," in {c.spelling.decimal_mark for c in self.columns} else "."
         )
