@@ -20,7 +20,7 @@ def warn_of_repeats(fine: CubeTable, stacklevel: int) -> None:
     counts = fine.count
     if len(fine) < _LEAST_PLACES or counts.max() == 1:
         return
-    is_echo = ~fine.moments.m2.any(axis=1)
+    is_echo = fine.moments.m2.max(axis=1) == 0
     if fine.grid.n_cells >= _SPARSE * len(fine):
         share = (counts[is_echo] - 1).sum() / fine.n_samples
     else:

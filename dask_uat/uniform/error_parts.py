@@ -55,7 +55,7 @@ def _rise_inside(
     """
     grid, values, errors = keys.grid, support.denoised.values, support.denoised.errors
     variance = np.zeros(values.shape[1])
-    for axis, width in enumerate(support.smoothing):
+    for axis in np.flatnonzero(np.greater(grid.q, 2)).tolist():
         numbers = grid.axis_index(ids, axis)
         inner = np.flatnonzero((numbers > 0) & (numbers < grid.q[axis] - 1))
         rows = np.array([keys.rows_of(ids[inner] + n * grid.stride(axis)) for n in (-1, 0, 1)])
@@ -64,7 +64,7 @@ def _rise_inside(
             continue
         below, here, above = rows[:, is_whole]
         # Neighbouring keys share noise by this correlation, and those two apart by its 4th power.
-        shared = math.exp(-0.25 / max(width, 1e-3) ** 2)
+        shared = math.exp(-0.25 / max(support.smoothing[axis], 1e-3) ** 2)
         squares = (values[here] - values[below]) * (values[above] - values[here])
         squares -= errors[here] ** 2 * (2 * shared - 1 - shared**4)
         variance += np.average(squares, axis=0, weights=weights[inner][is_whole] + 1e-300) / 12

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import mod
 
 import numpy as np
 
@@ -102,7 +103,7 @@ class Candidates:
     def _coarsen(self, q: tuple[int, ...]) -> CubeTable:
         if q in self._tables:
             return self._tables[q]
-        finer = (table for table in self._tables.values() if not np.any(table.q % q))
+        finer = (table for own, table in self._tables.items() if not any(map(mod, own, q)))
         return min(finer, key=len).coarsened(q)
 
     def _keep(self, table: CubeTable) -> None:
@@ -111,6 +112,8 @@ class Candidates:
             self._tables.pop(table.grid.q, None)
             self._tables[table.grid.q] = table
         most_cubes = THRESHOLDS.most_values // self.fine.schema.n_outputs
+        n_cubes = sum(map(len, self._tables.values()))
         for q in list(self._tables)[1 : -THRESHOLDS.most_threads]:
-            if sum(map(len, self._tables.values())) > most_cubes:
-                del self._tables[q]
+            if n_cubes <= most_cubes and len(self._tables) <= THRESHOLDS.most_tables:
+                break
+            n_cubes -= len(self._tables.pop(q))

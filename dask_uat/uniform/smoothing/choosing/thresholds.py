@@ -67,6 +67,8 @@ class Thresholds:
     searches_at_least: int = 2**8
     #: Candidates scored at once. Each holds its own copy of the smoothed table.
     most_threads: int = 4
+    #: Coarsened tables kept for later candidates, each of which looks through them all.
+    most_tables: int = 128
 
     def useful_keys(self, n_samples: int) -> int:
         few = min(self.keys_per_sample * n_samples, self.keys_of_small_job)

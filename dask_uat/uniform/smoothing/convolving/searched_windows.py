@@ -121,4 +121,4 @@ def _nearest_others(
             for axis in range(len(q)):
                 largest, squares = extend_distance(largest, squares, abs(np.float64(steps[axis])))
             if largest < best or (largest == best and squares < best_squares):
-                found[target], best, best_squares, radius = row, largest, squares, np.int64(largest)
+                found[target], best, best_squares, radius = row, largest, squares, int(largest)
