@@ -53,4 +53,5 @@ def _raise_to(
         if status[row]:
             continue
         at, value = np.uint64(slots[row]), sign * values[np.uint64(row * step)]
-        tops[at] = value if value > tops[at] else tops[at]
+        if value > tops[at]:
+            tops[at] = value
