@@ -9,7 +9,7 @@ from dask_uat.cubes.accumulating import Accumulator
 from dask_uat.cubes.grid import Grid
 from dask_uat.cubes.hash_table import SlotTable
 from dask_uat.cubes.markers import Markers
-from dask_uat.cubes.periods import wrapped
+from dask_uat.cubes.periods import wrapper
 from dask_uat.cubes.row_counts import Tally
 from dask_uat.cubes.row_status import (
     BLOCK_ROWS,
@@ -32,11 +32,11 @@ def located_blocks(
     """Each block with its inputs wrapped, its rows' cube ids, and their statuses."""
     # Workers return freed memory to the system at once, so a new array would fault every time.
     all_ids, statuses = np.empty(BLOCK_ROWS, np.int64), np.empty(BLOCK_ROWS, np.uint8)
-    bounds = grid.bounds
+    wrap = wrapper(grid.bounds, schema)
     for block in small_blocks(part):
         ends: list[tuple[float, float]] = []
         status = screen_values(block, out=statuses, ends=ends)
-        inputs = wrapped(block.inputs, bounds, schema)
+        inputs = wrap(block.inputs)
         ids = locate(grid, inputs, status, out=all_ids)
         if markers is not None:
             _watch(markers, block, ends, status, schema)
@@ -109,7 +109,7 @@ def bin_points(
 
 
 def _block_points(block: Block, bounds: np.ndarray | None, schema: Schema) -> Totals:
-    inputs = block.inputs if bounds is None else wrapped(block.inputs, bounds, schema)
+    inputs = block.inputs if bounds is None else wrapper(bounds, schema)(block.inputs)
     points = np.column_stack(inputs).astype(np.float64)
     ends: list[tuple[float, float]] = []
     status = screen_values(block, ends=ends)

@@ -46,11 +46,13 @@ class SlotTable:
 
 
 class CubeFinder:
-    """Finds cubes among some distinct ids."""
+    """Finds cubes among some sorted, distinct ids."""
 
     def __init__(self, n_cells: int, ids: np.ndarray) -> None:
-        self._rows: np.ndarray | SlotTable
-        if n_cells <= _MOST_LISTED:
+        self._rows: np.ndarray | SlotTable | None
+        if len(ids) == n_cells:
+            self._rows = None
+        elif n_cells <= _MOST_LISTED:
             self._rows = np.full(n_cells, _VACANT)
             self._rows[ids] = np.arange(len(ids))
         else:
@@ -59,6 +61,8 @@ class CubeFinder:
 
     def rows(self, ids: np.ndarray) -> np.ndarray:
         """Where each id is among them, or −1."""
+        if self._rows is None:
+            return ids
         if isinstance(self._rows, SlotTable):
             return self._rows.find(ids)
         return self._rows.take(ids, mode="clip")

@@ -1,7 +1,8 @@
 """Axes that run round a circle: where to cut them, and how samples are brought inside."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -15,18 +16,18 @@ _USUAL_GAP_RATIO, _USUAL_GAP_RANK = 3, 8
 #: A longitude in either convention lies between these.
 _WESTMOST, _EASTMOST, _TURN = -180.0, 360.0, 360.0
 
+Columns = tuple[np.ndarray, ...]
 
-def wrapped(
-    inputs: Sequence[np.ndarray], bounds: np.ndarray, schema: Schema
-) -> tuple[np.ndarray, ...]:
-    """The columns, with each value moved to the same place inside d × 2 bounds if it has one."""
-    columns = list(inputs)
+
+def wrapper(bounds: np.ndarray, schema: Schema) -> Callable[[Columns], Columns]:
+    """A function that moves each input to the same place inside d × 2 bounds, if it has one."""
+    moves: dict[int, Callable[[np.ndarray], np.ndarray]] = {}
     for axis, (lo, hi) in enumerate(bounds.tolist()):
         if period := schema.period(axis):
-            columns[axis] = _wrap(columns[axis], lo, hi, period)
+            moves[axis] = partial(_wrap, lo=lo, hi=hi, period=period)
         elif _has_other_convention(schema, axis, lo, hi):
-            columns[axis] = _shift_longitudes(columns[axis], lo, hi)
-    return tuple(columns)
+            moves[axis] = partial(_shift_longitudes, lo=lo, hi=hi)
+    return lambda inputs: tuple(moves[n](x) if n in moves else x for n, x in enumerate(inputs))
 
 
 def unwrapped_bounds(bounds: np.ndarray, schema: Schema) -> np.ndarray:

@@ -33,6 +33,10 @@ def flatten(column: np.ndarray) -> tuple[np.ndarray, int]:
     step, remainder = divmod(column.strides[0], column.itemsize)
     if step < 1 or remainder or not column.flags.aligned:
         column, step = column.copy(), 1
+    if step == 1:
+        view = column.view()
+        view.flags.writeable = False
+        return view, 1
     length = max(0, (len(column) - 1) * step + 1)
     return as_strided(column, (length,), (column.itemsize,), writeable=False), step
 

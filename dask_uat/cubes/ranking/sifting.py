@@ -69,14 +69,16 @@ class Sieve:
     def _sifted(self, part: Part) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         finder = CubeFinder(self.grid.n_cells, self.ids)
         out = np.empty(BLOCK_ROWS, np.int64), np.empty(BLOCK_ROWS)
-        all_windows = np.require(self.windows, requirements="CW")
+        # Copies of a task's own, and apart: most values need only one of the two, in one line.
+        ends, rules = self.windows[..., :ORIGIN].copy(), self.windows[..., ORIGIN:].copy()
+        is_open = bool(np.isinf(ends).all() and (ends[..., LO] < 0).all())
         for block, ids, status in located_blocks(part, self.grid, self.schema):
             cubes = finder.rows(ids)
-            for column, lanes in zip(block.outputs, all_windows, strict=True):
-                for lane in lanes:
-                    windows = lane.reshape(-1)
-                    n = _sift(cubes, status, *flatten(column), windows, self.by_ordinal, *out)
-                    yield out[0][:n], out[1][:n]
+            for output, number in np.ndindex(ends.shape[:2]):
+                lane = ends[output, number].reshape(-1), rules[output, number].reshape(-1)
+                values = flatten(block.outputs[output])
+                n = _sift(cubes, status, *values, *lane, is_open, self.by_ordinal, *out)
+                yield out[0][:n], out[1][:n]
 
 
 def ordinals(values: np.ndarray) -> np.ndarray:
@@ -102,32 +104,42 @@ def _sift(
     status: np.ndarray,
     values: np.ndarray,
     step: int,
-    windows: np.ndarray,
+    ends: np.ndarray,
+    rules: np.ndarray,
+    is_open: bool,
     by_ordinal: bool,
     numbers: np.ndarray,
     kept: np.ndarray,
 ) -> int:
+    """With ``is_open`` every value is inside its window, whose ends are then not looked at."""
     n_rows, n_kept = len(cubes), 0
     for row in range(n_rows):
         if row + LOOK_AHEAD < n_rows:
-            prefetch(windows, N_FIELDS * cubes[np.uint64(row + LOOK_AHEAD)])
-            prefetch(windows, N_FIELDS * cubes[np.uint64(row + LOOK_AHEAD)] + LAST)
+            ahead = cubes[np.uint64(row + LOOK_AHEAD)]
+            if is_open:
+                prefetch(rules, 4 * ahead)
+                prefetch(rules, 4 * ahead + 3)
+            else:
+                prefetch(ends, 2 * ahead)
         if status[row] or cubes[row] < 0:
             continue
-        at, value = np.uint64(N_FIELDS * cubes[row]), np.float64(values[np.uint64(row * step)])
-        lo = windows[at + np.uint64(LO)]
-        if (lo <= value) & (value <= windows[at + np.uint64(HI)]):
-            if by_ordinal:
-                offset = np.float64(np.uint64(_ordinal(value) - _ordinal(lo)))
-            else:
-                offset = value - windows[at + np.uint64(ORIGIN)]
-            first, last = windows[at + np.uint64(FIRST)], windows[at + np.uint64(LAST)]
-            number = first + offset * windows[at + np.uint64(SCALE)]
-            # In this order, a NaN from 0 · inf goes to the first bin.
-            number = number if number > first else first
-            numbers[np.uint64(n_kept)] = np.int64(number if number < last else last)
-            kept[np.uint64(n_kept)] = value
-            n_kept += 1
+        value, lo = np.float64(values[np.uint64(row * step)]), 0.0
+        if not is_open:
+            lo, hi = ends[np.uint64(2 * cubes[row])], ends[np.uint64(2 * cubes[row] + 1)]
+            if not (lo <= value) & (value <= hi):
+                continue
+        at = np.uint64(4 * cubes[row])
+        origin, scale = rules[at], rules[at + np.uint64(1)]
+        first, last = rules[at + np.uint64(2)], rules[at + np.uint64(3)]
+        if by_ordinal:
+            number = first + np.float64(np.uint64(_ordinal(value) - _ordinal(lo))) * scale
+        else:
+            number = first + (value - origin) * scale
+        # In this order, a NaN from 0 · inf goes to the first bin.
+        number = number if number > first else first
+        numbers[np.uint64(n_kept)] = np.int64(number if number < last else last)
+        kept[np.uint64(n_kept)] = value
+        n_kept += 1
     return n_kept
 
 
