@@ -16,7 +16,7 @@ from dask_uat.runtime.reduction import FAN_IN, Merge, merge_stage
 #: A stage of the shuffle makes about this many pieces, or else four for each of its inputs.
 _PIECES_PER_STAGE = 2048
 #: Inputs that are all held already go straight to their regions, up to this many pieces.
-_PIECES_AT_ONCE = 8192
+_PIECES_AT_ONCE = 4096
 
 Call = tuple[Callable[[Any], Any], Any]
 #: Given an item, ``n_before`` and ``n_ways``, as in ``Regions.split``.
@@ -59,7 +59,8 @@ def shuffle(
     """
     n_regions, regions = 1 << (n_regions - 1).bit_length(), [0]
     at_once = is_held and len(runs) * n_regions <= _PIECES_AT_ONCE
-    keys, inputs = [run.key for run in runs], list(runs)
+    keys = [run.key for run in runs]
+    inputs: list[Any] = list(runs)
     while True:
         ways = n_regions if at_once else _ways(len(keys), len(regions), n_regions)
         if ways > 1 or len(regions) == 1:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from dask.delayed import Delayed
@@ -17,6 +17,8 @@ from dask_uat.cubes.statistics.running import extra_bytes_per_slot
 from dask_uat.cubes.table_base import Cubes
 from dask_uat.runtime import settings
 from dask_uat.samples import Schema
+
+AnyCubes = TypeVar("AnyCubes", bound=Cubes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,7 @@ def outline(table: Cubes) -> tuple[int, int, np.ndarray] | None:
     return (len(table), table.n_samples, box_of(table.grid, table.ids)) if len(table) else None
 
 
-def counted_alone(table: Cubes) -> Cubes:
+def counted_alone(table: AnyCubes) -> AnyCubes:
     """A piece of a table, with a tally of its own rows."""
     tally = Tally(usable=int(table.moments.count.sum()))
     return replace(table, totals=replace(table.totals, tally=tally, markers=None, census=None))

@@ -105,6 +105,7 @@ def _completed(statistics: Sequence[Statistic], table: CubeTable, *found: Figure
         rows = np.searchsorted(table.ids, figures.ids).clip(max=len(table) - 1)
         require_same_rows((table.ids[rows] == figures.ids) & (table.count[rows] == figures.count))
         values[..., 0][:, rows] = figures.values.transpose(2, 0, 1)
-    known = {**table.totals.extras, **dict(zip(percentiles, values, strict=True))}
+    known = dict(table.totals.extras)
+    known.update(zip(percentiles, values, strict=True))
     extras = {statistic: known[statistic] for statistic in statistics}
     return replace(table, totals=replace(table.totals, extras=extras))

@@ -14,7 +14,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dask_uat.cubes.binning import located_blocks
-from dask_uat.cubes.graphs import each, map_parts, partitions_of, shuffle
+from dask_uat.cubes.graphs import Split, each, map_parts, partitions_of, shuffle
 from dask_uat.cubes.grid import Grid
 from dask_uat.cubes.hash_table import CubeFinder, SlotTable
 from dask_uat.cubes.ranking.picking import Figures, Groups
@@ -93,7 +93,7 @@ def gathered_figures(
         runs.calls(f"values-{name}", spans, read, Values.from_arrays, grid.bounds), "values"
     )
     with ExitStack() as stack:
-        split = regions.split
+        split: Split = regions.split
         # A cluster's workers spill what they cannot hold. Threads would keep it all in memory.
         if active_client() is None and n_rows > 2 * region_rows(schema):
             parent = dask.config.get("temporary-directory", None)

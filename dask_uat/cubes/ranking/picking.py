@@ -29,7 +29,7 @@ class Groups:
     def __init__(self, groups: np.ndarray, values: np.ndarray, count: np.ndarray) -> None:
         self._starts = np.concatenate([[0], np.cumsum(count)])
         self._values = np.empty(len(values))
-        _lay_out(groups, np.require(values, float, "CW"), self._starts.copy(), self._values)
+        _lay_out(groups, np.require(values, float, ["C", "W"]), self._starts.copy(), self._values)
 
     def pick(self, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """In each group, the value of that rank from 0, and the next one if there is one."""

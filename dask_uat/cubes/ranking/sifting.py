@@ -31,7 +31,7 @@ class Histogram:
     def merge(cls, parts: Sequence["Histogram"]) -> "Histogram":
         bins = parts[0].bins.copy()
         for part in parts[1:]:
-            _absorb(bins, np.require(part.bins, requirements="CW"))
+            _absorb(bins, np.require(part.bins, requirements=["C", "W"]))
         return cls(bins)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -93,7 +93,7 @@ def _empty_bins(n_bins: int) -> np.ndarray:
 
 
 @inlined
-def _ordinal(value: float) -> int:
+def _ordinal(value: float) -> np.int64:
     size = np.float64(abs(value)).view(np.int64)
     return -size if value < 0 else size
 

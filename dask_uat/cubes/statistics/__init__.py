@@ -13,7 +13,7 @@ __all__ = ["ALWAYS", "Percentile", "Rows", "Statistic", "find", "parse_statistic
 #: Every table has these, from one fused kernel.
 ALWAYS = ("count", "weight", "mean", "variance")
 
-_known = {statistic.name: statistic for statistic in (Minimum(), Maximum(), Centroid())}
+_known: dict[str, Statistic] = {each.name: each for each in (Minimum(), Maximum(), Centroid())}
 
 
 def register(statistic: Statistic) -> None:

@@ -20,7 +20,7 @@ class Centroid(Statistic):
     of_inputs: ClassVar[bool] = True
 
     def add(self, sums: np.ndarray, rows: Rows) -> None:
-        weight = np.empty(0) if rows.weight is None else np.require(rows.weight, float, "CW")
+        weight = np.empty(0) if rows.weight is None else np.require(rows.weight, float, ["C", "W"])
         _add_offsets(sums.reshape(-1), rows.slots, rows.status, *flatten(rows.values), weight)
 
     def merge(
