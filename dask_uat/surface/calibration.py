@@ -123,7 +123,11 @@ def _fit(held: _Held, least: float, most: float) -> tuple[float, ...]:
     least = min(least, ceiling) if least < _SURELY_SLOPE * ceiling else 0.0
     # Where noise makes the scatter, the held rows' own tells it better than the whole table's.
     is_noisy = least > scatter / 2
-    ends = (0.9 * min(least, scatter), 1.05 * scatter) if is_noisy else (least, min(most, scatter))
+    ends = (
+        (0.9 * min(least, scatter), 1.05 * scatter)
+        if is_noisy
+        else (least, min(most, scatter, ceiling))
+    )
     noises = np.linspace(ends[0], max(ends), _NOISE_TRIALS)
 
     # Noises × the first factor × the second.

@@ -10,7 +10,7 @@ from dask_uat.surface.descent import Settings
 from dask_uat.surface.folds import Fold, Sample
 from dask_uat.surface.ladder import Ladder
 from dask_uat.surface.stock import Stock
-from dask_uat.surface.trials import Score, gain, scores
+from dask_uat.surface.trials import MOST_TILED_AXES, Score, gain, scores
 
 SMOOTHINGS = (1.0, 1 / 4, 1 / 32)
 #: In standard errors: what less smoothing, and a stretch, must gain. A stretch may lose no more
@@ -35,7 +35,7 @@ def choose(
 ) -> Choice:
     ones = np.ones(len(contents.largest))
     given = ones if smoothing is None else smoothing
-    for rounds_left in reversed(range(_MOST_ROUNDS)):
+    for rounds_left in reversed(range(_MOST_ROUNDS - (census.ladder.n_axes > MOST_TILED_AXES))):
         sample = Sample.of(stock, census, contents)
         settings = Settings(census.ladder, given, _EVERY_LEVEL * ones, contents.negligible, 0)
         folds = sample.folds(seed)

@@ -138,10 +138,14 @@ def _run(
     futures, found = graph.keep(
         client, records, [*sizes, *sums], "Fitting the levels", steps, "tiles"
     )
-    # A model that is small enough is fetched too, so that it outlives the cluster.
-    is_small = sum(found[: len(records)]) <= settings.task_memory()
+    is_small = _fits_the_client(sum(found[: len(records)]))
     contents = client.gather(futures) if is_small else [None] * len(futures)
     return [Packed(*each) for each in zip(contents, futures, strict=True)], found[len(records) :]
+
+
+def _fits_the_client(n_bytes: int) -> bool:
+    """A model that does is fetched too, so that it outlives the cluster."""
+    return n_bytes <= settings.task_memory()
 
 
 def _warn_of_wild(study: Study) -> None:

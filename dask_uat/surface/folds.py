@@ -17,7 +17,8 @@ from dask_uat.surface.stock import Stock
 _TRIAL_ROWS, _TRIAL_SPLINES, _FEWEST_TRIAL_ROWS = 2**17, 2**23, 2**12
 #: Pooling beyond this many rows would save no time to speak of.
 _FEW_ROWS = 2**14
-_MOST_FOLDS = 4
+#: Few rows are held out in several ways, while the splines over them all are within this.
+_MOST_FOLDS, _REPEATED_SPLINES = 4, 2**20
 #: A sample of a large table is of whole windows, since thinning the rows would change the answer.
 #: With more inputs than this a window is nearly all edge, so the table is pooled instead.
 _WINDOW_ROWS, _MOST_WINDOW_AXES = 2**11, 3
@@ -45,7 +46,6 @@ class Sample:
     ladder: Ladder
     #: A fold is made of each, or several of the only one.
     sets: list[Rows]
-    most_rows: int
 
     @classmethod
     def of(cls, stock: Stock, census: Census, contents: Contents) -> "Sample":
@@ -60,7 +60,7 @@ class Sample:
         counts = census.part_counts[:, bits]
         if census.count(bits) <= most:
             found = [graph.call(_pooled, part.rows(graph), bits) for part in parts]
-            return cls(ladder, [_pooled(Rows.joined(graph.run(found, "Sampling")), bits)], most)
+            return cls(ladder, [_pooled(Rows.joined(graph.run(found, "Sampling")), bits)])
         n_windows, ends = max(2, most // _WINDOW_ROWS), np.cumsum(counts)
         starts = (np.arange(n_windows) * (ends[-1] / n_windows)).astype(np.int64)
         owners = np.searchsorted(ends, starts, side="right")
@@ -70,10 +70,11 @@ class Sample:
             found.append(graph.call(_windows, parts[owner].rows(graph), bits, own))
         windows = [window for some in graph.run(found, "Sampling") for window in some]
         halves = [Rows.joined(windows[half::2]) for half in range(2)]
-        return cls(ladder, [_pooled(half, bits) for half in halves], most)
+        return cls(ladder, [_pooled(half, bits) for half in halves])
 
     def folds(self, seed: int) -> list[Fold]:
-        repeats = int(np.clip(self.most_rows // 2 // sum(map(len, self.sets)), 1, _MOST_FOLDS))
+        n_splines = sum(rows.values.size for rows in self.sets) * 4**self.ladder.n_axes
+        repeats = int(np.clip(_REPEATED_SPLINES // n_splines, 1, _MOST_FOLDS))
         folds = (_fold(self.ladder, rows, seed, n) for rows in self.sets for n in range(repeats))
         return [fold for fold in folds if len(fold.held) and len(fold.kept) > 1]
 

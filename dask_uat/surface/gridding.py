@@ -25,7 +25,7 @@ _BLOCK_CELLS = 2**16
 #: upper limit is for more than two inputs.
 _CELLS_PER_SAMPLE, _AUTOMATIC_CELLS = 16, (2**20, 2**24)
 #: However few the samples, an automatic grid has this many cells, so that it looks smooth.
-_FEWEST_CELLS_PER_AXIS = (256, 128, 16)
+_FEWEST_CELLS_PER_AXIS = (1024, 256, 32)
 _ROUND_NUMBERS = (1, 2, 2.5, 5, 10)
 _ROUND_SECONDS = (1, 10, 60, 600, 3600, 6 * 3600, 86400)
 #: The graph of a lazy grid has a task for each chunk.

@@ -22,7 +22,10 @@ _NOISE_FLOOR = 0.05
 #: How far the energy at a knot may stray from the parent level's, as a relative variance.
 _VARIETY = 0.3
 #: In standard errors: evidence this strong is believed, however quiet the parent level was.
-_CERTAIN = 5.0
+_CERTAIN = 4.0
+#: In its own expected squares: no cube says more than this of the level as a whole, or one peak
+#: would make the plain around it rough.
+_MOST_SAY = 10
 #: Against the largest square: it keeps every weight finite where the data are exact.
 _TINY = 1e-14
 
@@ -50,7 +53,7 @@ class Cubes:
         if excess.sum() > _CERTAIN * np.sqrt(np.square(excess).sum()):
             return True
         largest = (squares * self.weight / np.maximum(own, typical)).max()
-        return bool(largest > _CERTAIN**2 + 2 * np.log(len(own)))
+        return bool(largest > _CERTAIN + 2 * np.log(len(own)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +83,7 @@ def fit_level(basis: Basis, cubes: Cubes, n_axes: int) -> Fit:
 
     level_energy = _mean_energy(mean, excess, np.mean(weight * scatter) / weight)
     prior = level_energy * (cubes.parent / cubes.parent.mean()) + _TINY
+    prior *= _correction(prior, noise, excess)
     at_knots = _local_energy(basis, prior, noise, excess)
     energy = basis.at_points(at_knots)
 
@@ -100,6 +104,17 @@ def _mean_energy(mean: np.ndarray, excess: np.ndarray, noise: np.ndarray) -> flo
     return energy
 
 
+def _correction(prior: np.ndarray, noise: np.ndarray, excess: np.ndarray) -> float:
+    """The multiple of the prior that most cubes bear out, now that each has its own."""
+    multiple = 1.0
+    for _ in range(2):
+        share = 1 / (1 + noise / (multiple * prior))
+        say = np.minimum(excess / (noise + multiple * prior), _MOST_SAY)
+        total = np.square(share).sum()
+        multiple *= max((share * say).sum() / total, min(1.0, 0.1 * np.sqrt(2 / total)), 1e-3)
+    return multiple
+
+
 def _local_energy(
     basis: Basis, prior: np.ndarray, noise: np.ndarray, excess: np.ndarray
 ) -> np.ndarray:
@@ -111,5 +126,5 @@ def _local_energy(
     doubt = 2 * (basis.squares_at_knots(trust) * share) * share
     variety = _VARIETY * expected * expected
     energy = expected + variety / (variety + doubt) * (local - expected)
-    beyond_doubt = local - 2 * _CERTAIN * np.sqrt(doubt)
+    beyond_doubt = local - _CERTAIN * np.sqrt(doubt)
     return np.maximum(np.maximum(energy, _LEAST_SHARE * expected), beyond_doubt)

@@ -157,15 +157,21 @@ def _automatic(passes: Passes, options: Options) -> Study:
         warnings.warn(
             "The strays leave the others too few cubes, so they are dropped.", stacklevel=5
         )
-        for _ in range(_MOST_REFINEMENTS):
-            table = _binned(passes, _grid(passes, body, finest), options, n_rows)
-            assert isinstance(table, CubeTable)
-            places, sides = table["centroid"], table.grid.sides
-            filled = np.column_stack([places.min(axis=0) - sides, places.max(axis=0) + sides])
-            if np.all(np.ptp(filled, axis=1) >= 0.99 * np.ptp(body, axis=1)):
-                break
-            body = filled
+        table = _without_strays(passes, table, body, options)
     return Study.of(table, options)
+
+
+def _without_strays(passes: Passes, table: Table, body: np.ndarray, options: Options) -> Table:
+    """Close in on the other samples, which are placed only to within a cube each time."""
+    finest, n_rows = np.full(len(body), _MOST_BITS), table.n_samples
+    while True:
+        grown = body + np.outer(table.grid.sides, [-1, 1])
+        table = _binned(passes, _grid(passes, grown, finest), options, n_rows)
+        assert isinstance(table, CubeTable)
+        body = np.column_stack([table.centers.min(axis=0), table.centers.max(axis=0)])
+        filled = np.ptp(body, axis=1) + table.grid.sides
+        if np.all(filled >= np.ptp(grown, axis=1) / 2):
+            return table
 
 
 def _grid(passes: Passes, bounds: np.ndarray, bits: np.ndarray) -> Grid:

@@ -20,8 +20,9 @@ _APART, _WORTH_GOING_ON = 0.8, 0.02
 _NEARLY_APART = 1 / 8
 #: With more inputs than this there are no tiles, so a level's knots are limited.
 MOST_TILED_AXES, _MOST_KNOTS = 3, 2**22
-#: In standard errors: a finer level must gain this much to be fitted whatever it shows.
-_WORTH_A_LEVEL = 0.5
+#: To be fitted whatever it shows, a finer level must gain this many standard errors, or this share
+#: of the squared error, as it may at a single peak.
+_WORTH_A_LEVEL, _WORTH_A_LEVEL_ANYWHERE = 0.5, 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,13 +92,18 @@ def _is_done(ladder: Ladder, rows: Rows, errors: list[np.ndarray]) -> bool:
     return cells >= _NEARLY_APART * len(rows) and bool(np.all(np.argmin(errors, axis=0) < level))
 
 
+def _is_as_good(coarser: np.ndarray, best: np.ndarray) -> bool:
+    is_close = coarser.sum() <= (1 + _WORTH_A_LEVEL_ANYWHERE) * best.sum()
+    return bool(is_close and gain(coarser, best) < _WORTH_A_LEVEL)
+
+
 def _best(by_fold: list[list[np.ndarray]]) -> Score:
     n_levels = max(map(len, by_fold))
     errors = np.concatenate([e + e[-1:] * (n_levels - len(e)) for e in by_fold], axis=2)
     steps = errors[:, 0].sum(axis=1).argmin(axis=0)
     for output, best in enumerate(steps.copy()):
         single = errors[:, 0, :, output]
-        while steps[output] and gain(single[steps[output] - 1], single[best]) < _WORTH_A_LEVEL:
+        while steps[output] and _is_as_good(single[steps[output] - 1], single[best]):
             steps[output] -= 1
     chosen = np.take_along_axis(errors, steps[None, None, None], axis=0)[0]
     return Score(steps - 1, chosen[0], chosen[1])

@@ -1,0 +1,87 @@
+"""Reported errors against real ones."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dask_uat import SurfaceRegressor, UniformRegressor
+from tests.surface.fields import hills, queries, rms, scatter, waves
+
+Q = queries()
+SLOPE = 6.0
+
+
+def assert_honest(errors, reported, most_covered=1.0):
+    assert 0.85 <= np.mean(np.abs(errors) <= 2 * reported) <= most_covered
+    assert 0.5 <= rms(reported) / rms(errors) <= 2.5
+
+
+@pytest.mark.parametrize(("field", "sigma"), [(waves, 0.5), (hills, 0.1), (hills, 0.0)])
+def test_the_truth_lies_within_two_stds(field, sigma):
+    model = SurfaceRegressor().fit(*scatter(10_000, sigma, field))
+    values, std = model.predict(Q, return_std=True)
+    assert_honest(values - field(Q), std)
+    found = model.diagnostics_
+    assert found["noise"] == pytest.approx([sigma], rel=0.1, abs=0.003)
+    assert found["error"] == pytest.approx(
+        [np.hypot(sigma, rms(values - field(Q)))], rel=0.1 if sigma else 1
+    )
+    assert found["gap_error"] > found["error"]
+
+
+def test_std_grows_in_a_gap_and_still_holds():
+    X, y = scatter(10_000, 0.03, hills)
+    is_kept, in_gap = (np.abs(points[:, 1] - 0.5) > 0.07 for points in (X, Q))
+    in_gap = ~in_gap
+    values, std = SurfaceRegressor().fit(X[is_kept], y[is_kept]).predict(Q, return_std=True)
+    assert rms(std[in_gap]) > 5 * rms(std[~in_gap])
+    assert_honest((values - hills(Q))[in_gap], std[in_gap])
+
+
+def test_noise_that_varies_is_not_taken_for_the_surfaces_error():
+    X, y = scatter(10_000, 0)
+    y += np.where(X[:, 0] > 0.5, 0.5, 0.02) * np.random.default_rng(1).standard_normal(len(y))
+    values, std = SurfaceRegressor().fit(X, y).predict(Q, return_std=True)
+    assert_honest(values - waves(Q), std)
+    assert rms(std[Q[:, 0] > 0.6]) > 3 * rms(std[Q[:, 0] < 0.4])
+
+
+def test_held_out_gravity_stations(data_dir):
+    frame = pd.read_csv(data_dir / "southern_africa_gravity.csv")
+    kept, held = frame[frame.index % 5 > 0], frame[::5]
+    model = SurfaceRegressor().fit(kept[["longitude", "latitude"]], kept["gravity_mgal"])
+    values, std = model.predict(held[["longitude", "latitude"]], return_std=True)
+    errors = values - held["gravity_mgal"].to_numpy()
+    assert rms(errors) < 16
+    assert_honest(errors, np.hypot(std, model.diagnostics_["noise"]), most_covered=0.995)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_bound_holds(seed):
+    X, y = scatter(600 * (1 + seed), 0.1 * seed, seed=seed)
+    model, assumed = SurfaceRegressor().fit(X, y), {"lipschitz": SLOPE, "sigma": 0.1 * seed}
+    points = 1.4 * Q - 0.2
+    with warnings.catch_warnings(action="error"):
+        bounds, worst = model.error_bound(points, **assumed), model.error_bound(**assumed)
+    assert np.all(np.abs(model.predict(points) - waves(points)) <= bounds)
+    assert np.all(model.error_bound(X, **assumed) <= worst)
+
+
+def test_the_bound_is_near_the_uniform_models():
+    X, y = scatter(30_000, 0.3)
+    models, assumed = (SurfaceRegressor(), UniformRegressor()), {"lipschitz": SLOPE, "sigma": 0.3}
+    ours, theirs = (model.fit(X, y).error_bound(**assumed) for model in models)
+    assert ours < 2 * theirs
+    ours, theirs = (model.error_bound(Q, **assumed).mean() for model in models)
+    assert ours < 2 * theirs
+
+
+def test_the_bound_warns_of_what_it_cannot_take_on_trust():
+    model = SurfaceRegressor().fit(*scatter(3000, 0.1))
+    with pytest.warns(UserWarning, match="refute lipschitz=0.01.*slope of at least"):
+        model.error_bound(lipschitz=0.01, sigma=0.1)
+    with pytest.warns(UserWarning, match=r"sigma is estimated as 0\.(09|10)"):
+        model.error_bound(lipschitz=SLOPE)
+    assert np.isnan(model.error_bound([[np.nan, 0]], lipschitz=SLOPE, sigma=0.1)).all()
