@@ -50,14 +50,13 @@ def _shape(probe: list[str], delimiter: str, escape: str | None) -> tuple[int, L
     """The rows as one separator splits them, after a score for how cleanly it does."""
     rows = [list(map(sort_of, cells)) for cells in map(Layout(delimiter, escape).split, probe)]
     votes = Counter(len(row) for row in rows for sort in ("value", *row) if sort == "value")
-    width = votes.most_common(1)[0][0]
-    rows = [row for row in rows if len(row) == width]
+    rows = [row for row in rows if len(row) == votes.most_common(1)[0][0]]
     counts = enumerate(column.count for column in zip(*rows, strict=True))
     valued = [i for i, n in counts if n("value") + n("digits") >= max(1, n("text"))]
     # One word makes the first column labels, which may start with a comment's mark.
     valued = [i for i in valued if i or all(row[0] in ("value", None) for row in rows)]
     score = sum(("value" in row) * (1 + ("digits" not in row)) for row in rows)
-    return score, Layout(delimiter, escape, width, tuple(valued))
+    return score, Layout(delimiter, escape, len(rows[0]), tuple(valued))
 
 
 def _with_header(shape: Layout, lines: list[str], wanted: set[str]) -> tuple[tuple, Layout]:

@@ -86,19 +86,20 @@ class CsvReader:
             start = self._record_start(ahead) if run.start else 0
             # A file that cannot seek is one piece, however long.
             for offset in range(first, last, step) if self.text.can_seek else count(first, step):
-                data = ahead + stream.read(step)
-                cut = self._record_start(ahead := data[step:])
-                yield offset + start, data[start : step + cut]
+                parts = ahead[start:step], stream.read(max(0, step - WINDOW_BYTES))
+                ahead = ahead[step:] + stream.read(min(step, WINDOW_BYTES))
+                cut = self._record_start(ahead)
+                yield offset + start, b"".join((*parts, ahead[max(0, start - step) : cut]))
                 if not ahead:
                     return
                 start = cut
 
     def _record_start(self, window: bytes) -> int:
         """A line break may be inside quotes, so it counts if a few whole records follow it."""
-        starts = [found.end() for found in islice(re.finditer(rb"\r\n?|\n", window), 200)]
+        lines = to_lines(window) if b'"' in window else []
+        starts = [m.end() for m in islice(re.finditer(rb"\r\n?|\n", window), 200 if lines else 1)]
         if not starts and len(window) == WINDOW_BYTES:
             raise ValueError(f"it has a line of over {WINDOW_BYTES:,} bytes")
-        lines = to_lines(window) if b'"' in window else []
         for number, start in enumerate(starts, start=1):
             rows = (cells for _, cells in islice(self.layout.records(lines, number), 4))
             if all(len(row) == self.layout.width and "\n" not in row[-1][-1:] for row in rows):
