@@ -1,6 +1,7 @@
 """Medians of Parquet rows beside DuckDB and Polars, and what other statistics add to the mean.
 
-Run as ``python -m benchmarks.medians [--rows 5e7] [--repeats 2] [--copies 10]``.
+Run as ``python -m benchmarks.medians [--rows 5e7] [--repeats 1]``. With ``--copies 10`` it
+compares our memory on the file and on ten copies of it, and runs no peer.
 """
 
 import argparse
@@ -72,11 +73,21 @@ def time_extras(path, repeats):
         print(f"  with {' and '.join(names)}: {seconds / mean - 1:+.0%}")
 
 
+def compare_lengths(small, path, copies):
+    longer = Path(path).with_name("longer")
+    longer.mkdir()
+    for number in range(copies):
+        shutil.copy(path, longer / f"{number}.parquet")
+    for label, source in (("once", path), (f"{copies} times", str(longer))):
+        seconds, n_bytes, _ = in_fresh_process(measure, with_dask_uat, small, source, 1)
+        print(f"  the rows {label}: {seconds:.2f} s, {n_bytes / MIB:.0f} MiB")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=float, default=5e7)
-    parser.add_argument("--repeats", type=int, default=2)
-    parser.add_argument("--copies", type=int, default=10, help="of the file, for the last run")
+    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--copies", type=int, default=1)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         small, path = (str(Path(folder, name)) for name in ("small.parquet", "large.parquet"))
@@ -85,15 +96,11 @@ def main():
         write(path, int(options.rows), "snappy")
         os.sync()
         print(f"medians of {options.rows:,.0f} float32 rows, q = {Q}")
-        compare_medians(small, path, options.repeats)
-        time_extras(path, 2 * options.repeats + 1)
         if options.copies > 1:
-            longer = Path(folder, "longer")
-            longer.mkdir()
-            for number in range(options.copies):
-                shutil.copy(path, longer / f"{number}.parquet")
-            seconds, n_bytes, _ = in_fresh_process(measure, with_dask_uat, small, str(longer), 1)
-            print(f"{options.copies} times the rows: {seconds:.2f} s, {n_bytes / MIB:.0f} MiB")
+            compare_lengths(small, path, options.copies)
+        else:
+            compare_medians(small, path, options.repeats)
+            time_extras(path, 2 * options.repeats + 1)
 
 
 if __name__ == "__main__":

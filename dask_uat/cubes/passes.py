@@ -122,12 +122,10 @@ class Passes:
 
     def _find_extent(self) -> Extent:
         if self._extent is None:
-            n_inputs, periods, spacing = (
-                self.schema.n_inputs,
-                self.schema.periods,
-                self._request.spacing,
+            schema, spacing = self.schema, self._request.spacing
+            summarise = partial(
+                Extent.of, n_inputs=schema.n_inputs, periods=schema.periods, spacing=spacing
             )
-            summarise = partial(Extent.of, n_inputs=n_inputs, periods=periods, spacing=spacing)
             calls = self._runs.calls("bounds", self._runs.split(), summarise, Extent.from_arrays)
             bag = merge_tree(map_parts(calls, "bounds"), Extent.merge)
             ((extent,),) = compute(bag, label="bounds", total=self.samples.n_rows)
