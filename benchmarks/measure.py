@@ -32,11 +32,11 @@ def best_of_each(functions, repeats):
 
 
 @contextmanager
-def peak_memory():
-    """Sample the resident memory of this process and its children; yields ``.bytes``."""
+def peak_memory(processes=None):
+    """Sample the resident memory of some processes, or this one and its children, in ``.bytes``."""
     peak = SimpleNamespace(bytes=0)
     done = threading.Event()
-    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    processes = processes or [psutil.Process(), *psutil.Process().children(recursive=True)]
 
     def watch():
         while not done.wait(0.01):

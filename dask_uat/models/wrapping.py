@@ -19,7 +19,7 @@ class Wrapped:
     bounds: np.ndarray
 
     def __call__(self, block: Block) -> np.ndarray:
-        inputs = periods.wrapped(block.inputs, self.bounds, self.schema)
+        inputs = periods.wrapper(self.bounds, self.schema)(block.inputs)
         return self.function(replace(block, inputs=inputs))
 
 

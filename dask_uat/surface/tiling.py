@@ -56,7 +56,7 @@ def _row_bytes(n_outputs: int) -> int:
 
 
 def check_tiles_fit(grid: Grid, n_rows: int | None, n_outputs: int) -> None:
-    """Refuse now a grid whose tiles would not fit in a worker, or whose table not on this machine."""
+    """Refuse now a grid whose tiles are too large for a worker, or its table for one machine."""
     if n_rows is None:
         return
     # If the samples are spread evenly, which makes the most cubes.

@@ -9,6 +9,7 @@ import pytest
 from dask_uat import SurfaceRegressor, load
 from dask_uat.cubes import denoise_any
 from dask_uat.cubes.grid import Grid
+from dask_uat.samples import as_samples
 from dask_uat.store import Part as StoredPart
 from dask_uat.surface import tiles
 from dask_uat.surface.census import Census
@@ -120,7 +121,7 @@ def test_a_large_model_is_saved_by_the_workers_and_read_by_the_tile(
     samples, client, tmp_path, monkeypatch
 ):
     with dask.config.set(SMALL):
-        table = denoise_any(*samples, spacing=0.004, statistics=["centroid"])
+        table = denoise_any(as_samples(*samples), spacing=0.004, statistics=["centroid"])
         table.save(tmp_path / "table.zarr")
         # Nothing is small enough to fetch.
         monkeypatch.setattr("dask_uat.surface.fitting._fits_the_client", lambda _: False)

@@ -1,0 +1,85 @@
+"""A tiled surface at the spacing 1/8192, on workers of 2 GiB with ``uat.max-cubes`` at 4 million.
+
+Run as ``python -m benchmarks.tiles [--rows 1e8]``. It needs 15 GB of temporary disk. Fewer rows
+cover less of the unit square, at the same density.
+"""
+
+import argparse
+import tempfile
+import time
+from functools import partial
+
+import dask
+import numpy as np
+import psutil
+import zarr
+
+from benchmarks.measure import MIB, in_fresh_process, local_cluster, peak_memory, timed
+from benchmarks.stores import CHUNK_ROWS
+from dask_uat import SurfaceRegressor, open_samples
+
+CUBES, FULL_ROWS, SIGMA = 8192, 1e8, 0.05
+#: In cubes.
+WAVELENGTHS = (3000, 400, 60, 16, 6)
+
+
+def field(points):
+    x, y = 2 * np.pi * CUBES * points.T.astype(float)
+    return sum(
+        length**0.25 * np.sin((x + 0.3 * y) / length) * np.cos((y - 0.2 * x) / length)
+        for length in WAVELENGTHS
+    )
+
+
+def write(path, n_rows):
+    group, random = zarr.open_group(path, mode="w"), np.random.default_rng(0)
+    X = group.create_array("X", shape=(n_rows, 2), chunks=(CHUNK_ROWS, 2), dtype="f4")
+    y = group.create_array("y", shape=(n_rows,), chunks=(CHUNK_ROWS,), dtype="f4")
+    for start in range(0, n_rows, CHUNK_ROWS):
+        points = side_of(n_rows) * random.random((min(CHUNK_ROWS, n_rows - start), 2), np.float32)
+        X[start : start + len(points)] = points
+        y[start : start + len(points)] = field(points) + random.normal(0, SIGMA, len(points))
+
+
+def side_of(n_rows):
+    return (n_rows / FULL_ROWS) ** 0.5
+
+
+def fit(path, n_rows, n_workers):
+    """The client's process holds the scheduler too, whose time and memory count as the client's."""
+    side = side_of(n_rows)
+    model = SurfaceRegressor(spacing=1 / CUBES, bounds=[(0, side)] * 2)
+    with dask.config.set({"uat.max-cubes": 4e6}), local_cluster(n_workers, "2GiB") as client:
+        workers, start = set(client.nthreads()), time.process_time()
+        with peak_memory([psutil.Process()]) as peak:
+            seconds, _ = timed(partial(model.fit, open_samples(path)))
+        busy = (time.process_time() - start) / seconds
+        points = min(side, 0.1) * np.random.default_rng(1).random((10_000, 2))
+        error = np.sqrt(np.mean((model.predict(points) - field(points)) ** 2))
+        assert set(client.nthreads()) == workers, "a worker was restarted"
+    facts = model.summary()
+    print(
+        f"{n_rows:,} rows on {n_workers} worker(s): {seconds:.1f} s, {facts['n_cubes']:,} cubes in "
+        f"{facts['n_tiles']} tiles, RMSE {error:.3f}; the client peaks at {peak.bytes / MIB:.0f} MiB "
+        f"and is busy {busy:.0%} of the time",
+        flush=True,
+    )
+    return seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=float, default=FULL_ROWS)
+    n_rows = int(parser.parse_args().rows)
+    with tempfile.TemporaryDirectory() as folder:
+        small, large = f"{folder}/tenth.zarr", f"{folder}/whole.zarr"
+        write(small, n_rows // 10)
+        one, two = (in_fresh_process(fit, small, n_rows // 10, n) for n in (1, 2))
+        write(large, n_rows)
+        whole = in_fresh_process(fit, large, n_rows, 2)
+    print(f"Two workers are {one / two:.2f} times as fast as one, on a tenth of the area")
+    print(f"Ten times the area takes {whole / two:.1f} times as long")
+
+
+if __name__ == "__main__":
+    main()
