@@ -15,13 +15,13 @@ from dask_uat.command.values import WHOLE
     "-o",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="The folder for the samples, the model and the picture. [default: a new dask-uat-demo]",
+    help="The folder for the samples, the models and the picture. [default: a new dask-uat-demo]",
 )
 @click.option("--overwrite", is_flag=True, help="Replace the files of an earlier demo.")
 @click.option("--samples", type=WHOLE, default="4e6", show_default=True, help="How many samples.")
 @on_cluster
 def demo(out: Path | None, overwrite: bool, samples: int) -> None:
-    """Recover a terrain from noisy samples, and draw the result."""
+    """Recover a terrain from noisy samples with both estimators, and draw the results."""
     if samples < 1000:
         raise click.BadParameter(
             f"{samples} is too few. Give 1000 or more.", param_hint="--samples"

@@ -2,19 +2,22 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import zarr
+from dask.utils import format_bytes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from dask_uat import UniformRegressor, open_samples
+from dask_uat import SurfaceRegressor, UniformRegressor, open_samples
 from dask_uat.command.locations import check_store
 from dask_uat.command.reporting import note, print_lines
-from dask_uat.command.summaries import model_summary
 from dask_uat.command.terrain import Terrain
 from dask_uat.export.destination import KIND_ATTRIBUTE, ZARR_FORMAT, Destination
+from dask_uat.export.drawing.colours import relief
 
 _NOISE = 50.0
 _INPUTS, _TARGET = ["east", "north"], "height"
@@ -23,42 +26,70 @@ _TEST_POINTS = 200_000
 _DRAWN_SAMPLES = 30_000
 
 
+@dataclass(frozen=True)
+class _Result:
+    """One estimator's fit, scored against the true terrain."""
+
+    name: str
+    model: Any
+    seconds: float
+    rmse: float
+    worst: float
+    bound: float
+    n_bytes: int
+
+    def lines(self) -> dict[str, str]:
+        return {
+            f"{self.name} error": f"{self.rmse:.1f} m RMSE and {self.worst:.0f} m at worst",
+            f"{self.name} error bound": f"{self.bound:.0f} m",
+            f"{self.name} size": f"{format_bytes(self.n_bytes)}, fitted in {self.seconds:.1f} s",
+        }
+
+
 def run_demo(folder: Path, n_samples: int, overwrite: bool) -> None:
-    source, store, picture = (folder / name for name in ("samples.zarr", "model.zarr", "demo.png"))
+    source, picture = folder / "samples.zarr", folder / "demo.png"
+    stores = {"surface": folder / "surface.zarr", "uniform": folder / "model.zarr"}
     to_source = Destination.checked(source, kind="demo", suffixes=[".zarr"], overwrite=overwrite)
     to_picture = Destination.checked(picture, kind="plot", suffixes=[".png"], overwrite=overwrite)
-    check_store(str(store), "model", (), overwrite, {})
+    for store in stores.values():
+        check_store(str(store), "model", (), overwrite, {})
     terrain, random = Terrain.jacksboro(), np.random.default_rng(0)
 
     note(f"Scattering {n_samples:,} samples over a terrain, with {_NOISE:g} m of noise...")
     with to_source.draft() as draft:
         _write_samples(terrain, n_samples, random, draft)
-    note("Fitting with automatic settings (a first run also compiles the kernels)...")
-    start = time.perf_counter()
-    model = UniformRegressor().fit(open_samples(source, inputs=_INPUTS, target=_TARGET))
-    seconds = time.perf_counter() - start
-    model.save(store, overwrite=overwrite)
+    samples = open_samples(source, inputs=_INPUTS, target=_TARGET)
+    points, results = terrain.scatter(_TEST_POINTS, random), []
+    for name, model in (("surface", SurfaceRegressor()), ("uniform", UniformRegressor())):
+        note(f"Fitting a {type(model).__name__} (a first run also compiles the kernels)...")
+        start = time.perf_counter()
+        model.fit(samples)
+        seconds = time.perf_counter() - start
+        model.save(stores[name], overwrite=overwrite)
+        errors = np.abs(model.predict(points) - terrain.height(points))
+        bound = float(model.error_bound(lipschitz=terrain.steepest_slope, sigma=_NOISE))
+        rmse, size = float(np.sqrt(np.mean(errors**2))), _bytes_in(stores[name])
+        results.append(_Result(name, model, seconds, rmse, errors.max(), bound, size))
 
-    points = terrain.scatter(_TEST_POINTS, random)
-    errors = np.abs(model.predict(points) - terrain.height(points))
-    rmse = float(np.sqrt(np.mean(errors**2)))
-    bound = model.error_bound(lipschitz=terrain.steepest_slope, sigma=_NOISE)
     with to_picture.draft() as draft:
-        _draw(terrain, zarr.open_group(source, mode="r"), model, rmse).savefig(draft, dpi=110)
+        rows = zarr.open_group(source.absolute(), mode="r")
+        _draw(terrain, rows, n_samples, results).savefig(draft, dpi=110)
     print_lines(
         {
-            "model": model_summary(model.summary()),
-            "fit time": f"{seconds:.1f} s",
-            "noise": f"{_NOISE:g} m in each sample",
-            "error": f"{rmse:.1f} m RMSE and {errors.max():.0f} m at worst, against the true "
-            f"terrain at {_TEST_POINTS:,} new points",
-            "error bound": f"{float(bound):.0f} m in every occupied cube, with probability 0.95",
-            "bound assumes": f"that noise, and the terrain's steepest slope "
-            f"({terrain.steepest_slope:.2f}) everywhere",
+            "samples": f"{n_samples:,} in {format_bytes(_bytes_in(source))}, with {_NOISE:g} m of "
+            "noise in each",
+            **{label: text for result in results for label, text in result.lines().items()},
+            "errors are": f"against the true terrain, at {_TEST_POINTS:,} new points",
+            "bounds assume": f"that noise, and the steepest slope ({terrain.steepest_slope:.2f}) "
+            "everywhere; they hold with probability 0.95",
             "picture": picture,
-            "next": f"dask-uat info {store}",
+            "next": f"dask-uat info {stores['surface']}",
         }
     )
+
+
+def _bytes_in(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
 def _write_samples(
@@ -76,31 +107,26 @@ def _write_samples(
             array[start : start + len(points)] = column
 
 
-def _draw(terrain: Terrain, samples: zarr.Group, model: UniformRegressor, rmse: float) -> Figure:
+def _draw(terrain: Terrain, samples: zarr.Group, n_samples: int, results: list[_Result]) -> Figure:
     width, depth = terrain.size
-    pixels = np.stack(np.meshgrid(np.linspace(0, width, 700), np.linspace(0, depth, 700)), axis=-1)
+    pixels = np.stack(np.meshgrid(np.linspace(0, width, 500), np.linspace(0, depth, 500)), axis=-1)
     scale = Normalize(terrain.heights.min(), terrain.heights.max())
-    figure = Figure(figsize=(13, 4.6), layout="compressed")
-    panels = figure.subplots(1, 3, sharex=True, sharey=True)
+    figure = Figure(figsize=(14, 3.9), layout="compressed")
+    panels = figure.subplots(1, 2 + len(results), sharex=True, sharey=True)
 
     east, north, height = (
         np.asarray(samples[name][:_DRAWN_SAMPLES])  # type: ignore[index]
         for name in [*_INPUTS, _TARGET]
     )
     panels[0].scatter(east / 1000, north / 1000, 2.5, height, norm=scale, cmap="terrain", lw=0)
-    panels[0].set_title(f"{len(east):,} of {model.table_.n_samples:,} samples, {_NOISE:g} m noise")
-    surfaces: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-        "truth": terrain.height,
-        f"fit, {rmse:.1f} m RMSE": model.predict,
-    }
+    panels[0].set_title(f"{len(east):,} of {n_samples:,} samples")
+    surfaces: dict[str, Callable[[np.ndarray], np.ndarray]] = {"truth": terrain.height}
+    surfaces |= {f"{r.name}, {r.rmse:.1f} m RMSE": r.model.predict for r in results}
+    place: dict[str, Any] = {"origin": "lower", "extent": (0, width / 1000, 0, depth / 1000)}
     for panel, (title, surface) in zip(panels[1:], surfaces.items(), strict=True):
-        image = panel.imshow(
-            surface(pixels.reshape(-1, 2)).reshape(pixels.shape[:2]),
-            origin="lower",
-            extent=(0, width / 1000, 0, depth / 1000),
-            norm=scale,
-            cmap="terrain",
-        )
+        heights = surface(pixels.reshape(-1, 2)).reshape(pixels.shape[:2])
+        image = panel.imshow(heights, norm=scale, cmap="terrain", **place)
+        panel.imshow(relief(heights, depth / width), **place)
         panel.set_title(title)
     for panel in panels:
         panel.set(xlabel="east (km)", aspect="equal")
