@@ -1,4 +1,4 @@
-"""From a survey along flight lines to a NetCDF grid, with no settings to choose.
+"""From a survey along flight lines to a smooth NetCDF grid and its errors, with no settings.
 
     python examples/survey_grid.py [SURVEY --inputs LON LAT --target NAME] [--out DIR]
 
@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dask_uat import UniformRegressor, open_samples
+from dask_uat import SurfaceRegressor, open_samples
 from dask_uat.export import plot_model, write_grid
 
 
@@ -48,12 +48,14 @@ if arguments.survey is None:
     make_survey(arguments.survey)
 
 samples = open_samples(arguments.survey, inputs=arguments.inputs, target=arguments.target)
-model = UniformRegressor().fit(samples)
+model = SurfaceRegressor().fit(samples)
 
 # Fill between the lines, but not farther from them than 2% of the survey's extent.
-reach = 0.02 * np.ptp(model.table_.bounds, axis=1)
+reach = 0.02 * np.ptp(model.bounds_, axis=1)
 write_grid(model, out / "survey.nc", max_distance=reach, overwrite=overwrite)
 plot_model(model, out / "survey.png", max_distance=reach, overwrite=overwrite)
-print(f"{model.table_.n_samples:,} samples; chose q = {model.q_}, smoothing = {model.smoothing_}")
-print(f"leave-one-out RMSE: {model.diagnostics_['estimated_error'][0]:.3g}")
+figures = {name: model.diagnostics_[name][0] for name in ("noise", "error", "gap_error")}
+print(f"the samples' own noise: {figures['noise']:.3g}")
+print(f"RMSE at held-out samples, noise included: {figures['error']:.3g}")
+print(f"the same in gaps: {figures['gap_error']:.3g}")
 print(f"wrote {out / 'survey.nc'} and {out / 'survey.png'}")

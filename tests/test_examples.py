@@ -38,6 +38,14 @@ def test_lidar_terrain(example):
     with rasterio.open("lidar-terrain/terrain.tif") as raster:
         assert tuple(raster.bounds) == (494_000, 4_877_000, 494_600, 4_877_400)
         assert np.isnan(next(raster.sample([(494_430, 4_877_110)]))), "the lake has no height"
+        # The centre of a crown, which stands 25 m above the ground.
+        tree, open_land = (494_151, 4_877_271), (494_501, 4_877_301)
+        ground = 120 + 12 * np.sin(151 / 70) * np.cos(271 / 55) + 6
+        assert next(raster.sample([tree])) == pytest.approx(ground, abs=0.5)
+    with rasterio.open("lidar-terrain/canopy.tif") as raster:
+        assert (raster.shape, raster.crs.to_epsg()) == ((200, 300), 32610)
+        assert np.ravel(list(raster.sample([tree, open_land]))) == pytest.approx([25, 0], abs=1)
+        assert np.nanmax(raster.read()) < 28, "the birds are left out"
     example("lidar_terrain.py", "lidar-terrain/made-up.laz", "--spacing", "50", "--out", "own")
     with rasterio.open("own/terrain.tif") as raster:
         assert raster.shape == (8, 12)
@@ -60,7 +68,22 @@ def test_survey_grid(example):
         "--out",
         "own",
     )
-    assert xr.load_dataset("own/survey.nc")["count"].sum() == len(survey())
+    own = xr.load_dataset("own/survey.nc")
+    errors = own["prediction"] - (own["north"] + (own["east"] - 1000) / 10)
+    assert float(abs(errors).mean()) < 0.05
+    assert float(own["std"].min()) > 0
+
+
+@pytest.mark.parametrize("is_real", [False, True])
+def test_monthly_climatology_equals_xarrays_groupby(example, request, is_real):
+    source = request.getfixturevalue("data_dir") / "sst.mnmean.nc" if is_real else None
+    example("monthly_climatology.py", *[str(source)] * is_real)
+    months = xr.load_dataset(source or "climatology/made-up.nc")["sst"].astype(float)
+    ours = xr.load_dataset("climatology/climatology.nc").rename({"time.month": "month"})
+    for name in ("mean", "min", "max"):
+        expected = getattr(months.groupby("time.month"), name)()
+        found = ours[name].reindex_like(expected).transpose(*expected.dims)
+        np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
 def test_monte_carlo_surrogate(example):
