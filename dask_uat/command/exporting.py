@@ -6,7 +6,7 @@ import click
 
 from dask_uat.command import options
 from dask_uat.command.cluster import on_cluster
-from dask_uat.command.locations import options_for, protect_inputs
+from dask_uat.command.locations import options_for, protect_inputs, saved_kind
 from dask_uat.command.reading import Source, load_model, load_saved, source_flags
 from dask_uat.command.reporting import counted, note, warn
 from dask_uat.command.values import BOUNDS, LENGTHS
@@ -35,12 +35,15 @@ def predict(model_path: str, source: Source, out: str, **settings: Any) -> None:
     storage = source.storage
     protect_inputs(out, model_path, *source.paths, storage=storage)
     from dask_uat.export import write_predictions
+    from dask_uat.export.meanings import STD_CAVEAT
 
     model = load_model(model_path, storage)
     queries = source.samples_for(model.schema_)
     written = write_predictions(
         model, queries, out, storage_options=options_for(out, storage), **settings
     )
+    if settings["return_std"] and saved_kind(model_path, storage) == "model":
+        note(STD_CAVEAT)
     if source.where is not None:
         note(f"--where filtered out {counted(written.n_filtered, 'row')}, kept with no prediction.")
     if n_unanswered := written.n_unanswered - written.n_filtered:
