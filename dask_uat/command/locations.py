@@ -23,10 +23,11 @@ def matches(source: str, storage: dict[str, Any]) -> list[str]:
     if not glob.has_magic(source) or location.exists():
         return [source]
     if "://" in source:
-        found = map(location.filesystem.unstrip_protocol, location.filesystem.glob(location.path))
+        filesystem = location.filesystem
+        found = [filesystem.unstrip_protocol(path) for path in filesystem.glob(location.path)]
     else:
         # As it was given, since brackets in the working folder's name are no part of the pattern.
-        found = glob.iglob(os.path.expanduser(source), recursive=True)
+        found = glob.glob(os.path.expanduser(source), recursive=True)
     return sorted(found) or [source]
 
 

@@ -112,7 +112,7 @@ def _fill(file: Any, raster: Raster, name: str) -> int | None:
             stored = exact.astype(file.dtypes[0], copy=False)
             if raster.tolerance is not None and (np.abs(stored - exact) > raster.tolerance).any():
                 return None
-        n_values += np.count_nonzero(~np.isnan(stored))
+        n_values += int(np.count_nonzero(~np.isnan(stored)))
         rows = (file.height - window[y].stop, file.height - window[y].start)
         place = Window.from_slices(rows, window[x])
         file.write(stored.transpose(2, y, x)[:, ::-1], window=place)

@@ -33,6 +33,9 @@ Graph = dict[Any, Any]
 #: Of a raster that is in memory already. It bounds the copies that a writer makes.
 _TILE_CELLS = 2**20
 _TILES_PER_THREAD = 2
+#: On threads, each tile of a batch takes room for itself, for one that is being written, and for
+#: the temporaries of making it.
+_TILE_COPIES = 6
 
 
 @dataclass(frozen=True)
@@ -88,8 +91,7 @@ class Tiles:
         if (client := active_client()) is not None:
             return _on_cluster(client, graph, tiles)
         tile_bytes = sum(array.itemsize * math.prod(array.chunksize) for array in self.arrays)
-        # Two batches are in memory at once, however many threads there are.
-        return _on_threads(graph, tiles, max(1, task_memory() // (2 * tile_bytes)))
+        return _on_threads(graph, tiles, max(1, task_memory() // (_TILE_COPIES * tile_bytes)))
 
 
 def halved(shape: Sequence[int], most_cells: int) -> tuple[int, ...]:
