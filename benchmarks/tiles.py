@@ -60,8 +60,8 @@ def fit(path, n_rows, n_workers):
     facts = model.summary()
     print(
         f"{n_rows:,} rows on {n_workers} worker(s): {seconds:.1f} s, {facts['n_cubes']:,} cubes in "
-        f"{facts['n_tiles']} tiles, RMSE {error:.3f}; the client peaks at {peak.bytes / MIB:.0f} MiB "
-        f"and is busy {busy:.0%} of the time",
+        f"{facts['n_tiles']} tiles, RMSE {error:.3f}; client {peak.bytes / MIB:.0f} MiB "
+        f"and busy {busy:.0%} of the time",
         flush=True,
     )
     return seconds

@@ -5,6 +5,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from distributed import Client
 
 from dask_uat import SurfaceRegressor, load
 from dask_uat.cubes import denoise_any
@@ -118,22 +119,20 @@ def test_a_cluster_fits_the_same_model_though_a_worker_dies(
 
 
 def test_a_large_model_is_saved_by_the_workers_and_read_by_the_tile(
-    samples, client, tmp_path, monkeypatch
+    samples, cluster, tmp_path, monkeypatch
 ):
-    with dask.config.set(SMALL):
+    monkeypatch.setattr("dask_uat.surface.fitting._fits_the_client", lambda _: False)
+    with dask.config.set(SMALL), Client(cluster):
         table = denoise_any(as_samples(*samples), spacing=0.004, statistics=["centroid"])
         table.save(tmp_path / "table.zarr")
-        # Nothing is small enough to fetch.
-        monkeypatch.setattr("dask_uat.surface.fitting._fits_the_client", lambda _: False)
         model = SurfaceRegressor(smoothing=1).fit(load(tmp_path / "table.zarr"))
         model.save(tmp_path / "model.zip")
-        loaded = load(tmp_path / "model.zip")
+        loaded, expected = load(tmp_path / "model.zip"), model.predict(Q)
+        np.testing.assert_array_equal(loaded.predict(da.from_array(Q)).compute(), expected)
     read, original = [], StoredPart.load
     monkeypatch.setattr(StoredPart, "load", lambda part: read.append(part) or original(part))
-    assert loaded.predict([[0.01, 0.01]]) == model.predict([[0.01, 0.01]])
+    assert loaded.predict(Q[:1]) == expected[0]
     assert len(read) == 1
-    np.testing.assert_array_equal(loaded.predict(da.from_array(Q)).compute(), model.predict(Q))
-    client.close()
     with pytest.raises(ValueError, match="save it before closing"):
         model.save(tmp_path / "late.zip")
 
@@ -172,7 +171,6 @@ def test_the_graph_of_1e10_cubes_is_built_without_running_it():
     bands, graph = plan_bands(census, ladder.finest + 1, most_rows), Graph()
     parts = [Part(Box(corner, corner + side), lambda graph: graph.call(list)) for corner in corners]
     splines, _ = tiles.add_bands(graph, parts, bands, Settings(ladder, None, None, None, 0))
-    print(len(graph.layer), most_rows, [(band.levels, len(band.tiles)) for band in bands])
     assert len(splines) == len(bands[-1].tiles) < 6000
     assert len(graph.layer) < 200_000
     assert census.count(bands[0].bits) <= most_rows
