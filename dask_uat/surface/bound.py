@@ -63,7 +63,9 @@ class Bound:
             first = np.minimum(first, np.nextafter(fitted.ladder.extent, 0))
             boxes = Box(first, np.maximum(last, np.nextafter(first, np.inf)))
             around = Box(boxes.lower.min(axis=0), boxes.upper.max(axis=0))
-            for tile in np.flatnonzero(fitted.ladder.overlaps(around, fitted.patches.boxes)):
+            for tile in np.flatnonzero(
+                fitted.ladder.overlaps(around, fitted.patches.boxes)
+            ).tolist():
                 box = fitted.patches.boxes[tile]
                 rows = np.flatnonzero(
                     ((boxes.lower < box.upper) & (boxes.upper > box.lower)).all(axis=1)

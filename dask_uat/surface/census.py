@@ -52,7 +52,7 @@ class Contents:
         if len(wild):
             kept = np.flatnonzero(~is_wild)
             values, moments, weight = values[kept], moments.take(kept), weight[kept]
-        varies = moments.m2.any(axis=1) & (reader.statistic == "mean")
+        varies = (moments.m2.sum(axis=1) > 0) & (reader.statistic == "mean")
         return cls(
             float(weight.sum()),
             moments.m2.sum(axis=0, where=varies[:, None]),

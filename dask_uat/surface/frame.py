@@ -55,7 +55,7 @@ class Frame:
     def ladder(self, stretch: Sequence[int] | None = None) -> Ladder:
         return Ladder(self.extent, self.periodic, tuple(stretch or [0] * len(self.extent)))
 
-    def positions(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+    def positions(self, columns: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
         """n × d, not yet brought inside the domain."""
         points = np.empty((len(columns[0]), len(columns)))
         with np.errstate(invalid="ignore", over="ignore"):

@@ -52,8 +52,10 @@ class Graph:
         """``steps`` are what progress is counted in, by default the results."""
         amounts = {step.key: 1 for step in steps or results}
         if self._inputs:
-            options = {"label": label, "unit": unit, "amounts": amounts, "optimize_graph": False}
-            return list(compute(*self.delayed(results), **options))
+            lazy = self.delayed(results)
+            return list(
+                compute(*lazy, label=label, unit=unit, amounts=amounts, optimize_graph=False)
+            )
         with stage(label, len(amounts), unit) as progress:
             # In dask's order: start, start_state, pretask, posttask and finish.
             hooks = (None, None, None, lambda key, *_: progress.advance(amounts.get(key, 0)), None)

@@ -101,7 +101,9 @@ class Shelf(Generic[Item]):
     def for_tasks(self) -> "Shelf[Item]":
         if not any(isinstance(holder, Packed) and holder.future for holder in self.holders):
             return self
-        holders = [replace(holder, is_for_tasks=True) for holder in self.holders]  # type: ignore[call-arg]
+        holders = [
+            replace(h, is_for_tasks=True) if isinstance(h, Packed) else h for h in self.holders
+        ]
         shelf = Shelf(self.boxes, holders, self._read)
         shelf._items, shelf._lock = self._items, self._lock
         return shelf

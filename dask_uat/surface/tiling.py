@@ -82,7 +82,8 @@ def check_tiles_fit(grid: Grid, n_rows: int | None, n_outputs: int) -> None:
 
 def plan_bands(census: Census, n_levels: int, most_rows: int) -> list[Band]:
     """Coarsest first. The first has one tile, and the last's tiles are those of the model."""
-    ladder, bands, bits = census.ladder, [], finest_bits(census)
+    ladder, bits = census.ladder, finest_bits(census)
+    bands: list[Band] = []
     while True:
         # The last level needs neighbours within the cubes that it pools in.
         bits = min(bits, pooling_bits(ladder, n_levels))
