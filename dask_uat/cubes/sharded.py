@@ -85,7 +85,7 @@ class ShardedTable(OnGrid):
         """The whole table in this process, if it ``fits``."""
         check_occupied(len(self), settings.max_cubes())
         tables = compute(*self._tables(), optimize_graph=False, label="shards")
-        totals = Totals.merge([table.totals for table in tables])
+        totals = Totals.join([table.totals for table in tables])
         return CubeTable(replace(totals, tally=self.tally), self.schema, self.grid)
 
     def keeping(self, statistics: Iterable[str]) -> "ShardedTable":

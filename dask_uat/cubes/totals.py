@@ -1,7 +1,7 @@
 """The moments of some samples, by cube id or by point: what the map-reduce passes along."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -49,6 +49,18 @@ class Totals:
             keys, inverse = distinct_points(np.concatenate([part.keys for part in parts]))
             rows = (r for r in np.split(inverse, np.cumsum([len(part) for part in parts[:-1]])))
         return cls.pool(parts, rows, keys)
+
+    @classmethod
+    def join(cls, parts: Sequence["Totals"]) -> "Totals":
+        """Merge totals that share no cube, which is possible for percentiles too."""
+        joined, extras = cls.merge(parts), {}
+        for statistic, first in parts[0].extras.items():
+            if statistic not in joined.extras:
+                extras[statistic] = np.empty((len(joined), *first.shape[1:]))
+                for part in parts:
+                    extras[statistic][_rows_in(joined.keys, part.keys)] = part.extras[statistic]
+        known = {**joined.extras, **extras}
+        return replace(joined, extras={each: known[each] for each in parts[0].extras})
 
     @classmethod
     def merge_within(cls, max_cubes: int, parts: Sequence["Totals"]) -> "Totals":

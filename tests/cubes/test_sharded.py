@@ -113,7 +113,8 @@ def test_a_table_past_the_limit_is_refused_early_or_else_stays_in_bounded_shards
         assert max(shard.n_cubes for shard in table.shards) <= 1000
         with pytest.raises(TooManyCubes):
             table.collect()
-    assert table.summary() == denoise(X, y, **GRID, statistics=table.statistics).summary()
+    whole = denoise(X, y, **GRID, statistics=["centroid", "median"])
+    assert table.summary() == table.collect().summary() == whole.summary()
     assert_equals_pandas(table.collect(), X, y)
 
 
@@ -121,6 +122,9 @@ def test_a_table_that_turns_out_to_fit_takes_no_second_pass(tmp_path):
     samples = Logged(tmp_path / "log")
     with limited(6300):
         table = denoise_any(samples, **GRID)
+        ranked = denoise_any(as_samples(*everything(), None), **GRID, statistics=["p90", "min"])
+    assert ranked.statistics == ("p90", "min")
+    assert_equals_pandas(ranked, *everything())
     assert isinstance(table, CubeTable)
     assert len(samples.reads()) == N_PIECES
     assert_same_table(table, denoise(*everything(), **GRID))
@@ -137,7 +141,9 @@ def test_shards_resume_from_a_checkpoint_and_outlive_a_worker(client, tmp_path):
     client.run(os._exit, 1, workers=[holder], on_error="ignore")
     table.save(tmp_path / "table.zip")
     assert second.reads() == []
-    assert_equals_pandas(load(tmp_path / "table.zip").collect(), *everything())
+    loaded = load(tmp_path / "table.zip").collect()
+    assert loaded.statistics == ("p90", "min")
+    assert_equals_pandas(loaded, *everything())
     client.wait_for_workers(2)
 
 

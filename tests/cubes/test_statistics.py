@@ -24,6 +24,7 @@ def assert_equals_pandas(table, X, y, weight=None):
     cubes = [cube_numbers(x, *b, q) for x, b, q in zip(X.T, table.bounds, table.q, strict=True)]
     groups = pd.DataFrame(y).groupby(cubes)
     np.testing.assert_array_equal(table.count, groups.size())
+    assert table.statistics
     for name in table.statistics:
         if name == "centroid":
             sums = pd.DataFrame(np.c_[X * weight[:, None], weight]).groupby(cubes).sum().to_numpy()
