@@ -5,28 +5,17 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
+from pyproj import CRS
 
 from dask_uat import denoise, load
 from dask_uat.cubes import passes
+from dask_uat.cubes.checkpoint import Checkpoint
+from dask_uat.store import FORMAT_VERSION, peek
+from tests.store.examples import PLACES, STATISTICS, WEIGHT, X, Y, answers, resumable_table
 
 FORMATS = Path(__file__).parent / "formats"
-VERSIONS = sorted(FORMATS.glob("v*"))
-ROWS = np.arange(40)
-X = pd.DataFrame({"east": ROWS * 7 % 40 / 40, "north": ROWS * 11 % 37 / 37})
-Y = pd.DataFrame({"u": 9 * X["east"] + ROWS % 2, "v": 5 * X["north"] + ROWS % 3})
-WEIGHT = 1 + ROWS % 4
-
-
-def answers(model):
-    prediction, std = model.predict(X[::5] + 0.1, return_std=True)
-    return {
-        "prediction": prediction.tolist(),
-        "std": std.tolist(),
-        "bound": model.error_bound(X[::5], lipschitz=2, sigma=1).tolist(),
-        "mean": model.table_.mean.tolist(),
-    }
+VERSIONS = [FORMATS / f"v{version}" for version in range(1, FORMAT_VERSION + 1)]
 
 
 @pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
@@ -51,3 +40,31 @@ def test_saved_tables_and_checkpoints_open(folder, tmp_path, monkeypatch):
     checkpoint = shutil.copytree(folder / "checkpoint", tmp_path / "checkpoint")
     resumed = denoise(X, Y, q=3, sample_weight=WEIGHT, checkpoint=checkpoint)
     np.testing.assert_array_equal(resumed.mean, table.mean)
+
+
+@pytest.mark.parametrize("folder", VERSIONS[1:], ids=lambda folder: folder.name)
+@pytest.mark.parametrize("name", ["full.zip", "sharded.zip"])
+def test_saved_tables_keep_their_statistics_and_what_their_columns_mean(folder, name):
+    table = load(folder / name)
+    assert peek(folder / name).summary["n_samples"] == table.n_samples == len(PLACES)
+    if name == "sharded.zip":
+        assert len(table.shards) > 1
+        table = table.collect()
+    assert CRS(table.crs) == CRS("EPSG:4326")
+    assert (table.schema.output_units, table.schema.periods) == (("m",), (360, None))
+    places = PLACES.assign(lon=PLACES["lon"] % 360)
+    lower, upper = table.bounds.T
+    cubes = np.minimum((places[["lon", "lat"]] - lower) / (upper - lower) * 4 // 1, 3)
+    groups = places.groupby([cubes["lon"], cubes["lat"]])
+    np.testing.assert_allclose(table["max"], groups["z"].max())
+    np.testing.assert_allclose(table["p25"], groups["z"].quantile(0.25))
+    np.testing.assert_allclose(table["centroid"], groups[["lon", "lat"]].mean())
+
+
+@pytest.mark.parametrize("folder", VERSIONS[1:], ids=lambda folder: folder.name)
+def test_a_checkpoint_of_statistics_resumes(folder, tmp_path, monkeypatch):
+    checkpoint = shutil.copytree(folder / "statistics-checkpoint", tmp_path / "checkpoint")
+    monkeypatch.setattr(Checkpoint, "_save", lambda *_: pytest.fail("samples were read"))
+    resumed, saved = resumable_table(checkpoint), load(folder / "statistics.zip")
+    for name in STATISTICS:
+        np.testing.assert_array_equal(resumed[name], saved[name])

@@ -1,0 +1,69 @@
+"""What the folders in ``formats`` hold. A new format version adds one, and never rewrites another:
+
+python -m tests.store.examples tests/store/formats/v3
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import dask
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from dask_uat import UniformRegressor, denoise, open_samples
+from dask_uat.cubes.sharded import in_shards
+
+ROWS = np.arange(40)
+X = pd.DataFrame({"east": ROWS * 7 % 40 / 40, "north": ROWS * 11 % 37 / 37})
+Y = pd.DataFrame({"u": 9 * X["east"] + ROWS % 2, "v": 5 * X["north"] + ROWS % 3})
+WEIGHT = 1 + ROWS % 4
+#: Across the date line, so that the period matters.
+PLACES = pd.DataFrame({"lon": (350 + 20 * X["east"]) % 360 - 180, "lat": X["north"], "z": Y["u"]})
+STATISTICS = ("min", "max", "p25", "centroid")
+
+
+def answers(model):
+    prediction, std = model.predict(X[::5] + 0.1, return_std=True)
+    return {
+        "prediction": prediction.tolist(),
+        "std": std.tolist(),
+        "bound": model.error_bound(X[::5], lipschitz=2, sigma=1).tolist(),
+        "mean": model.table_.mean.tolist(),
+    }
+
+
+def full_table():
+    """A table with all that version 2 adds."""
+    units = {"lon": "degrees_east", "lat": "degrees_north", "z": "m"}
+    places = xr.Dataset({n: ("row", PLACES[n].to_numpy(), {"units": units[n]}) for n in units})
+    samples = open_samples(places, inputs=["lon", "lat"], target="z", crs="EPSG:4326")
+    return denoise(samples, q=4, period=[360, None], statistics=STATISTICS)
+
+
+def resumable_table(checkpoint):
+    return denoise(X, Y, q=3, statistics=STATISTICS, checkpoint=checkpoint)
+
+
+def write(folder):
+    denoise(X, Y, q=3, sample_weight=WEIGHT, checkpoint=folder / "checkpoint").save(
+        folder / "table.zarr"
+    )
+    resumable_table(folder / "statistics-checkpoint").save(folder / "statistics.zip")
+    (table := full_table()).save(folder / "full.zip")
+    with dask.config.set({"uat.max-cubes": 16}):
+        in_shards(table).save(folder / "sharded.zip")
+    models = {
+        "model": UniformRegressor(q=8, smoothing=1.5, eps=2, width=512).fit(X, Y, WEIGHT),
+        "memoriser": UniformRegressor(q=None, eps=8, width=512, method="dense").fit(X, Y["u"]),
+    }
+    for name, model in models.items():
+        model.save(folder / f"{name}.zarr")
+    expected = {name: answers(model) for name, model in models.items()}
+    (folder / "answers.json").write_text(json.dumps(expected))
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).mkdir()
+    write(Path(sys.argv[1]))
