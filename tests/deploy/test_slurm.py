@@ -6,8 +6,10 @@ import sys
 import uuid
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from dask_uat import load
 from tests.deploy.harness import (
     DEPLOY,
     FIT_SETTINGS,
@@ -105,6 +107,23 @@ def test_a_fit_runs_on_the_workers(site, script):
     site.assert_tidy()
     left = {path.name for path in site.folder.iterdir() if not path.match("slurm-*.out")}
     assert left == {SOURCE, MODEL}
+
+
+def test_a_surface_is_fitted_in_tiles(site):
+    X = np.random.default_rng(0).random((40_000, 2))
+    field = np.sin(30 * X[:, 0]) * np.cos(25 * X[:, 1])
+    np.savetxt(site.folder / "a.csv", np.c_[X, field], delimiter=",", header="x,y,z", comments="")
+    site.env["DASK_UAT__MAX_CUBES"] = "10000"
+    line = "surface a.csv --inputs x,y --target z --spacing 0.005 --out map.zip"
+
+    status, log = site.run("sbatch", workers=2, fit=line.split())
+
+    assert status == 0, log
+    assert list(site.witness.glob("*.worked"))
+    model = load(site.folder / "map.zip")
+    assert model.summary()["n_tiles"] > 1
+    assert np.std(model.predict(X) - field) < 0.02
+    site.assert_tidy()
 
 
 @both_scripts
