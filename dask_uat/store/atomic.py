@@ -105,7 +105,8 @@ def require_bucket(location: Location) -> None:
     except PermissionError:
         pass  # A key may be allowed one prefix, and no look at the bucket itself.
     except FileNotFoundError:
-        if inside or location.filesystem.async_impl:
+        # Older releases of s3fs say the same of an empty bucket.
+        if (inside or location.filesystem.async_impl) and not location.filesystem.exists(bucket):
             raise FileNotFoundError(
                 errno.ENOENT, f"The bucket {bucket} does not exist. Check the URL, or create it"
             ) from None
