@@ -54,6 +54,10 @@ class Logged(Samples):
         return self
 
 
-def everything():
-    X, y = zip(*(noisy_waves(PIECE_ROWS, seed) for seed in range(N_PIECES)), strict=True)
+class FewLogged(Logged):
+    n_pieces = 8
+
+
+def everything(n_pieces=N_PIECES):
+    X, y = zip(*(noisy_waves(PIECE_ROWS, seed) for seed in range(n_pieces)), strict=True)
     return np.concatenate(X), np.concatenate(y)

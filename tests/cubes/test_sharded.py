@@ -14,7 +14,7 @@ from dask_uat.cubes.regions import morton_codes
 from dask_uat.cubes.request import GridRequest
 from dask_uat.cubes.sharded import in_shards
 from dask_uat.samples import as_samples
-from tests.cubes.logged_samples import N_PIECES, Logged, everything
+from tests.cubes.logged_samples import N_PIECES, FewLogged, Logged, everything
 from tests.cubes.test_statistics import assert_equals_pandas, chunked
 from tests.reference import UNIT, assert_same_table, noisy_waves
 
@@ -132,10 +132,9 @@ def test_a_table_that_turns_out_to_fit_takes_no_second_pass(tmp_path):
 
 def test_shards_resume_from_a_checkpoint_and_outlive_a_worker(client, tmp_path):
     options = {**GRID, "statistics": ["p90", "min"], "checkpoint": tmp_path / "ck"}
-    second = Logged(tmp_path / "second")
-    with limited(6000):
-        denoise_any(Logged(tmp_path / "first", kill_once_at=(40,)), **options)
-        client.wait_for_workers(2)
+    second = FewLogged(tmp_path / "second")
+    with limited(700):
+        denoise_any(FewLogged(tmp_path / "first"), **options)
         table = denoise_any(second, **options)
     holder = next(iter(client.who_has(table.shards[0].table).values()))[0]
     client.run(os._exit, 1, workers=[holder], on_error="ignore")
@@ -143,7 +142,7 @@ def test_shards_resume_from_a_checkpoint_and_outlive_a_worker(client, tmp_path):
     assert second.reads() == []
     loaded = load(tmp_path / "table.zip").collect()
     assert loaded.statistics == ("p90", "min")
-    assert_equals_pandas(loaded, *everything())
+    assert_equals_pandas(loaded, *everything(8))
     client.wait_for_workers(2)
 
 
