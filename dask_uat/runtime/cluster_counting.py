@@ -16,7 +16,7 @@ class _Counter(SchedulerPlugin):
         self._client, self._amounts = client, dict(amounts)
         self._is_finished: dict[Any, bool] = {}
 
-    def update_graph(self, scheduler: Any, *, client: str, tasks: Any, **_: Any) -> None:  # type: ignore[override]
+    def update_graph(self, scheduler: Any, *, client: str, tasks: Any, **_: Any) -> None:
         if client == self._client:
             to_run = (key for key in tasks if key in scheduler.tasks)
             self._is_finished |= {k: False for k in to_run if scheduler.tasks[k].state != "memory"}

@@ -31,7 +31,8 @@ def kernel(function: Function) -> Function:
 
 def _dispatcher(function: Callable[..., Any]) -> Any:
     # No kernel is passed as a C callback, and that wrapper would be compiled for each.
-    return numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return numba.njit(**options)(function)
 
 
 def _compile_despite_cache(compiled: Any, compile_cached: Any, signature: Any) -> Any:

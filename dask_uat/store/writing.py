@@ -179,7 +179,7 @@ def _is_root_draft(entry: str) -> bool:
 
 def _current(root: Location) -> str | None:
     header = header_at(root)
-    return header and header.current
+    return None if header is None else header.current
 
 
 def _clear_other_saves(root: Location) -> None:
