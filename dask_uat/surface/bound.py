@@ -4,7 +4,9 @@
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -17,8 +19,10 @@ from dask_uat.surface.ladder import Box
 from dask_uat.surface.prediction import Predictor
 
 #: δ is shared among this many grids: more than every halving of every table that a fit may make,
-#: since which of them it keeps depends on the noise.
-_GRIDS = 128
+#: alone and blended, since which of them it keeps depends on the noise.
+_GRIDS = 256
+#: A cube is also blended with its 3ᵈ − 1 neighbours, up to this many inputs; in batches of cubes.
+_MOST_BLENDED_AXES, _BATCH = 4, 2**13
 #: A true slope is reported as refuted with no more than this chance.
 _FALSE_ALARM = 1e-6
 #: The slope is checked in this many regions of a large model.
@@ -46,35 +50,44 @@ class Bound:
             is_found = np.zeros(len(left), bool)
             for evidence, found in fitted.evidence.under(fitted.ladder, points, margin):
                 rows, is_found[found] = left[found], True
-                at, values = places[rows], predictions[rows]
-                bounds[rows] = np.minimum(
-                    bounds[rows], self._least(evidence, at, at, values, values)
-                )
+                at, values = (Box(each[rows], each[rows]) for each in (places, predictions))
+                for reach in (0, 1):
+                    bounds[rows] = np.minimum(
+                        bounds[rows], self._least(evidence, at, values, reach)
+                    )
             left, margin = left[~is_found], 4 * margin + 1
         return bounds
 
     def everywhere(self) -> np.ndarray:
         """For each output, the most over every point of every occupied cube."""
-        fitted, worst = self.fitted, np.zeros(len(self.sigma))
+        worst = np.zeros(len(self.sigma))
+        for evidence, cubes, values in self._cubes_by_tile():
+            bounds = self._least(evidence, cubes, values, reach=0)
+            # Neighbours tighten a bound but cost more, so they are asked only where it is highest.
+            order = np.argsort(-(bounds / np.maximum(bounds.max(axis=0), 1e-300)).max(axis=1))
+            while len(order):
+                rows, order = order[:_BATCH], order[_BATCH:]
+                tighter = self._least(evidence, cubes[rows], values[rows], reach=1)
+                worst = np.maximum(worst, np.minimum(bounds[rows], tighter).max(axis=0))
+                order = order[(bounds[order] > worst).any(axis=1)]
+        return worst
+
+    def _cubes_by_tile(self) -> Iterator[tuple[Evidence, Box, Box]]:
+        """The finest cubes with means that meet each tile, and the range of s over them there."""
+        fitted = self.fitted
         for region in range(len(fitted.evidence)):
             evidence = fitted.evidence[region]
-            lower, upper = evidence.finest.corners()
-            first, last = (fitted.frame.positions(corners.T) for corners in (lower, upper))
+            cubes = Box(*evidence.finest.corners())
+            first, last = (fitted.frame.positions(ends.T) for ends in (cubes.lower, cubes.upper))
             first = np.minimum(first, np.nextafter(fitted.ladder.extent, 0))
             boxes = Box(first, np.maximum(last, np.nextafter(first, np.inf)))
             around = Box(boxes.lower.min(axis=0), boxes.upper.max(axis=0))
-            for tile in np.flatnonzero(
-                fitted.ladder.overlaps(around, fitted.patches.boxes)
-            ).tolist():
+            tiles = np.flatnonzero(fitted.ladder.overlaps(around, fitted.patches.boxes))
+            for tile in tiles.tolist():
                 box = fitted.patches.boxes[tile]
-                rows = np.flatnonzero(
-                    ((boxes.lower < box.upper) & (boxes.upper > box.lower)).all(axis=1)
-                )
-                if len(rows):
-                    low, high = extremes(fitted.patches[tile], boxes[rows])
-                    bounds = self._least(evidence, lower[rows], upper[rows], low, high)
-                    worst = np.maximum(worst, bounds.max(axis=0))
-        return worst
+                meets = ((boxes.lower < box.upper) & (boxes.upper > box.lower)).all(axis=1)
+                if meets.any():
+                    yield evidence, cubes[meets], Box(*extremes(fitted.patches[tile], boxes[meets]))
 
     def check_slope(self) -> None:
         shelf, scales = self.fitted.evidence, []
@@ -82,36 +95,55 @@ class Bound:
             evidence = shelf[region]
             for means in evidence.pyramid:
                 lower, upper = means.corners()
-                reach = self._noise_reach(evidence, means, slice(None), _FALSE_ALARM)
+                reach = self._noise_reach(evidence, means, means.worth[:, None], _FALSE_ALARM)
                 scales.append(Boxes((lower + upper) / 2, (upper - lower) / 2, means.values, reach))
         warn_of_slopes(scales, self.lipschitz, stacklevel=4)
 
-    def _least(
-        self,
-        evidence: Evidence,
-        lower: np.ndarray,
-        upper: np.ndarray,
-        low: np.ndarray,
-        high: np.ndarray,
-    ) -> np.ndarray:
-        """The best that any size of cube gives, for boxes over which s runs from low to high."""
-        least, middles = np.full(low.shape, np.inf), tuple((lower / 2 + upper / 2).T.copy())
+    def _least(self, evidence: Evidence, places: Box, values: Box, reach: int) -> np.ndarray:
+        """The best that any size of cube gives, for boxes over which s stays within ``values``."""
+        least = np.full(values.lower.shape, np.inf)
+        middles = tuple((places.lower / 2 + places.upper / 2).T.copy())
+        if reach and len(middles) > _MOST_BLENDED_AXES:
+            return least
         for means in evidence.pyramid:
             if np.linalg.norm(means.keys.sides * self.lipschitz) / 4 > least.max():
                 break
-            rows = means.keys.nearest(middles)
-            (first, last), values = means.corners(rows), means.values[rows]
-            with np.errstate(over="ignore"):
-                distances = np.maximum(upper - first, last - lower) * self.lipschitz
-                bounds = np.linalg.norm(distances, axis=1, keepdims=True)
-            bounds = bounds + np.maximum(high - values, values - low)
-            least = np.minimum(least, bounds + self._noise_reach(evidence, means, rows, self.delta))
+            mean, distance, worth = self._blend(means, means.keys.nearest(middles), places, reach)
+            bounds = distance + np.maximum(values.upper - mean, mean - values.lower)
+            least = np.minimum(
+                least, bounds + self._noise_reach(evidence, means, worth, self.delta)
+            )
         return least
 
+    def _blend(self, means: Means, rows: np.ndarray, places: Box, reach: int) -> list[np.ndarray]:
+        """The mean of cubes and their neighbours, L times the distance to it, and its worth."""
+        grid, shape = means.keys.grid, (len(rows), 1)
+        index = grid.index(means.keys.ids[rows])
+        total, distance, variance = np.zeros(shape), np.zeros(shape), np.zeros(shape)
+        mean = np.zeros((len(rows), len(self.sigma)))
+        for step in product(range(-reach, reach + 1), repeat=grid.n_axes):
+            moved = tuple((index + step).T)
+            others = means.keys.rows_of(np.ravel_multi_index(moved, grid.q, mode="clip"))
+            is_there = (others >= 0) & ((index + step >= 0) & (index + step < grid.q)).all(axis=1)
+            others, share = np.where(is_there, others, rows), 0.5 ** np.abs(step).sum()
+            weight, (first, last) = (
+                (share * is_there * means.worth[others])[:, None],
+                means.corners(others),
+            )
+            with np.errstate(over="ignore", invalid="ignore"):
+                far = np.maximum(places.upper - first, last - places.lower) * self.lipschitz
+                distance += np.nan_to_num(
+                    weight * np.linalg.norm(far, axis=1)[:, None], posinf=np.inf
+                )
+            total += weight
+            mean += weight * means.values[others]
+            variance += weight * share
+        return [mean / total, distance / total, total**2 / variance]
+
     def _noise_reach(
-        self, evidence: Evidence, means: Means, rows: np.ndarray | slice, delta: float
+        self, evidence: Evidence, means: Means, worth: np.ndarray, delta: float
     ) -> np.ndarray:
         """How far noise and rounding can have moved some means, all the model's at once."""
         n_means = _GRIDS * len(self.fitted.evidence) * len(means.worth) * len(self.sigma)
         tail = math.sqrt(2 * math.log(2 * n_means / delta))
-        return tail * self.sigma / np.sqrt(means.worth[rows, None]) + evidence.rounding
+        return tail * self.sigma / np.sqrt(worth) + evidence.rounding

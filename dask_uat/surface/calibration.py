@@ -13,7 +13,7 @@ import numpy as np
 
 from dask_uat.runtime.scheduling import in_threads
 from dask_uat.surface.descent import Settings, descend
-from dask_uat.surface.folds import Fold
+from dask_uat.surface.folds import Fold, threads_for
 from dask_uat.surface.spline import decays_of
 
 #: The multiples that are expected of the two shares, and the standard deviation of their logarithm.
@@ -89,7 +89,7 @@ def calibrate(
         )
         slopes = np.zeros((settings.ladder.n_axes, n_outputs))
         return Errors(factors, noise_range[1], zeros, zeros, zeros, slopes)
-    found = in_threads(lambda fold: _held_out(fold, settings, n_levels), folds)
+    found = in_threads(lambda fold: _held_out(fold, settings, n_levels), folds, threads_for(folds))
     errors, shares, slopes = (np.concatenate(each) for each in zip(*found, strict=True))
     weight = np.concatenate([fold.held.weight for fold in folds])
     in_block = np.concatenate([fold.in_block for fold in folds])

@@ -154,25 +154,17 @@ class Census:
         if len(sizes) == 0:
             return np.outer([0.0, np.inf], np.ones(len(contents.largest)))
         most = (variances * (1 + 3 * _spread(sizes))).min(axis=0)
-        ranks, least = np.cumsum(sizes) / sizes.sum(), np.zeros(len(most))
-        n_close = int(np.searchsorted(ranks, _CLOSE_SHARE))
-        n_close = max(n_close, contents.n_repeats >= _GROUP_SPLITS)
-        if n_close:
-            pooled = np.cumsum(sizes[:n_close, None] * variances[:n_close], axis=0)
-            pooled /= np.cumsum(sizes[:n_close])[:, None]
-            spreads = _spread(np.cumsum(sizes[:n_close]))
-            best = (pooled * (1 + 3 * spreads)).argmin(axis=0)
-            close = pooled[best, np.arange(len(most))]
-            # If the second group varies more than the first already, the slope is what they show.
-            is_level = (best > 0) | (contents.n_repeats >= _GROUP_SPLITS)
-            least = np.where(is_level & (close <= most), close, 0.0)
-        n_fine = int(np.searchsorted(ranks, 0.4)) + 1
-        n_wide = max(n_fine + 1, int(np.searchsorted(ranks, (1 + ranks[n_fine - 1]) / 2)) + 1)
-        if n_fine < len(sizes):
-            fine = np.average(variances[:n_fine], 0, sizes[:n_fine])
-            wide = np.average(variances[n_fine:n_wide], 0, sizes[n_fine:n_wide])
-            least = np.maximum(least, fine - np.maximum(wide - fine, 0.0))
+        close = _of_closest(sizes, variances, contents.n_repeats >= _GROUP_SPLITS)
+        # Where survey lines cross, the closest samples differ more than those along a line do.
+        least = np.maximum(np.where(close <= most, close, 0.0), _of_plateau(sizes, variances))
         return np.array([least, np.maximum(least, most)])
+
+    def shows_slopes(self, contents: Contents) -> bool:
+        """Whether neighbouring samples differ by the slope rather than by noise, in any output."""
+        _, sizes, variances = self._spectrum(contents)
+        if len(sizes) == 0:
+            return False
+        return bool(np.any((_of_plateau(sizes, variances) == 0) & variances.any(axis=0)))
 
     def signal_bits(self, contents: Contents) -> int:
         """The scale below which the rows differ by little more than their noise."""
@@ -212,6 +204,34 @@ class Census:
 def _spread(sizes: np.ndarray) -> np.ndarray:
     """The relative standard error of a variance from so many splits, as a column."""
     return np.sqrt(2 / sizes)[:, None]
+
+
+def _of_closest(sizes: np.ndarray, variances: np.ndarray, starts_inside: bool) -> np.ndarray:
+    """The noise that the closest samples show. The first group may be of those in one cube."""
+    n_close = int(np.searchsorted(np.cumsum(sizes), _CLOSE_SHARE * sizes.sum()))
+    n_close = max(n_close, starts_inside)
+    if n_close == 0:
+        return np.zeros(variances.shape[1])
+    totals = np.cumsum(sizes[:n_close])
+    pooled = np.cumsum(sizes[:n_close, None] * variances[:n_close], axis=0) / totals[:, None]
+    best = (pooled * (1 + 3 * _spread(totals))).argmin(axis=0)
+    found = pooled[best, np.arange(len(best))]
+    if starts_inside:
+        return found
+    # If the second group varies more already, that rise is the slope's, and is taken off.
+    return np.where(best > 0, found, 2 * found * (1 - _spread(sizes)[0]) - variances[1])
+
+
+def _of_plateau(sizes: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """The variance of the finer half of the splits, less its rise to the next quarter."""
+    ranks = np.cumsum(sizes) / sizes.sum()
+    n_fine = int(np.searchsorted(ranks, 0.4)) + 1
+    if n_fine == len(sizes):
+        return np.zeros(variances.shape[1])
+    n_wide = max(n_fine + 1, int(np.searchsorted(ranks, (1 + ranks[n_fine - 1]) / 2)) + 1)
+    fine = np.average(variances[:n_fine], 0, sizes[:n_fine])
+    wide = np.average(variances[n_fine:n_wide], 0, sizes[n_fine:n_wide])
+    return np.clip(2 * fine - wide, 0.0, fine)
 
 
 def _count(rows: Rows, ladder: Ladder, n_places: int) -> Census:

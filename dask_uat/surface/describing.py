@@ -17,6 +17,7 @@ from dask_uat.surface.study import Study
 _SAMPLES_PER_OCCUPIED, _FEW_OCCUPIED, _LEVELS_PAST_PARTING = 2, 2**14, 3
 #: Means are kept for this many cubes under each of the last level's cells, within these limits.
 _MEANS_PER_CELL, _FEW_MEANS, _SAMPLES_PER_MEAN = 32, 2**13, 3
+_EXACT_MEANS_PER_SAMPLE = 0.9
 #: At the samples' own spacing, cubes number about this share of them.
 _PARTED_SHARE = 0.7
 
@@ -26,6 +27,10 @@ def evidence_codec(study: Study, options: Options) -> EvidenceCodec:
     chosen = study.choice.census.cells(max(int(study.choice.settings.last.max()), 0))
     most_occupied = max(table.n_samples / _SAMPLES_PER_OCCUPIED, _FEW_OCCUPIED)
     most_means = max(min(_MEANS_PER_CELL * chosen, table.n_samples / _SAMPLES_PER_MEAN), _FEW_MEANS)
+    if census.shows_slopes(study.contents):
+        # With no noise to average away, the bound is as tight as its cubes are small.
+        most_means = max(most_means, _EXACT_MEANS_PER_SAMPLE * table.n_samples)
+        most_occupied = max(most_occupied, most_means)
     parted = census.level_for(_PARTED_SHARE * census.n_rows)
 
     def shifts(most_cubes: float) -> np.ndarray:

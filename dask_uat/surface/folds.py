@@ -1,6 +1,7 @@
 """Small sets of rows on which settings are tried, each with some held out singly and in blocks."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,7 @@ _MOST_FOLDS, _REPEATED_SPLINES = 4, 2**20
 #: A sample of a large table is of whole windows, since thinning the rows would change the answer.
 #: With more inputs than this a window is nearly all edge, so the table is pooled instead.
 _WINDOW_ROWS, _MOST_WINDOW_AXES = 2**11, 3
+_SPLINES_FOR_THREADS = 2**17
 _SINGLE_SHARE = 0.12
 #: Blocks hold about these many rows, and each size takes this share of the rows.
 _BLOCK_ROWS, _BLOCK_SHARE = (6, 24, 96, 384), 0.035
@@ -77,6 +79,12 @@ class Sample:
         repeats = int(np.clip(_REPEATED_SPLINES // n_splines, 1, _MOST_FOLDS))
         folds = (_fold(self.ladder, rows, seed, n) for rows in self.sets for n in range(repeats))
         return [fold for fold in folds if len(fold.held) and len(fold.kept) > 1]
+
+
+def threads_for(folds: Sequence[Fold]) -> int | None:
+    """None for all. Small fits are mostly Python, so threads would only fight for its lock."""
+    rows = folds[0].kept
+    return 1 if len(rows) * 4 ** rows.points.shape[1] < _SPLINES_FOR_THREADS else None
 
 
 def _pooled(rows: Rows, bits: int) -> Rows:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dask_uat.runtime.scheduling import in_threads
 from dask_uat.surface.descent import Settings, descend
-from dask_uat.surface.folds import Fold
+from dask_uat.surface.folds import Fold, threads_for
 from dask_uat.surface.ladder import Ladder
 from dask_uat.surface.rows import Rows
 
@@ -57,7 +57,7 @@ def has_room(ladder: Ladder, level: int, n_cells: int) -> bool:
 
 def scores(folds: Sequence[Fold], trials: Sequence[Settings]) -> list[Score]:
     jobs = [(fold, settings) for settings in trials for fold in folds]
-    found = in_threads(lambda job: _errors(*job), jobs)
+    found = in_threads(lambda job: _errors(*job), jobs, threads_for(folds))
     return [_best(found[start : start + len(folds)]) for start in range(0, len(jobs), len(folds))]
 
 
