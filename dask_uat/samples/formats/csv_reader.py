@@ -19,7 +19,7 @@ from dask_uat.samples.formats.files import File
 #: The longest record, and how far past a cut to look for the start of the next.
 WINDOW_BYTES = 2**18
 #: What is parsed at once. An odd line slows only this much of a file.
-_STEP_BYTES = 2**21
+_STEP_BYTES = 2**22
 _REMEDY = "Write numbers as 1234.5 and dates as 2024-01-31, in UTF-8; a blank is missing."
 
 
@@ -148,7 +148,7 @@ class CsvReader:
             return "skip" if remarks[-1] else "error"
 
         # A block should stay in the CPU's cache, but each of its columns has a fixed cost.
-        n_bytes = WINDOW_BYTES * min(1 + layout.width // 64, 64)
+        n_bytes = WINDOW_BYTES * min(2 + layout.width // 64, 64)
         reading = csv.ReadOptions(use_threads=False, block_size=n_bytes, column_names=names)
         parsing = csv.ParseOptions(delimiter=layout.delimiter, escape_char=layout.escape or False)
         if data.isascii():  # pyarrow cannot hand over a row that is not UTF-8.
