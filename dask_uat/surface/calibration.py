@@ -143,7 +143,9 @@ def _fit(held: _Held, least: float, most: float) -> tuple[float, ...]:
     errors = (_own_error(held, held.rows(kind), noise, factors) for kind in (False, True))
     typical = np.median(held.shares[single] @ factors)
     factors[1] = max(_GAP_MARGIN * factors[1], _LEAST_GAP_FACTOR)
-    return *factors, least if is_noisy else noise, *errors, typical
+    # A range that is narrow comes of the whole table, and is surer than the held rows.
+    is_sure = most < (1 + _NOISE_MISFIT) * least
+    return *factors, least if is_sure else max(least, noise), *errors, typical
 
 
 def _bins(held: _Held) -> list[np.ndarray]:
@@ -162,7 +164,8 @@ def _bin_loss(held: _Held, rows: np.ndarray, noises: np.ndarray) -> np.ndarray:
     own = first[:, None] + second
     expected = noise + own + 1e-100
     misfit = (_MISFIT**2 * own + _NOISE_MISFIT**2 * noise) / expected
-    return np.log(expected) ** 2 / (held.chance(rows) + misfit)
+    variance = held.chance(rows) + misfit
+    return np.log(expected) ** 2 / variance + np.log(variance)
 
 
 def _own_error(held: _Held, rows: np.ndarray, noise: np.ndarray, factors: np.ndarray) -> float:

@@ -14,7 +14,7 @@ from dask_uat.surface.ladder import Box, Ladder
 #: Levels are summed into one dense lattice while it has at most this many values for each that
 #: they list, or is tiny, and never past the limit. A look-up there costs a fifth of a search.
 _DENSE_PER_LISTED, _ALWAYS_DENSE, _MOST_DENSE = 16, 2**16, 2**24
-#: The signal finer than the last level has about this share of that level's energy.
+#: Past the last level the energy falls as it did before, and to no more than this share.
 _UNRESOLVED_SHARE = 0.25
 #: Deep in a gap, however quiet its edges, this share of the level's mean energy is expected too.
 _SURPRISE = 0.5
@@ -135,7 +135,8 @@ class Spline:
             if beyond is not None:
                 steps = np.square(beyond / self.ladder.spacing(number)).sum(axis=1, keepdims=True)
                 outer = outer + energy * np.minimum(steps, 1.0 if number else _FARTHEST)
-        unsure = np.maximum(total - unseen, 0.0) + _UNRESOLVED_SHARE * energy
+        finer = np.minimum(decays[-1] if len(decays) > 1 else 1.0, _UNRESOLVED_SHARE) * energy
+        unsure = np.maximum(total - unseen, 0.0) + finer
         return Variance(unsure, unseen + outer)
 
     def last_energy(self, points: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from dask_uat import UniformRegressor, denoise, open_samples
+from dask_uat import SurfaceRegressor, UniformRegressor, denoise, open_samples
 from dask_uat.cubes.sharded import in_shards
 
 ROWS = np.arange(40)
@@ -32,6 +32,30 @@ def answers(model):
         "bound": model.error_bound(X[::5], lipschitz=2, sigma=1).tolist(),
         "mean": model.table_.mean.tolist(),
     }
+
+
+def surface_answers(model):
+    places = (X[::5] + 0.1).to_numpy()
+    prediction, std = model.predict(places, return_std=True, max_distance=0.05)
+    return {
+        "prediction": prediction.tolist(),
+        "std": std.tolist(),
+        "slopes": model.gradient(places).tolist(),
+        "bound": model.error_bound(places, lipschitz=40, sigma=1).tolist(),
+    }
+
+
+def write_surfaces(folder):
+    points = np.random.default_rng(0).random((9000, 2))
+    heights = np.sin(8 * np.pi * points[:, 0]) * np.cos(9 * points[:, 1])
+    models = {"surface": SurfaceRegressor().fit(X, Y, WEIGHT)}
+    with dask.config.set({"uat.max-cubes": 4096}):
+        tiled = SurfaceRegressor(spacing=0.012, period=[1, None], tolerance=0.05)
+        models["tiled-surface"] = tiled.fit(points, heights)
+    for name, model in models.items():
+        model.save(folder / f"{name}.zip")
+    expected = {name: surface_answers(model) for name, model in models.items()}
+    (folder / "surface-answers.json").write_text(json.dumps(expected))
 
 
 def full_table():
@@ -62,6 +86,7 @@ def write(folder):
         model.save(folder / f"{name}.zarr")
     expected = {name: answers(model) for name, model in models.items()}
     (folder / "answers.json").write_text(json.dumps(expected))
+    write_surfaces(folder)
 
 
 if __name__ == "__main__":

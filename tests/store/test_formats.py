@@ -12,7 +12,16 @@ from dask_uat import denoise, load
 from dask_uat.cubes import passes
 from dask_uat.cubes.checkpoint import Checkpoint
 from dask_uat.store import FORMAT_VERSION, peek
-from tests.store.examples import PLACES, STATISTICS, WEIGHT, X, Y, answers, resumable_table
+from tests.store.examples import (
+    PLACES,
+    STATISTICS,
+    WEIGHT,
+    X,
+    Y,
+    answers,
+    resumable_table,
+    surface_answers,
+)
 
 FORMATS = Path(__file__).parent / "formats"
 VERSIONS = [FORMATS / f"v{version}" for version in range(1, FORMAT_VERSION + 1)]
@@ -68,3 +77,13 @@ def test_a_checkpoint_of_statistics_resumes(folder, tmp_path, monkeypatch):
     resumed, saved = resumable_table(checkpoint), load(folder / "statistics.zip")
     for name in STATISTICS:
         np.testing.assert_array_equal(resumed[name], saved[name])
+
+
+@pytest.mark.parametrize("folder", VERSIONS[1:], ids=lambda folder: folder.name)
+@pytest.mark.parametrize("name", ["surface", "tiled-surface"])
+def test_saved_surfaces_give_the_same_answers(folder, name):
+    model = load(folder / f"{name}.zip")
+    assert (model.summary()["n_tiles"] > 1) == name.startswith("tiled")
+    expected = json.loads((folder / "surface-answers.json").read_text())[name]
+    for what, values in surface_answers(model).items():
+        np.testing.assert_allclose(values, expected[what], rtol=1e-9, atol=1e-12)

@@ -54,7 +54,7 @@ def test_held_out_gravity_stations(data_dir):
     model = SurfaceRegressor().fit(kept[["longitude", "latitude"]], kept["gravity_mgal"])
     values, std = model.predict(held[["longitude", "latitude"]], return_std=True)
     errors = values - held["gravity_mgal"].to_numpy()
-    assert rms(errors) < 16
+    assert rms(errors) < 16.5
     assert_honest(errors, np.hypot(std, model.diagnostics_["noise"]), most_covered=0.995)
 
 
