@@ -161,11 +161,10 @@ def _bin_loss(held: _Held, rows: np.ndarray, noises: np.ndarray) -> np.ndarray:
     seen = held.squares[rows].mean()
     noise = held.noise(noises, rows)[:, None, None] / seen
     first, second = np.outer(_USUAL_FACTORS * held.own(rows) / seen, np.exp(_DEPARTURES))
-    own = first[:, None] + second
-    expected = noise + own + 1e-100
-    misfit = (_MISFIT**2 * own + _NOISE_MISFIT**2 * noise) / expected
-    variance = held.chance(rows) + misfit
-    return np.log(expected) ** 2 / variance + np.log(variance)
+    # The leeway must not depend on the combination, or those that gave themselves more would win.
+    share = np.clip(max(held.own(rows) @ _USUAL_FACTORS / seen, 1 - noise.max()), 0, 1)
+    leeway = held.chance(rows) + (_MISFIT * share) ** 2 + (_NOISE_MISFIT * (1 - share)) ** 2
+    return np.log(noise + first[:, None] + second + 1e-100) ** 2 / leeway
 
 
 def _own_error(held: _Held, rows: np.ndarray, noise: np.ndarray, factors: np.ndarray) -> float:
