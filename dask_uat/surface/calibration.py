@@ -43,6 +43,8 @@ class Errors:
     typical: np.ndarray
     #: d × D: the mean squared slope along each axis, in positions.
     slopes: np.ndarray
+    #: For each output: the mean square by which a cube's mean misses the field at its centroid.
+    bend: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +80,16 @@ class _Held:
 
 
 def calibrate(
-    folds: Sequence[Fold], settings: Settings, n_levels: int, noise_range: np.ndarray
+    folds: Sequence[Fold],
+    settings: Settings,
+    n_levels: int,
+    noise_range: np.ndarray,
+    sides: np.ndarray,
 ) -> Errors:
-    """``noise_range`` is 2 × D: the least and the most that the noise variance can be."""
+    """``noise_range`` is 2 × D: the least and the most that the noise variance can be.
+
+    ``sides`` are those of the table's cubes, in positions.
+    """
     n_outputs = noise_range.shape[1]
     if not folds:
         factors, zeros = (
@@ -88,9 +97,11 @@ def calibrate(
             np.zeros(n_outputs),
         )
         slopes = np.zeros((settings.ladder.n_axes, n_outputs))
-        return Errors(factors, noise_range[1], zeros, zeros, zeros, slopes)
-    found = in_threads(lambda fold: _held_out(fold, settings, n_levels), folds, threads_for(folds))
-    errors, shares, slopes = (np.concatenate(each) for each in zip(*found, strict=True))
+        return Errors(factors, noise_range[1], zeros, zeros, zeros, slopes, zeros)
+    found = in_threads(
+        lambda fold: _held_out(fold, settings, n_levels, sides), folds, threads_for(folds)
+    )
+    errors, shares, slopes, bends = (np.concatenate(each) for each in zip(*found, strict=True))
     weight = np.concatenate([fold.held.weight for fold in folds])
     in_block = np.concatenate([fold.in_block for fold in folds])
     scatter = np.concatenate([fold.scatter for fold in folds])
@@ -99,10 +110,14 @@ def calibrate(
         squares = weight * errors[:, output] ** 2
         held = _Held(weight, in_block, squares, scatter[:, output], shares[:, :, output])
         fits[:, output] = _fit(held, *noise_range[:, output])
-    return Errors(fits[:2], fits[2], fits[3], fits[4], fits[5], slopes.mean(axis=0))
+    return Errors(
+        fits[:2], fits[2], fits[3], fits[4], fits[5], slopes.mean(axis=0), bends.mean(axis=0)
+    )
 
 
-def _held_out(fold: Fold, settings: Settings, n_levels: int) -> tuple[np.ndarray, ...]:
+def _held_out(
+    fold: Fold, settings: Settings, n_levels: int, sides: np.ndarray
+) -> tuple[np.ndarray, ...]:
     ladder, points = settings.ladder, fold.held.points
     kept = fold.kept.on(ladder)
     (spline,) = deque(descend(settings, kept, n_levels), maxlen=1)
@@ -110,8 +125,12 @@ def _held_out(fold: Fold, settings: Settings, n_levels: int) -> tuple[np.ndarray
     variance = spline.variance(points, decays_of(spline.energy_sums(), cells))
     some = points[:: len(points) // 1024 + 1].copy()
     slopes = [np.square(spline.at(some, axis)).mean(axis=0) for axis in range(ladder.n_axes)]
+    # A parabola's mean over a cube is off by a sixth of its second difference between the faces.
+    middles = np.clip(some, sides / 2, ladder.extent - sides / 2)
+    faces = [ladder.inside(middles + way * step) for step in np.diag(sides / 2) for way in (1, -1)]
+    bend = (sum(map(spline.at, faces)) - len(faces) * spline.at(ladder.inside(middles))) / 6
     shares = np.stack([variance.unsure, variance.unseen], axis=1)
-    return fold.held.values - spline.at(points), shares, np.array([slopes])
+    return fold.held.values - spline.at(points), shares, np.array([slopes]), np.square(bend)
 
 
 def _fit(held: _Held, least: float, most: float) -> tuple[float, ...]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dask_uat.runtime.progress import stage
-from dask_uat.surface.census import Census, Contents
+from dask_uat.surface.census import Census
+from dask_uat.surface.contents import Contents
 from dask_uat.surface.descent import Settings
 from dask_uat.surface.folds import Fold, Sample
 from dask_uat.surface.ladder import Ladder

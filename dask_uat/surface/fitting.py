@@ -38,6 +38,8 @@ _LOOK_UNTIL = 0.5
 #: Errors are worked out from the levels with up to this many cells for each sample, or in all.
 #: Finer ones would double the model's size only to show a dip at each sample.
 _GAUGED_PER_SAMPLE, _FEW_GAUGED = 0.6, 2**12
+#: A surface through cubes' means bends less than the field, most of all where that matters.
+_BEND_GAIN = 2.0
 #: The share of a coefficient's rounding variance that is left once the splines have averaged it.
 _ROUNDING_SHARE = 0.4
 
@@ -51,7 +53,8 @@ def fit(source: Samples | Table, options: Options) -> Fitted:
     with stage("Calibrating the errors"):
         # Other folds than those that chose the settings, whose errors are flattered.
         folds, noises = choice.sample.folds(options.seed + 1), study.census.noise_range(contents)
-        errors = calibrate(folds, chosen, n_levels, noises)
+        sides = stock.table.grid.sides / stock.reader.frame.unit
+        errors = calibrate(folds, chosen, n_levels, noises, sides)
     tolerance = options.tolerance
     if tolerance is None:
         tolerance = np.maximum(_TOLERANCE_PER_STD * np.sqrt(errors.typical), contents.negligible)
@@ -73,6 +76,8 @@ def fit(source: Samples | Table, options: Options) -> Fitted:
     steps, n_coefficients = steps[:n_levels], int(counts.sum())
     noise = noise_variance(study, errors)
     floor = noise / stock.table.n_samples + _ROUNDING_SHARE * np.square(steps).sum(axis=0) / 12
+    # Held-out cubes share the bias of pooling, so they cannot show it. A lone sample has none.
+    floor += _BEND_GAIN * errors.bend * (contents.freedom / contents.weight) ** 2
     sizes = {"n_levels": n_levels, "n_coefficients": n_coefficients, "n_tiles": len(patches)}
     return Fitted(
         schema=stock.table.schema,

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_uat.runtime.hashing import hash_ids
-from dask_uat.surface.census import Census, Contents
+from dask_uat.surface.census import Census
+from dask_uat.surface.contents import Contents
 from dask_uat.surface.graph import Graph
 from dask_uat.surface.ladder import KEY_BITS, Ladder
 from dask_uat.surface.rows import Rows

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from dask_uat.cubes import CubeTable, ShardedTable
-from dask_uat.surface.census import Census, Contents
+from dask_uat.surface.census import Census
 from dask_uat.surface.choosing import Choice, choose
+from dask_uat.surface.contents import Contents
 from dask_uat.surface.frame import Frame
 from dask_uat.surface.options import Options
 from dask_uat.surface.stock import Reader, Stock

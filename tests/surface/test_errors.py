@@ -48,6 +48,12 @@ def test_noise_that_varies_is_not_taken_for_the_surfaces_error():
     assert rms(std[Q[:, 0] > 0.6]) > 3 * rms(std[Q[:, 0] < 0.4])
 
 
+def test_std_includes_the_bias_of_a_coarse_spacing():
+    model = SurfaceRegressor(spacing=1 / 8, bounds=[(0, 1)] * 2).fit(*scatter(10_000, 0.05))
+    values, std = model.predict(Q, return_std=True)
+    assert_honest(values - waves(Q), std)
+
+
 def test_held_out_gravity_stations(data_dir):
     frame = pd.read_csv(data_dir / "southern_africa_gravity.csv")
     kept, held = frame[frame.index % 5 > 0], frame[::5]

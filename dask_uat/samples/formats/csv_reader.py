@@ -135,9 +135,10 @@ class CsvReader:
         types = {str(column.position): column.type for column in self.columns}
         for attempt in ((types, ()), (types, MISSING), (dict.fromkeys(types, pa.string()), ())):
             with suppress(pa.ArrowInvalid, BadValue):
-                table = self._split(data, *attempt)
+                if not (table := self._split(data, *attempt)):
+                    return None
                 cells = (pa.concat_arrays(table[str(c.position)].chunks) for c in self.columns)
-                return list(map(CsvColumn.convert, self.columns, cells)) if table else None
+                return list(map(CsvColumn.convert, self.columns, cells))
         return None
 
     def _split(self, data: bytes, types: dict[str, Any], nulls: Iterable[str]) -> pa.Table | None:
@@ -193,4 +194,4 @@ def _to_numpy(cells: pa.Array) -> np.ndarray:
     if not cells.null_count:
         return np.frombuffer(buffer, dtype, len(cells))
     mask = np.unpackbits(~np.frombuffer(is_known, np.uint8), count=len(cells), bitorder="little")
-    return np.ma.array(np.frombuffer(buffer, dtype, len(cells)), mask=mask)
+    return np.ma.array(np.frombuffer(buffer, dtype, len(cells)), mask=mask.view(bool))
