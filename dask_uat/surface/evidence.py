@@ -87,9 +87,19 @@ class EvidenceCodec:
         arrays, fine = record.arrays, coarser(self.grid, self.occupied_shifts)
         first, step = arrays["scale"]
         values = first + step * np.cumsum(arrays["means"], axis=1, dtype=np.float64).T
-        keys = CubeKeys(coarser(fine, self.mean_shifts), arrays["cubes"].astype(np.int64))
+        keys = _keys(coarser(fine, self.mean_shifts), arrays["cubes"])
+        if values.shape != (len(keys), len(step)) or arrays["worth"].shape != (len(keys),):
+            raise ValueError("The surface is damaged: its means do not fit their cubes.")
         means = Means(keys, values, 2.0 ** (arrays["worth"] / _WORTHS_PER_OCTAVE), self.grid.upper)
-        return Evidence(CubeKeys(fine, arrays["occupied"].astype(np.int64)), means, step / 2)
+        return Evidence(_keys(fine, arrays["occupied"]), means, step / 2)
+
+
+def _keys(grid: Grid, stored: np.ndarray) -> CubeKeys:
+    ids = stored.astype(np.int64)
+    is_sorted = ids.ndim == 1 and len(ids) and ids[0] >= 0 and np.all(ids[1:] > ids[:-1])
+    if not is_sorted or int(ids[-1]) >= grid.n_cells:
+        raise ValueError("The surface is damaged: its cubes do not fit their grid.")
+    return CubeKeys(grid, ids)
 
 
 def coarser(grid: Grid, shifts: Sequence[int]) -> Grid:

@@ -12,6 +12,8 @@ from dask_uat.surface.spline import Spline
 _MOST_KNOTS = 2**21
 #: Knots are refined until a box spans this many, since the limits look three knots further.
 _KNOTS_PER_BOX = 4
+#: In positions: the least width to refine for. On an axis with no spread a box has none.
+_NARROWEST = 2.0**-6
 
 
 def extremes(spline: Spline, boxes: Box) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +49,7 @@ def _on_lattice(spline: Spline, last: int, boxes: Box) -> tuple[np.ndarray, np.n
 
     lattice, spacing = spline.summed(spline.box, last), spline.ladder.spacing(last).copy()
     values, origin = lattice.values, lattice.first * spacing
-    sides = (boxes.upper - boxes.lower).max(axis=0)
+    sides = (boxes.upper - boxes.lower).max(axis=0, initial=_NARROWEST)
     while True:
         values = values[
             tuple(map(slice, np.ceil((spline.box.upper - origin) / spacing).astype(int) + 4))

@@ -11,7 +11,7 @@ from dask_uat.runtime import settings
 from dask_uat.samples import Schema
 from dask_uat.surface.evidence import Evidence, EvidenceCodec
 from dask_uat.surface.frame import Frame
-from dask_uat.surface.ladder import Box, Ladder
+from dask_uat.surface.ladder import KEY_BITS, Box, Ladder
 from dask_uat.surface.patches import PatchReader
 from dask_uat.surface.shelf import Holder, Shelf
 from dask_uat.surface.spline import Spline
@@ -83,7 +83,7 @@ class Fitted:
         frame = Frame(origin, unit, extent, tuple(fields["periodic"]))
         ladder, (occupied, means) = frame.ladder(fields["stretch"]), map(tuple, fields["shifts"])
         codec = EvidenceCodec(Grid(**_tuples(fields["grid"])), occupied, means)
-        return cls(
+        fitted = cls(
             schema=Schema(**_tuples(fields["schema"])),
             frame=frame,
             ladder=ladder,
@@ -95,6 +95,47 @@ class Fitted:
             evidence=Shelf(*holders("region", arrays["regions"]), codec),
             coverage=arrays["coverage"],
             facts=fields["facts"],
+        )
+        if not (fitted._has_shapes() and fitted._has_a_domain() and fitted._has_boxes()):
+            raise ValueError(
+                "The surface is damaged: its grid, levels and tiles do not fit each other. "
+                "Restore a copy, or make it again."
+            )
+        return fitted
+
+    # The kernels check no index, so these refuse a store that would send them out of range.
+
+    def _has_shapes(self) -> bool:
+        frame, codec, grid = self.frame, self.codec, self.codec.grid
+        shifts = (self.ladder.stretch, codec.occupied_shifts, codec.mean_shifts)
+        by_axis = (frame.origin, frame.periodic, grid.lower, grid.upper, grid.q, *shifts)
+        by_output = (self.steps, self.decays, self.calibration)
+        return (
+            all(len(each) == self.schema.n_inputs for each in by_axis)
+            and all(len(a) and a.shape[1:] == (self.schema.n_outputs,) for a in by_output)
+            and len(self.calibration) == 3
+        )
+
+    def _has_a_domain(self) -> bool:
+        frame, codec, grid = self.frame, self.codec, self.codec.grid
+        octaves = (*self.ladder.stretch, *codec.occupied_shifts, *codec.mean_shifts)
+        return bool(
+            np.isfinite([frame.origin, frame.extent, grid.lower, grid.upper]).all()
+            and np.all(np.greater(frame.unit, 0) & np.greater_equal(frame.extent, 1))
+            and frame.can_number_knots()
+            and all(isinstance(each, int) and 0 <= each <= 2 * KEY_BITS for each in octaves)
+            and min(grid.q) > 0
+            and np.less_equal(grid.lower, grid.upper).all()
+            and Grid.over(grid.bounds, grid.q) == grid
+        )
+
+    def _has_boxes(self) -> bool:
+        tiles, regions, extent = self.patches.boxes, self.evidence.boxes, self.ladder.box.upper
+        return bool(
+            all(len(b.lower) and b.lower.shape[1:] == extent.shape for b in (tiles, regions))
+            and np.isfinite([regions.lower, regions.upper]).all()
+            and np.all(tiles.lower < tiles.upper)
+            and np.all((tiles.lower.min(axis=0) == 0) & (tiles.upper.max(axis=0) == extent))
         )
 
 

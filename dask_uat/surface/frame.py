@@ -43,14 +43,16 @@ class Frame:
             else:
                 axes.append((lo, math.inf, 1.0, False))
         frame = cls(*zip(*axes, strict=True))
-        if math.prod(math.ceil(extent) + 4 for extent in frame.extent) >= 2**KEY_BITS or (
-            frame.ladder().depths.sum() > KEY_BITS
-        ):
+        if not frame.can_number_knots():
             raise ValueError(
                 f"A surface cannot number the knots of {grid.describe()}: the limit is about "
                 f"2**{KEY_BITS}. Use a larger spacing."
             )
         return frame
+
+    def can_number_knots(self) -> bool:
+        n_knots = math.prod(math.ceil(extent) + 4 for extent in self.extent)
+        return n_knots < 2**KEY_BITS and self.ladder().depths.sum() <= KEY_BITS
 
     def ladder(self, stretch: Sequence[int] | None = None) -> Ladder:
         return Ladder(self.extent, self.periodic, tuple(stretch or [0] * len(self.extent)))
@@ -60,6 +62,9 @@ class Frame:
         points = np.empty((len(columns[0]), len(columns)))
         with np.errstate(invalid="ignore", over="ignore"):
             for axis, column in enumerate(columns):
+                if self.unit[axis] == math.inf:
+                    points[:, axis] = 0.0
+                    continue
                 np.subtract(column, self.origin[axis], out=points[:, axis], dtype=np.float64)
                 points[:, axis] /= self.unit[axis]
         return points

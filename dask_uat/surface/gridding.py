@@ -33,12 +33,18 @@ _MOST_CHUNKS = 2**20
 
 
 def grid_of(fitted: Fitted, spacing: Any, bounds: Any, align: str) -> Grid:
-    schema = fitted.schema
+    schema, sides = fitted.schema, spacing
     if spacing is None:
         given = GridRequest.parse(schema, None, None, bounds).bounds
-        spacing = _round_spacing(fitted, fitted.bounds if given is None else np.array(given))
-    request = GridRequest.parse(schema, None, spacing, bounds, align=align)
-    return request.grid(fitted.bounds if request.bounds is None else np.array(request.bounds))
+        sides = _round_spacing(fitted, fitted.bounds if given is None else np.array(given))
+    request = GridRequest.parse(schema, None, sides, bounds, align=align)
+    extent = fitted.bounds if request.bounds is None else np.array(request.bounds)
+    grid, is_flat = request.grid(extent), np.ptp(extent, axis=1) == 0
+    if spacing is not None or not is_flat.any():
+        return grid
+    # The one cell of an axis with no spread is centred on its one value.
+    around = extent + np.outer(sides, [-0.5, 0.5])
+    return Grid.over(np.where(is_flat[:, None], around, grid.bounds), grid.q)
 
 
 def _round_spacing(fitted: Fitted, bounds: np.ndarray) -> list[float]:
@@ -51,7 +57,7 @@ def _round_spacing(fitted: Fitted, bounds: np.ndarray) -> list[float]:
     sides = np.where(is_free & (sides > 0), sides, np.where(is_free, ranges, 1.0))
     pair = axes_in_one_unit(fitted.bounds, schema)
     if is_free[pair].all() and pair:
-        sides[pair] = np.sqrt(sides[pair].prod())
+        sides[pair] = np.sqrt(sides[pair]).prod()
     n_cells = np.prod(np.maximum(ranges / sides, 1)[is_free])
     most = max(_CELLS_PER_SAMPLE * fitted.facts["n_samples"], _AUTOMATIC_CELLS[0])
     most = min(most, _AUTOMATIC_CELLS[1]) if schema.n_inputs > 2 else most

@@ -14,6 +14,8 @@ from dask_uat.surface.spline import Spline
 _TILED_BLOCK_ROWS = 2**21
 #: From this many points on, putting neighbours together repays its cost in look-ups.
 _WORTH_SORTING = 2**12
+#: In positions: std stops growing here, so that it stays finite.
+_FARTHEST = 1e30
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ class Predictor:
         if len(patches) == 1 and not self.std:
             return self._in_patch(patches[0], points, positions)
         n_columns = self.value + self.std + self.gradient * ladder.n_axes
-        results = np.empty((len(points), n_columns * self.fitted.schema.n_outputs))
+        results = np.full((len(points), n_columns * self.fitted.schema.n_outputs), np.nan)
         for patch, rows in self._groups(points):
             results[rows] = self._in_patch(patch, points.take(rows, 0), positions.take(rows, 0))
         return results
@@ -71,14 +73,18 @@ class Predictor:
             with np.errstate(over="ignore", invalid="ignore"):
                 raw = patch.variance(points, fitted.decays, beyond if beyond.any() else None)
             unsure, unseen, floor = fitted.calibration
-            columns.append(np.sqrt(unsure * raw.unsure + unseen * raw.unseen + floor))
+            std = np.sqrt(unsure * raw.unsure + unseen * raw.unseen + floor)
+            if beyond.any() and patch.plane[1:].any():
+                # The plane is in no level's energy, and the surface stops following it at an end.
+                far = np.clip(beyond, -_FARTHEST, _FARTHEST)
+                std = np.hypot(std, np.abs(far) @ np.abs(patch.plane[1:]))
+            columns.append(std)
         if self.gradient:
             slopes = np.stack([patch.at(points, axis) for axis in range(len(beyond.T))], axis=2)
             # Beyond an end the surface is level along that axis. A hair beyond is only rounding.
             is_inside = np.abs(beyond) <= 1e-9 * np.array(fitted.ladder.extent)
-            columns.append(
-                (slopes * (is_inside / fitted.frame.unit)[:, None]).reshape(len(points), -1)
-            )
+            slopes *= (is_inside / fitted.frame.unit)[:, None]
+            columns.append(slopes.reshape(len(points), slopes.shape[1] * slopes.shape[2]))
         return columns[0] if len(columns) == 1 else np.hstack(columns)
 
     def _is_near(self, inputs: tuple[np.ndarray, ...]) -> np.ndarray:

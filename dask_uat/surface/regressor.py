@@ -193,6 +193,11 @@ class SurfaceRegressor(Estimator[Fitted]):
 
     def _estimated_sigma(self) -> np.ndarray:
         facts = self._fitted.facts
+        if facts["statistic"] != "mean":
+            raise ValueError(
+                f"sigma cannot be estimated from a surface of each cube's {facts['statistic']}, "
+                "which scatters less than the samples do. Give sigma."
+            )
         if facts["n_samples"] < _FEWEST_FOR_SIGMA or None in facts["noise"]:
             raise ValueError(
                 f"sigma cannot be estimated from {facts['n_samples']} samples: "

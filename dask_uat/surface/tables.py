@@ -38,6 +38,8 @@ _FEW_CUBES = 2**10
 _WORTH_REFINING = 1.5
 #: Strays are left out if they leave the others fewer than this share of the finest cubes a side.
 _LEAST_SHARE_LEFT = 2**-14
+#: Samples that given bounds leave fewer cubes than this along an axis draw a warning.
+_FEW_ACROSS = 16
 #: Values past this are not degrees, whatever their column is called.
 _MOST_DEGREES = 720
 
@@ -158,7 +160,28 @@ def _automatic(passes: Passes, options: Options) -> Study:
             "The strays leave the others too few cubes, so they are dropped.", stacklevel=5
         )
         table = _without_strays(passes, table, body, options)
+    _warn_of_wide_bounds(table, options)
     return Study.of(table, options)
+
+
+def _warn_of_wide_bounds(table: Table, options: Options) -> None:
+    """For a table that is as fine as its bounds allow."""
+    if options.request.bounds is None or not isinstance(table, CubeTable):
+        return
+    spans = np.ptp(table.grid.index(table.ids), axis=0) + 1
+    is_cramped = (spans < _FEW_ACROSS) & (spans * _FEW_ACROSS < table.grid.q)
+    # Samples at one value of an input lose nothing, but a single cube cannot show that they are.
+    is_cramped &= (np.ptp(table["centroid"], axis=0) > table.grid.sides * 1e-9) | (
+        len(table) == 1 < table.n_samples
+    )
+    if is_cramped.any():
+        axis = int(np.argmax(is_cramped))
+        warnings.warn(
+            f"The bounds are so much wider than the samples that these span only {spans[axis]} of "
+            f"the {table.grid.q[axis]:,} finest cubes along {table.schema.input_labels[axis]!r}, "
+            "and finer detail is lost. Give tighter bounds, or none.",
+            stacklevel=6,
+        )
 
 
 def _without_strays(passes: Passes, table: Table, body: np.ndarray, options: Options) -> Table:
