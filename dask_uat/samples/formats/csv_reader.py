@@ -157,9 +157,8 @@ class CsvReader:
         # The first cell shows whether a line is a row at all.
         types = {"0": pa.binary()} | types
         typing = csv.ConvertOptions(column_types=types, include_columns=types, null_values=nulls)
-        typing.decimal_point = (
-            "," if "," in {c.spelling.decimal_mark for c in self.columns} else "."
-        )
+        marks = {column.spelling.decimal_mark for column in self.columns}
+        typing.decimal_point = "," if "," in marks else "."
         buffer = pa.py_buffer(_single_spaced(data) if layout.delimiter == " " else data)
         table = csv.read_csv(buffer, reading, parsing, typing)
         # A stray quote makes one record of several lines.
