@@ -26,6 +26,8 @@ PIECE_POINTS = 250_000
 #: Few enough points to be still in the processor's cache when they are binned.
 _BATCH_POINTS = 2**17
 _AXES = ("x", "y", "z")
+#: Every point format starts with three 32-bit integers.
+_XYZ_BYTES = 12
 #: Point formats 6 to 10 compress these layers apart. Any other name is in the extra bytes.
 _LAYERS = {
     "XY_RETURNS_CHANNEL": "x y return_number number_of_returns scanner_channel",
@@ -110,7 +112,8 @@ class LasReader:
 
         if not points:
             return
-        if everything := unread(_header_box(header), len(points)):
+        everything = unread(box := _header_box(header), len(points))
+        if everything and not _is_stale(box, header, stream):
             yield everything
         elif chunks := Chunks.read(header, stream, points):
             boxes = copc_boxes(header, stream, chunks) if screen else {}
@@ -169,6 +172,26 @@ def _header_box(header: Any) -> np.ndarray | None:
     """3 × 2; None where the writer never filled it in."""
     box = np.column_stack([header.mins, header.maxs])
     return box if box[:2].any() and (box[:, 0] <= box[:, 1]).all() else None
+
+
+def _is_stale(box: Any, header: Any, stream: IO[bytes]) -> bool:
+    """Programs that move or append points may leave the box as it was. The file's ends show it."""
+    start, last = header.offset_to_point_data, header.point_count - 1
+    if not header.are_points_compressed:
+        places = [start, start + last * header.point_format.size]
+    elif chunks := Chunks.read(header, stream, range(header.point_count)):
+        # A chunk's first point is stored as it is.
+        places = [chunks.offsets[0], chunks.offsets[-2]]
+    else:
+        places = []
+    stored = b""
+    for place in places:
+        stream.seek(place)
+        stored += stream.read(_XYZ_BYTES)
+    stream.seek(start)
+    numbers = np.frombuffer(stored, "<i4", len(stored) // _XYZ_BYTES * 3).reshape(-1, 3)
+    points = numbers * header.scales + header.offsets
+    return bool((np.abs(points - np.clip(points, *box.T)) > np.abs(header.scales)).any())
 
 
 class LasSource(Source):

@@ -65,6 +65,18 @@ def test_nodata_is_rounded_as_the_file_rounds_it(tmp_path):
     assert np.isnan(table[:, 1]).tolist() == [True, False]
 
 
+@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+@pytest.mark.parametrize("n_unmoved", [0, 50_000])
+def test_a_stale_box_rules_out_no_tile(tmp_path, name, n_unmoved):
+    x = np.r_[np.full(n_unmoved, 25), 1, 2, 3]
+    make_cloud(x=x, z=x).write(tmp_path / name)
+    with open(tmp_path / name, "r+b") as file:
+        file.seek(179)
+        file.write(np.array([30, 20], "<f8").tobytes())
+    table = denoise(open_samples(tmp_path, inputs="x", target="z"), q=1, bounds=[(0, 10)])
+    assert (table.count[0], table.mean[0], table.dropped["outside"]) == (3, 2, n_unmoved)
+
+
 def test_tiles_outside_the_bounds_are_counted_and_not_read(tmp_path):
     for name, x in {"near": [1, 10], "far": [20, 30, 40], "unmeasured": [5]}.items():
         make_cloud(x=x, z=x).write(tmp_path / f"{name}.las")
