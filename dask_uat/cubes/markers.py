@@ -67,9 +67,8 @@ class Markers:
         names = [f"input {label!r}" for label in schema.input_labels]
         names += [*(f"target {label!r}" for label in schema.output_labels), "weight"]
         for (column, value), count in sorted(self.suspects.items()):
-            lo, hi = self.ranges[column].tolist()
-            share = min(1.0, max(_LEAST_GAP, 1 / count, _LEAST_STEPS / max(1, n_rows - count)))
-            if lo <= hi and max(lo - value, value - hi) > share * (hi - lo):
+            lo, hi = self._data_range(column, n_rows)
+            if lo <= hi and not lo <= value <= hi:
                 text = _spelled(value)
                 message = (
                     f"The {names[column]} is {text} in {count:,} of {n_rows:,} rows, and else from "
@@ -78,6 +77,17 @@ class Markers:
                     "(--nodata in a command), or put NaN in its place."
                 )
                 yield (column, value), message
+
+    def _data_range(self, column: int, n_rows: int) -> tuple[float, float]:
+        """A column's range, grown outward over the suspects that do not lie apart from it."""
+        lo, hi = self.ranges[column].tolist()
+        own = [(value, count) for (at, value), count in self.suspects.items() if at == column]
+        for value, count in sorted(own, key=lambda each: max(lo - each[0], each[0] - hi)):
+            share = min(1.0, max(_LEAST_GAP, 1 / count, _LEAST_STEPS / max(1, n_rows - count)))
+            # The next whole number is never apart.
+            if lo <= hi and max(lo - value, value - hi) <= max(share * (hi - lo), 1):
+                lo, hi = min(lo, value), max(hi, value)
+        return lo, hi
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         suspects = np.array([(*key, count) for key, count in self.suspects.items()], float)
@@ -99,10 +109,15 @@ def _is_customary(value: float) -> bool:
 @cache
 def _customary() -> frozenset[float]:
     nines = [10.0**digits - tail for digits in range(2, 11) for tail in (1, 0.1, 0.01, 0.001)]
-    # Those that are written with either sign, the limits of integers, and some of one field.
-    either = [n for n in nines if n >= 999] + [32767, 2**31 - 1, 1e10, 1e15, 1e9]
-    others = [-99, -99.9, -99.99, -32768, 65535, -(2**31), 2**32 - 1, -999.25, -8888, -7777]
-    values = np.array([*either, *np.negative(either), *others, -9.99e8])
+    # A source with several kinds of missing value counts down from one, or repeats other digits.
+    kinds = [10**digits - less for digits in range(4, 8) for less in (2, 3)]
+    kinds += [int(digit * length) for digit in "678" for length in range(4, 8)]
+    scaled = [n * 10**power for n in (999, 9999) for power in range(1, 7)]
+    limits = [2**bits - less for bits in (15, 16, 31, 32) for less in (0, 1, 2)]
+    # Those that are written with either sign, and those that are seldom real only when negative.
+    either = [*(n for n in nines if n >= 999), *kinds, *limits, *(10**n for n in range(9, 16))]
+    negative = [99, 99.9, 99.99, 999.25, 998, 888, 777, 666, *scaled]
+    values = np.array([*either, *np.negative(either), *np.negative(negative)], float)
     return frozenset(np.concatenate([values, values.astype(np.float32)]).tolist())
 
 
@@ -111,7 +126,8 @@ def _huge() -> frozenset[str]:
     # NetCDF's, Surfer's and GRIB's defaults, and the ends of int64, float32 and float64.
     named = [9.96921e36, 1.70141e38, 9.999e20, 9.99e33, 9.22337e18, 3.4e38, 3.40282e38, 1.79769e308]
     powers = [*range(16, 39), 99, 100, 300, 308]
-    return frozenset(map(_rounded, [*named, *(10.0**power for power in powers)]))
+    round_ones = [digit * 10.0**power for power in powers for digit in (1, 2, 5, 9, 9.9, 9.99)]
+    return frozenset(map(_rounded, [*named, *round_ones]))
 
 
 def _rounded(value: float) -> str:

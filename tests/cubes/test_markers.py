@@ -26,6 +26,11 @@ def marked(values, marker, dtype=float):
         (-999.9, np.float32, "-999.9"),
         (9.969209968386869e36, float, r"9.96921e\+36"),
         (-32768, np.int16, "-32768"),
+        (-32766, np.int16, "-32766"),
+        (-9998, float, "-9998"),
+        (-888, float, "-888"),
+        (-99990, float, "-99990"),
+        (9.9e37, float, r"9.9e\+37"),
     ],
 )
 def test_a_marker_among_good_values_is_named_once(marker, dtype, text):
@@ -67,6 +72,7 @@ def test_a_resumed_job_still_warns(tmp_path):
         np.maximum(np.round(RNG.normal(-9990, 10, 1000)), -9999),
         np.resize(np.linspace(0, 999, 1000), 1000),
         np.full(1000, 999),
+        np.resize(np.arange(-9999, -9990), 1000),
     ],
 )
 def test_real_values_that_reach_a_marker_draw_no_warning(y):
