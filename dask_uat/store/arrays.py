@@ -77,7 +77,9 @@ def allocate(name: str, type_name: str, shape: Sequence[int]) -> np.ndarray:
 
 
 def in_native_order(array: np.ndarray) -> np.ndarray:
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+    # Where no copy is needed, astype keeps the "<" in the type, and netCDF4 warns of it.
+    native = array.dtype.newbyteorder("=")
+    return array.astype(native, copy=False).view(native)
 
 
 def _chunk_shape(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:

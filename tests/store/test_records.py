@@ -28,6 +28,7 @@ def assert_same(found, expected):
     assert (found.fields, list(found.arrays)) == (expected.fields, list(expected.arrays))
     for name, array in expected.arrays.items():
         np.testing.assert_array_equal(found.arrays[name], array, strict=True)
+        assert found.arrays[name].dtype.byteorder in "=|"
 
 
 @pytest.mark.parametrize("name", NAMES)
