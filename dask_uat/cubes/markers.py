@@ -76,6 +76,8 @@ class Markers:
                     f"used as a number. If it is one, give nodata={text} to open_samples "
                     "(--nodata in a command), or put NaN in its place."
                 )
+                if float(text) != value:
+                    message += f" If that column is float64 or text, give nodata={value!r}."
                 yield (column, value), message
 
     def _data_range(self, column: int, n_rows: int) -> tuple[float, float]:
@@ -135,7 +137,7 @@ def _rounded(value: float) -> str:
 
 
 def _spelled(value: float) -> str:
-    """The shortest text that ``nodata`` would match."""
+    """The shortest text that ``nodata`` would match, in the narrowest type that holds it."""
     if abs(value) < 1e15 and value.is_integer():
         return str(int(value))
     is_narrow = abs(value) < 3.4028236e38 and float(np.float32(value)) == value

@@ -40,6 +40,11 @@ def test_a_marker_among_good_values_is_named_once(marker, dtype, text):
     assert len(seen) == 1
 
 
+def test_a_marker_that_was_widened_from_float32_is_given_in_full():
+    with pytest.warns(UserWarning, match=r"float64 or text, give nodata=1.0000000200408773e\+20"):
+        denoise(X, marked(DEPTH, 1e20, np.float32).astype(float), q=2)
+
+
 def test_several_markers_beside_missing_values_are_all_named():
     y = marked(DEPTH, -9999)
     y[1:3], y[3], y[4] = -999, np.nan, np.inf
