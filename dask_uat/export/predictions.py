@@ -57,7 +57,7 @@ def write_predictions(
         path, kind=KIND, suffixes=WRITERS, overwrite=overwrite, storage_options=storage_options
     )
     predictor = model.predictor(return_std, max_distance, gradient=gradient)
-    queries = as_queries(X, model.schema_)
+    queries = as_queries(X, model.schema_, owner=type(model).__name__)
     # The columns keep the source's names, where it has any.
     labels = queries.schema.input_names or model.schema_.input_labels
     columns = _columns(labels, model.schema_, return_std, gradient)

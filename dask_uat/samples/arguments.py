@@ -43,7 +43,7 @@ def as_samples(X: Any, y: Any = None, sample_weight: Any = None) -> Samples:
     return _combine(inputs, to_argument(y, "y"), weights)
 
 
-def as_queries(X: Any, schema: Schema, owner: str = "UniformRegressor") -> Samples:
+def as_queries(X: Any, schema: Schema, owner: str = "the model") -> Samples:
     """The inputs of X, checked against those that ``owner`` was fitted to."""
     if isinstance(X, OpenedSamples):
         queries = X.queries(schema.input_names or X.guess_inputs(schema))
