@@ -1,6 +1,6 @@
 """A fitted surface as a function of a block of queries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -16,6 +16,8 @@ _TILED_BLOCK_ROWS = 2**21
 _WORTH_SORTING = 2**12
 #: In positions: std stops growing here, so that it stays finite.
 _FARTHEST = 1e30
+#: A query within this share of an input's one value is that value, perhaps rounded to float32.
+_SAME_VALUE = 2.0**-23
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,16 +35,26 @@ class Predictor:
         return _TILED_BLOCK_ROWS if len(self.fitted.patches) > 1 else None
 
     def __call__(self, block: Block) -> np.ndarray:
-        fitted = self.fitted
         is_known = np.logical_and.reduce([np.isfinite(column) for column in block.inputs])
         if self.max_distance is not None:
             is_known[is_known] = self._is_near(tuple(column[is_known] for column in block.inputs))
         if is_known.all():
-            return self._at(fitted.frame.positions(block.inputs))
-        known = self._at(fitted.frame.positions([column[is_known] for column in block.inputs]))
+            return self._at(self._positions(block.inputs))
+        known = self._at(self._positions([column[is_known] for column in block.inputs]))
         results = np.full((len(block), known.shape[1]), np.nan)
         results[is_known] = known
         return results
+
+    def _positions(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
+        """An axis with no spread has no scale, so any step off it counts as a map's width."""
+        frame = self.fitted.frame
+        positions = frame.positions(inputs)
+        for axis in np.flatnonzero(np.isinf(frame.unit)) if self.std else ():
+            value = frame.origin[axis]
+            lo, hi = np.float64(value) + np.array([-1, 1]) * _SAME_VALUE * abs(value)
+            is_off = (inputs[axis] < lo) | (inputs[axis] > hi)
+            positions[is_off, axis] = -self.fitted.ladder.spacing(0)[axis]
+        return positions
 
     def _at(self, positions: np.ndarray) -> np.ndarray:
         ladder, patches = self.fitted.ladder, self.fitted.patches

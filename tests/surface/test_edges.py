@@ -28,6 +28,12 @@ def test_a_query_that_overflows_an_axis_with_no_spread_gets_the_nearest_value(li
     assert line.predict([[0.5, np.finfo(float).max]]) == line.predict([[0.5, -1e300]])
 
 
+def test_std_grows_off_an_axis_with_no_spread(line):
+    values, std = line.predict([[0.5, -1e300], [0.5, 0]], return_std=True)
+    assert values[0] == values[1]
+    assert std[0] < 0.01 < 0.3 < std[1] < 10
+
+
 def test_one_sample_has_a_bound_and_a_cell_centred_on_it():
     model = SurfaceRegressor().fit([[1.0, 2.25]], [3.0])
     assert model.error_bound(lipschitz=1, sigma=0) == pytest.approx(0, abs=1e-9)
