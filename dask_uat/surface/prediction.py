@@ -49,7 +49,7 @@ class Predictor:
         """An axis with no spread has no scale, so any step off it counts as a map's width."""
         frame = self.fitted.frame
         positions = frame.positions(inputs)
-        for axis in np.flatnonzero(np.isinf(frame.unit)) if self.std else ():
+        for axis in np.flatnonzero(np.isinf(frame.unit)).tolist() if self.std else ():
             value = frame.origin[axis]
             lo, hi = np.float64(value) + np.array([-1, 1]) * _SAME_VALUE * abs(value)
             is_off = (inputs[axis] < lo) | (inputs[axis] > hi)
