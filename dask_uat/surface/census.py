@@ -19,6 +19,8 @@ from dask_uat.surface.stock import Stock
 _PLACES, _PLACES_PER_PART = 2**15, (16, 256)
 #: Splits are judged in groups of at least this many, which know their variance to a tenth.
 _GROUP_SPLITS = 200
+#: With fewer samples that share a cube, their spread is too uncertain to go by.
+_FEWEST_REPEATS = 30
 #: This share of the splits, the finest, part samples that are far closer than is usual.
 _CLOSE_SHARE = 0.25
 #: A scale holds signal if its splits vary this much more than the noise alone would make them.
@@ -96,6 +98,15 @@ class Census:
         if len(sizes) == 0:
             return False
         return bool(np.any((_of_plateau(sizes, variances) == 0) & variances.any(axis=0)))
+
+    def noise_share(self, contents: Contents) -> np.ndarray:
+        """Of the scatter between neighbouring cubes, the share that the spread in them explains."""
+        if contents.n_repeats < _FEWEST_REPEATS or not self.splits.any():
+            return np.ones(len(contents.largest))
+        finer = np.cumsum(self.splits[::-1])[::-1]
+        first = int(np.flatnonzero(finer >= finer[0] / 2)[-1])
+        between, inside = self.squares[first:].sum(axis=0) / finer[first], contents.squares
+        return np.minimum(inside / contents.n_repeats / np.where(between > 0, between, np.inf), 1)
 
     def signal_bits(self, contents: Contents) -> int:
         """The scale below which the rows differ by little more than their noise."""

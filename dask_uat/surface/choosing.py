@@ -22,6 +22,10 @@ _STEP, _MOST_STEPS = 2, 8
 #: After a stretch the table pools differently, so the search is made again on a new sample.
 _MOST_ROUNDS = 3
 _EVERY_LEVEL = 2**16
+#: Each level past the one that parts the rows takes most of what is left at each.
+_LEVELS_TO_MEET_ROWS = 2
+#: A rise of this share in the held rows' squared error is harm, given this many rows.
+_CLEAR_HARM, _FEWEST_TO_SHOW_HARM = 0.05, 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,16 +45,44 @@ def choose(
         settings = Settings(census.ladder, given, _EVERY_LEVEL * ones, contents.negligible, 0)
         folds = sample.folds(seed)
         if not folds:
-            last = census.level_for(census.n_rows)
-            return Choice(replace(settings, last=last * ones), census, sample)
+            settings = replace(settings, last=census.level_for(census.n_rows) * ones)
+            break
         with stage("Choosing the settings"):
             search = Search(folds, settings, (1.0,) if smoothing is not None else SMOOTHINGS)
             if rounds_left:
                 search.stretch(stock.reader.frame.unit)
-        if search.settings.ladder == census.ladder:
+        settings = replace(search.settings, last=search.score.last)
+        if settings.ladder == census.ladder:
             break
-        census = Census.of(stock, search.settings.ladder)
-    return Choice(replace(search.settings, last=search.score.last), census, sample)
+        census = Census.of(stock, settings.ladder)
+    if smoothing is None:
+        settings = _through_precise_rows(settings, census, contents, folds)
+    return Choice(settings, census, sample)
+
+
+def _through_precise_rows(
+    chosen: Settings, census: Census, contents: Contents, folds: list[Fold]
+) -> Settings:
+    """Pass through rows that many samples agree on, unless that does clear harm between them.
+
+    Trials hold such a row out whole, so they cannot reward this: a month is missed however well
+    its own samples know it.
+    """
+    shares = census.noise_share(contents)
+    is_precise = (shares > 0) & (shares < SMOOTHINGS[1])
+    if not is_precise.any():
+        return chosen
+    smoothing = np.minimum(chosen.smoothing, np.maximum(shares, SMOOTHINGS[-1]))
+    last = min(census.level_for(census.n_rows) + _LEVELS_TO_MEET_ROWS, census.ladder.finest)
+    if census.n_rows >= _FEWEST_TO_SHOW_HARM:
+        plain = replace(chosen, last=np.full(len(shares), _EVERY_LEVEL))
+        old, new = scores(folds, [plain, replace(plain, smoothing=smoothing)])
+        is_precise &= new.deepest <= (1 + _CLEAR_HARM) * old.single.sum(axis=0)
+    return replace(
+        chosen,
+        smoothing=np.where(is_precise, smoothing, chosen.smoothing),
+        last=np.where(is_precise, last, chosen.last),
+    )
 
 
 class Search:

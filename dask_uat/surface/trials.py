@@ -32,6 +32,8 @@ class Score:
     last: np.ndarray
     single: np.ndarray
     blocks: np.ndarray
+    #: For each output, the sum over the single rows at the finest level that was tried.
+    deepest: np.ndarray
 
 
 def gain(old: np.ndarray, new: np.ndarray) -> float:
@@ -106,4 +108,4 @@ def _best(by_fold: list[list[np.ndarray]]) -> Score:
         while steps[output] and _is_as_good(single[steps[output] - 1], single[best]):
             steps[output] -= 1
     chosen = np.take_along_axis(errors, steps[None, None, None], axis=0)[0]
-    return Score(steps - 1, chosen[0], chosen[1])
+    return Score(steps - 1, chosen[0], chosen[1], errors[-1, 0].sum(axis=0))

@@ -223,6 +223,18 @@ def test_dates_and_their_parts(tmp_path):
     assert trend.gradient([["2001-01-01"]])[0] == pytest.approx([1 / 86400])
 
 
+@pytest.mark.parametrize("settings", [{}, {"period": 12, "spacing": 1}])
+def test_it_passes_through_places_that_many_samples_agree_on(settings):
+    months = np.arange(1.0, 13)
+    truth = np.where(months < 6, months, 10 * np.sin(months))
+    y = np.tile(truth, 60) + 0.01 * np.random.default_rng(0).standard_normal(720)
+    model = SurfaceRegressor(**settings).fit(np.tile(months, 60), y)
+    values, std = model.predict(months, return_std=True)
+    assert np.all(np.abs(values - truth) <= 2 * std)
+    assert rms(values - truth) < 0.05 * truth.std()
+    assert model.diagnostics_["noise"] == pytest.approx([0.01], rel=0.2)
+
+
 def test_a_median_surface_ignores_spikes():
     X, y = scatter(40_000, 0.05)
     y[::33] += 50
