@@ -94,7 +94,8 @@ class Descent:
             basis = Basis(ladder, number, pool(edges, self.rows.weight, self.rows.points)[1])
             coefficients, energy = np.zeros((len(basis.knots), n_outputs)), energy.copy()
             for output, cubes in outputs.items():
-                fit = fit_level(basis, cubes, ladder.n_axes)
+                finer = min(self.settings.smoothing[output], 1) if number == ladder.finest else 1
+                fit = fit_level(basis, cubes, ladder.n_axes, finer)
                 coefficients[:, output] = fit.coefficients
                 energy[:, output] = np.repeat(fit.energy, np.diff(edges))
                 if is_gauged:

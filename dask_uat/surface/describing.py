@@ -62,7 +62,9 @@ def noise_variance(study: Study, errors: Errors) -> np.ndarray:
     """A sample's own: of rows about the surface, and inside cubes but for the slope across them."""
     contents, table = study.contents, study.stock.table
     sides = table.grid.sides / study.stock.reader.frame.unit
-    inside = np.maximum(contents.squares - contents.freedom * (sides**2 @ errors.slopes) / 12, 0.0)
+    sloping = contents.freedom * (sides**2 @ errors.slopes) / 12
+    # Samples that vary far less than the slope would make them are not spread across their cubes.
+    inside = np.maximum(contents.squares - sloping * (sloping < 2 * contents.squares), 0.0)
     return (len(table) * errors.noise + inside) / contents.weight
 
 

@@ -24,7 +24,8 @@ _BLOCK_CELLS = 2**16
 #: An automatic grid has at most so many cells for each sample, and between these many in all; the
 #: upper limit is for more than two inputs.
 _CELLS_PER_SAMPLE, _AUTOMATIC_CELLS = 16, (2**20, 2**24)
-#: However few the samples, an automatic grid has this many cells, so that it looks smooth.
+#: A small automatic grid is refined up to this many times toward these sizes, to look smooth.
+_MOST_REFINEMENT = 2
 _FEWEST_CELLS_PER_AXIS = (1024, 256, 32)
 _ROUND_NUMBERS = (1, 2, 2.5, 5, 10)
 _ROUND_SECONDS = (1, 10, 60, 600, 3600, 6 * 3600, 86400)
@@ -62,6 +63,7 @@ def _round_spacing(fitted: Fitted, bounds: np.ndarray) -> list[float]:
     most = max(_CELLS_PER_SAMPLE * fitted.facts["n_samples"], _AUTOMATIC_CELLS[0])
     most = min(most, _AUTOMATIC_CELLS[1]) if schema.n_inputs > 2 else most
     fewest = _FEWEST_CELLS_PER_AXIS[n_free - 1] ** n_free if n_free <= 3 else 4**n_free
+    fewest = min(fewest, n_cells * _MOST_REFINEMENT**n_free)
     sides[is_free] *= (n_cells / np.clip(n_cells, fewest, most)) ** (1 / n_free)
     return [_round(side, axis in schema.time_inputs) for axis, side in enumerate(sides)]
 

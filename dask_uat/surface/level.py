@@ -73,7 +73,8 @@ class Fit:
         return energy, np.add.reduceat(1 / (self.noise + finer), starts)
 
 
-def fit_level(basis: Basis, cubes: Cubes, n_axes: int) -> Fit:
+def fit_level(basis: Basis, cubes: Cubes, n_axes: int, finer: float) -> Fit:
+    """``finer`` is how much to leave to finer levels: 1, or less if there are none."""
     scale = cubes.scale
     weight, mean = cubes.weight / cubes.weight.mean(), cubes.mean / scale
     scatter = cubes.scatter / (cubes.weight.mean() * scale * scale)
@@ -87,7 +88,7 @@ def fit_level(basis: Basis, cubes: Cubes, n_axes: int) -> Fit:
     at_knots = _local_energy(basis, prior, noise, excess)
     energy = basis.at_points(at_knots)
 
-    information = 1 / (noise + _FINER_SHARE * energy)
+    information = 1 / (noise + finer * _FINER_SHARE * energy)
     ridge = 1 / (_COEFFICIENT_GAIN * 2**n_axes * at_knots)
     coefficients = basis.solve(mean, information, ridge)
     return Fit(coefficients * scale, energy * scale**2, noise * scale**2)
