@@ -55,9 +55,10 @@ def fit(source: Samples | Table, options: Options) -> Fitted:
         folds, noises = choice.sample.folds(options.seed + 1), study.census.noise_range(contents)
         sides = stock.table.grid.sides / stock.reader.frame.unit
         errors = calibrate(folds, chosen, n_levels, noises, sides)
-    tolerance = options.tolerance
+    tolerance, of_mean = options.tolerance, noise_variance(study, errors) / stock.table.n_samples
     if tolerance is None:
-        tolerance = np.maximum(_TOLERANCE_PER_STD * np.sqrt(errors.typical), contents.negligible)
+        usual = np.sqrt(errors.typical + np.nan_to_num(of_mean, posinf=0.0))
+        tolerance = np.maximum(_TOLERANCE_PER_STD * usual, contents.negligible)
     steps = rounding_steps(tolerance, np.clip(choice.settings.last, 0, n_levels - 1), n_levels)
 
     most_rows = tile_rows(len(stock.table), ladder.n_axes, len(tolerance), stock.is_local)
@@ -74,8 +75,7 @@ def fit(source: Samples | Table, options: Options) -> Fitted:
     decays = decays_of(energies, np.array([choice.census.cells(n) for n in range(n_levels)]))
     n_levels = max(len(decays), int(np.flatnonzero(counts).max(initial=0)) + 1)
     steps, n_coefficients = steps[:n_levels], int(counts.sum())
-    noise = noise_variance(study, errors)
-    floor = noise / stock.table.n_samples + _ROUNDING_SHARE * np.square(steps).sum(axis=0) / 12
+    floor = of_mean + _ROUNDING_SHARE * np.square(steps).sum(axis=0) / 12
     # Held-out cubes share the bias of pooling, so they cannot show it. A lone sample has none.
     floor += _BEND_GAIN * errors.bend * (contents.freedom / contents.weight) ** 2
     sizes = {"n_levels": n_levels, "n_coefficients": n_coefficients, "n_tiles": len(patches)}

@@ -198,18 +198,19 @@ class SurfaceRegressor(Estimator[Fitted]):
                 f"sigma cannot be estimated from a surface of each cube's {facts['statistic']}, "
                 "which scatters less than the samples do. Give sigma."
             )
-        if facts["n_samples"] < _FEWEST_FOR_SIGMA or None in facts["noise"]:
+        if facts["n_samples"] < _FEWEST_FOR_SIGMA or None in facts["error"]:
             raise ValueError(
                 f"sigma cannot be estimated from {facts['n_samples']} samples: "
                 f"{_FEWEST_FOR_SIGMA} are needed. Give sigma."
             )
         warnings.warn(
-            f"sigma is estimated as {', '.join(f'{s:.4g}' for s in facts['noise'])} from the "
-            "scatter of neighbouring samples, taking the noise to be Gaussian with one variance. "
+            f"sigma is estimated as {', '.join(f'{s:.4g}' for s in facts['error'])} from the "
+            "errors at held-out samples, taking the noise to be Gaussian with one variance. "
             "The bound is an estimate.",
             stacklevel=3,
         )
-        return np.array(facts["noise"])
+        # Not ``noise`` itself, which may be too low where no two samples are close.
+        return np.array(facts["error"])
 
     def _predictor(
         self, return_std: bool, max_distance: np.ndarray | None, gradient: bool

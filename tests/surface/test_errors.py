@@ -88,6 +88,6 @@ def test_the_bound_warns_of_what_it_cannot_take_on_trust():
     model = SurfaceRegressor().fit(*scatter(3000, 0.1))
     with pytest.warns(UserWarning, match="refute lipschitz=0.01.*slope of at least"):
         model.error_bound(lipschitz=0.01, sigma=0.1)
-    with pytest.warns(UserWarning, match=r"sigma is estimated as 0\.(09|10)"):
+    with pytest.warns(UserWarning, match=r"sigma is estimated as 0\.(09|10|11)"):
         model.error_bound(lipschitz=SLOPE)
     assert np.isnan(model.error_bound([[np.nan, 0]], lipschitz=SLOPE, sigma=0.1)).all()
