@@ -65,7 +65,7 @@ def test_each_cell_of_each_level_is_one_run(ladder):
     rows = rows_on(ladder, 500)
     for level in range(ladder.finest + 1):
         cells, groups = np.unique(rows.points // ladder.spacing(level), axis=0, return_inverse=True)
-        pooled = rows.pooled(rows.edges(ladder.bits(level)))
+        pooled, groups = rows.pooled(rows.edges(ladder.bits(level))), groups.ravel()
         means = np.bincount(groups, rows.weight * rows.values[:, 0]) / np.bincount(
             groups, rows.weight
         )
