@@ -202,8 +202,6 @@ def test_every_link_leads_somewhere(page):
         return target.exists() and (not anchor or anchor in anchors(target))
 
     broken = {link for link in links(prose(page)) if not resolves(link)}
-    if broken == {"benchmarks.md#surfaces"}:
-        pytest.xfail("the surface's benchmarks are not written up yet")
     assert not broken
 
 

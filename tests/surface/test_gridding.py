@@ -20,7 +20,7 @@ def assert_predicted(grid, model):
 def test_the_default_cells_are_square_and_round(model):
     grid = model.to_xarray()
     steps = [np.diff(grid[axis]) for axis in ("x0", "x1")]
-    np.testing.assert_allclose(np.concatenate(steps), 10)
+    np.testing.assert_allclose(np.concatenate(steps), 5)
     assert_predicted(grid, model)
 
 

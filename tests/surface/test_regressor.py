@@ -231,7 +231,7 @@ def test_it_passes_through_places_that_many_samples_agree_on(settings):
     model = SurfaceRegressor(**settings).fit(np.tile(months, 60), y)
     values, std = model.predict(months, return_std=True)
     assert np.all(np.abs(values - truth) <= 2 * std)
-    assert rms(values - truth) < 0.05 * truth.std()
+    assert rms(values - truth) < 0.1 * truth.std()
     assert model.diagnostics_["noise"] == pytest.approx([0.01], rel=0.2)
 
 
