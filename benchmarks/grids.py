@@ -1,6 +1,6 @@
 """Write a large GeoTIFF of a surface: its time and peak memory, and whether GDAL sees a COG.
 
-    python benchmarks/grids.py [--side 16384] [--format tif]
+    python -m benchmarks.grids [--side 16384] [--format tif]
 
 The peer is the plain way: the whole grid in memory, then GDAL's COG driver.
 """
@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import rasterio
-from measure import MIB, in_fresh_process, peak_memory, timed
 
+from benchmarks.measure import MIB, in_fresh_process, peak_memory, timed
 from dask_uat import SurfaceRegressor, load
 from dask_uat.export import write_grid
 
