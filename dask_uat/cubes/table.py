@@ -160,9 +160,9 @@ def frame_fields(schema: Schema, grid: Grid | None, statistics: Sequence[str]) -
 
 
 def frame_from(fields: dict[str, Any]) -> tuple[Schema, Grid | None, list[Statistic]]:
-    grid = Grid(**_tuples(fields["grid"])) if "grid" in fields else None
+    grid = Grid(**with_tuples(fields["grid"])) if "grid" in fields else None
     statistics = [find(name) for name in fields.get("statistics", ())]
-    return Schema(**_tuples(fields["schema"])), grid, statistics
+    return Schema(**with_tuples(fields["schema"])), grid, statistics
 
 
 def table_from_record(record: store.Record) -> CubeTable | PointTable:
@@ -171,5 +171,5 @@ def table_from_record(record: store.Record) -> CubeTable | PointTable:
     return PointTable(totals, schema) if grid is None else CubeTable(totals, schema, grid)
 
 
-def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
+def with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

@@ -34,6 +34,10 @@ def draw_seed(random_state: Any) -> int:
     return seed_from(random_state)
 
 
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
 def one_of(value: Any, name: str, choices: Sequence[Any]) -> Any:
     if value not in choices:
         raise ValueError(f"{name} is {value!r}, but must be {' or '.join(map(repr, choices))}.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from dask_uat import store
 from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.table import with_tuples
 from dask_uat.runtime import settings
 from dask_uat.samples import Schema
 from dask_uat.surface.evidence import Evidence, EvidenceCodec
@@ -82,9 +83,9 @@ class Fitted:
         origin, unit, extent = map(tuple, arrays["frame"].tolist())
         frame = Frame(origin, unit, extent, tuple(fields["periodic"]))
         ladder, (occupied, means) = frame.ladder(fields["stretch"]), map(tuple, fields["shifts"])
-        codec = EvidenceCodec(Grid(**_tuples(fields["grid"])), occupied, means)
+        codec = EvidenceCodec(Grid(**with_tuples(fields["grid"])), occupied, means)
         fitted = cls(
-            schema=Schema(**_tuples(fields["schema"])),
+            schema=Schema(**with_tuples(fields["schema"])),
             frame=frame,
             ladder=ladder,
             steps=arrays["steps"],
@@ -137,7 +138,3 @@ class Fitted:
             and np.all(tiles.lower < tiles.upper)
             and np.all((tiles.lower.min(axis=0) == 0) & (tiles.upper.max(axis=0) == extent))
         )
-
-
-def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

@@ -28,7 +28,7 @@ from dask_uat.surface.spline import Spline, decays_of
 from dask_uat.surface.study import Study
 from dask_uat.surface.tables import Table, study_of
 from dask_uat.surface.tiles import add_bands
-from dask_uat.surface.tiling import Band, finest_bits, plan_bands, tile_rows
+from dask_uat.surface.tiling import finest_bits, plan_bands, tile_rows
 from dask_uat.surface.trials import has_room
 
 #: The automatic tolerance, over the usual std. It adds under a percent to the error.
@@ -66,8 +66,9 @@ def fit(source: Samples | Table, options: Options) -> Fitted:
     graph = Graph()
     splines, progress = add_bands(graph, stock.parts(ladder), bands, chosen)
     regions = [graph.call(codec.record, table) for table in stock.tables(graph)]
+    boxes = bands[-1].tiles
     if stock.is_local:
-        splines, bands = [graph.call(_whole, *splines)], [Band(range(0), 0, [ladder.box])]
+        splines, boxes = [graph.call(_whole, *splines)], [ladder.box]
     patches = [graph.call(_rounded, spline, steps) for spline in splines]
     holders, sums = _run(graph, patches, regions, progress, is_local=stock.is_local)
 
@@ -87,9 +88,7 @@ def fit(source: Samples | Table, options: Options) -> Fitted:
         decays=decays,
         calibration=np.vstack([errors.factors, floor]),
         codec=codec,
-        patches=Shelf(
-            Box.stacked(bands[-1].tiles), holders[: len(patches)], PatchReader(ladder, steps)
-        ),
+        patches=Shelf(Box.stacked(boxes), holders[: len(patches)], PatchReader(ladder, steps)),
         evidence=Shelf(Box.stacked(stock.boxes()), holders[len(patches) :], codec),
         coverage=coverage_of(study),
         facts=facts_of(study, options, errors, tolerance, floor, n_levels) | sizes,

@@ -8,7 +8,7 @@ import numpy as np
 
 from dask_uat.cubes.request import GridRequest
 from dask_uat.cubes.statistics import parse_statistics
-from dask_uat.runtime.arguments import draw_seed, magnitudes, one_or_each
+from dask_uat.runtime.arguments import draw_seed, is_auto, magnitudes, one_or_each
 from dask_uat.samples import Schema
 
 #: A point lies under 4ᵈ splines.
@@ -34,7 +34,7 @@ class Options:
                 f"There are {schema.n_inputs:,} inputs, but a surface has at most {MOST_INPUTS}. "
                 "Reduce the inputs first, or use UniformRegressor or boosted trees."
             )
-        given = {name: value for name, value in params.items() if not _is_auto(value)}
+        given = {name: value for name, value in params.items() if not is_auto(value)}
         periods = one_or_each(params["period"], schema.n_inputs, "period")
         periods = [360 if p is None and a in longitudes else p for a, p in enumerate(periods)]
         request = GridRequest.parse(schema, None, given.get("spacing"), params["bounds"], periods)
@@ -80,7 +80,3 @@ def _statistic(name: Any) -> str:
             "'median' or a percentile such as 'p95'."
         )
     return found[0].name
-
-
-def _is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dask_uat.cubes.request import GridRequest
-from dask_uat.runtime.arguments import draw_seed, magnitudes, one_of, whole_number
+from dask_uat.runtime.arguments import draw_seed, is_auto, magnitudes, one_of, whole_number
 from dask_uat.samples import Schema
 from dask_uat.uniform.network import CODES, Layers, automatic_width
 
@@ -30,7 +30,7 @@ class Options:
 
     @classmethod
     def parse(cls, params: dict[str, Any], schema: Schema) -> "Options":
-        given = {name: value for name, value in params.items() if not _is_auto(value)}
+        given = {name: value for name, value in params.items() if not is_auto(value)}
         grid = {name: params[name] for name in ("spacing", "bounds", "period", "align")}
         request = GridRequest.parse(schema, given.get("q"), **grid)
         memorise = params["q"] is None and params["spacing"] is None
@@ -86,7 +86,3 @@ class Options:
     def check_classes(self, n_classes: int) -> None:
         """Refuse more classes than a task can encode, or a device that is missing."""
         self.layers(n_classes).encoder(self.device).check(n_classes, 1)
-
-
-def _is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
