@@ -8,7 +8,7 @@ from dask_uat import store
 
 # By name, so that opening one kind does not pay for importing the others.
 _READERS = {
-    "table": ("dask_uat.cubes.sharded", "any_table_from_record"),
+    "table": ("dask_uat.cubes.tables.sharded", "any_table_from_record"),
     "model": ("dask_uat.uniform.regressor", "model_from_record"),
     "surface": ("dask_uat.surface.regressor", "surface_from_record"),
 }

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from dask_uat.cubes import CubeTable
-from dask_uat.cubes.request import GridRequest
-from dask_uat.cubes.table import Table, like_y
+from dask_uat.cubes.geometry.request import GridRequest
+from dask_uat.cubes.tables.table import Table, like_y
 from dask_uat.models.keys import CubeKeys
 from dask_uat.models.sources import source_of
 from dask_uat.models.streaming import map_rows

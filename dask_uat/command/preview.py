@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.cubes.request import parse_bounds
+from dask_uat.cubes.geometry.request import parse_bounds
 from dask_uat.export.crs import check_range, crs_for
 from dask_uat.runtime.scheduling import in_threads
 from dask_uat.samples import Samples

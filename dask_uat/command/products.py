@@ -15,7 +15,7 @@ from dask_uat.command.locations import (
 )
 from dask_uat.command.reading import Source
 from dask_uat.command.reporting import warn
-from dask_uat.cubes.request import lengths
+from dask_uat.cubes.geometry.request import lengths
 from dask_uat.export import grids, plots
 from dask_uat.export.destination import Destination
 from dask_uat.models.protocol import Model

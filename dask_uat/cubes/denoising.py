@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.passes import Passes
-from dask_uat.cubes.request import GridRequest
-from dask_uat.cubes.sharded import ShardedTable
+from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.geometry.request import GridRequest
+from dask_uat.cubes.passes.passes import Passes
 from dask_uat.cubes.statistics import parse_statistics
-from dask_uat.cubes.table import CubeTable
+from dask_uat.cubes.tables.sharded import ShardedTable
+from dask_uat.cubes.tables.table import CubeTable
 from dask_uat.samples import Samples, as_samples
 
 

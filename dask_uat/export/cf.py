@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.cubes.raster import Raster
+from dask_uat.cubes.geometry.raster import Raster
 from dask_uat.export.destination import KIND_ATTRIBUTE
 from dask_uat.export.meanings import STD_CAVEAT, long_name, units_of
 from dask_uat.export.names import array_name, distinct

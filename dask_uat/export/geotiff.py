@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.cubes.raster import Raster
+from dask_uat.cubes.geometry.raster import Raster
 from dask_uat.export.full_disk import disk_errors_revealed
 from dask_uat.export.meanings import STD_CAVEAT, units_of
 from dask_uat.export.names import per_output

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from dask_uat.cubes import CubeTable, ShardedTable
-from dask_uat.cubes.raster import Raster
-from dask_uat.cubes.request import lengths, parse_bounds
+from dask_uat.cubes.geometry.raster import Raster
+from dask_uat.cubes.geometry.request import lengths, parse_bounds
 from dask_uat.export import cf, geotiff
 from dask_uat.export.array_formats import WRITERS
 from dask_uat.export.capacity import GEOTIFF_SUFFIXES, Demand, require_room

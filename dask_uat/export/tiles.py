@@ -21,7 +21,7 @@ from dask.core import flatten
 from dask.optimization import cull
 from dask.task_spec import DataNode
 
-from dask_uat.cubes.raster import Raster
+from dask_uat.cubes.geometry.raster import Raster
 from dask_uat.runtime.progress import stage
 from dask_uat.runtime.scheduling import active_client, parallelism
 from dask_uat.runtime.settings import task_memory

@@ -11,8 +11,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from dask_uat import store
-from dask_uat.cubes.request import lengths
-from dask_uat.cubes.table import like_y
+from dask_uat.cubes.geometry.request import lengths
+from dask_uat.cubes.tables.table import like_y
 from dask_uat.models.assumptions import Assumptions
 from dask_uat.models.protocol import RowFunction
 from dask_uat.models.storing import storable

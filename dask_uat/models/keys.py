@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.row_status import MISSING, USABLE, locate, mark_missing
+from dask_uat.cubes.binning.row_status import MISSING, USABLE, locate, mark_missing
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.models.seams import Periods, nearest_turn, with_copies
 from dask_uat.models.tree import Tree
 from dask_uat.runtime.jit import kernel

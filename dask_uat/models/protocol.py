@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.raster import Raster
+from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.geometry.raster import Raster
 from dask_uat.samples import Block, Schema
 
 #: From a block of n queries to an array of n rows. It pickles.

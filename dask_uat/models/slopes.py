@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_uat.cubes import CubeTable, PointTable
-from dask_uat.cubes.moments import Moments
+from dask_uat.cubes.binning.moments import Moments
 from dask_uat.models.assumptions import Assumptions
 
 #: The chance that noise alone refutes a true slope.

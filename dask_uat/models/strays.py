@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_uat.cubes import CubeTable
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.models.places import spelled_bounds, spelled_place
 
 #: A stray lies beyond a gap of this many times the extent of the rest. Nearer, it does no harm.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dask_uat.cubes import periods
+from dask_uat.cubes.geometry import periods
 from dask_uat.models.protocol import RowFunction
 from dask_uat.samples import Block, Schema
 from dask_uat.samples.axes import is_longitude

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dask_uat.cubes import CubeTable
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.models.keys import CubeKeys
 from dask_uat.store import Record
 from dask_uat.surface.ladder import Box

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from dask_uat import store
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.table import with_tuples
+from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.tables.table import with_tuples
 from dask_uat.runtime import settings
 from dask_uat.samples import Schema
 from dask_uat.surface.evidence import Evidence, EvidenceCodec

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.samples import Schema
 from dask_uat.samples.axes import axis_roles, is_latitude, is_longitude
 from dask_uat.samples.units import same_unit

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.raster import Raster
-from dask_uat.cubes.request import GridRequest
+from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.geometry.raster import Raster
+from dask_uat.cubes.geometry.request import GridRequest
 from dask_uat.models.protocol import RowFunction
 from dask_uat.runtime import layers
 from dask_uat.runtime.scheduling import active_client

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from dask_uat import store
-from dask_uat.cubes.raster import Raster
+from dask_uat.cubes.geometry.raster import Raster
 from dask_uat.models.estimator import Estimator
 from dask_uat.models.protocol import Coverage, RowFunction
 from dask_uat.models.sources import source_or_shards

@@ -9,7 +9,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dask_uat.cubes import CubeTable, Passes, ShardedTable
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.models.strays import warn_of_strays
 from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import compute

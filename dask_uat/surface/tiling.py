@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 from dask.utils import format_bytes
 
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import active_client
 from dask_uat.surface.census import Census

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_uat.cubes import CubeTable
-from dask_uat.cubes.moments import Moments
+from dask_uat.cubes.binning.moments import Moments
 from dask_uat.models.assumptions import Assumptions
 from dask_uat.models.keys import CubeKeys, Keys
 from dask_uat.models.slopes import check_table_slope

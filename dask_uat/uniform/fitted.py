@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dask_uat import store
-from dask_uat.cubes.table import table_from_record
+from dask_uat.cubes.tables.table import table_from_record
 from dask_uat.uniform.error_parts import error_parts
 from dask_uat.uniform.network import Layers, Network
 from dask_uat.uniform.prediction import Lookup, Predictor, keys_at

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from dask_uat.cubes import CubeTable
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.raster import Raster, check_grid_fits
+from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.geometry.raster import Raster, check_grid_fits
 from dask_uat.models.keys import CubeKeys
 from dask_uat.runtime.scheduling import in_threads
 from dask_uat.samples import Block

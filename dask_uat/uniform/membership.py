@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import fdtrc
 
-from dask_uat.cubes.moments import Moments
+from dask_uat.cubes.binning.moments import Moments
 
 _SIGNIFICANCE = 1e-3
 #: A smaller share of the variation inside the classes is no reason to doubt them.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.cubes.request import GridRequest
+from dask_uat.cubes.geometry.request import GridRequest
 from dask_uat.runtime.arguments import draw_seed, is_auto, magnitudes, one_of, whole_number
 from dask_uat.samples import Schema
 from dask_uat.uniform.network import CODES, Layers, automatic_width

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.cubes.grid import MAX_CELLS
-from dask_uat.cubes.request import parse_bounds
+from dask_uat.cubes.geometry.grid import MAX_CELLS
+from dask_uat.cubes.geometry.request import parse_bounds
 from dask_uat.runtime import settings
 from dask_uat.runtime.arguments import magnitudes, probability, whole_number
 from dask_uat.samples import Schema

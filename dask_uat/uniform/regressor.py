@@ -8,8 +8,8 @@ from sklearn.base import clone
 
 from dask_uat import store
 from dask_uat.cubes import CubeTable, PointTable
-from dask_uat.cubes.raster import Raster
-from dask_uat.cubes.table import like_y, read_only
+from dask_uat.cubes.geometry.raster import Raster
+from dask_uat.cubes.tables.table import like_y, read_only
 from dask_uat.models.estimator import Estimator
 from dask_uat.models.protocol import Coverage, RowFunction
 from dask_uat.models.sources import source_of

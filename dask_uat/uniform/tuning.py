@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dask_uat.cubes import CubeTable, Passes, PointTable
-from dask_uat.cubes.request import GridRequest
+from dask_uat.cubes.geometry.request import GridRequest
 from dask_uat.models.sources import on_inputs_of
 from dask_uat.network.readout import solve_readout
 from dask_uat.samples import Samples

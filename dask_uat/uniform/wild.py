@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from dask_uat.cubes import CubeTable, PointTable
-from dask_uat.cubes.moments import Moments
+from dask_uat.cubes.binning.moments import Moments
 from dask_uat.uniform.smoothing.convolving.searched_windows import nearest_others
 
 Table = TypeVar("Table", bound=CubeTable | PointTable)

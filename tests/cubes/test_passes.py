@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from dask_uat import denoise, open_samples
 from dask_uat.cubes import Passes
-from dask_uat.cubes.request import GridRequest
+from dask_uat.cubes.geometry.request import GridRequest
 from tests.reference import UNIT, assert_matches_group_by, assert_same_table, noisy_waves
 
 SURVEYS = {

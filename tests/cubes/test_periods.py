@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dask_uat import denoise, load
-from dask_uat.cubes.periods import unwrapped_bounds
+from dask_uat.cubes.geometry.periods import unwrapped_bounds
 from dask_uat.samples import Schema, as_samples
 from tests.cubes.test_numbers import unreadable
 

@@ -9,10 +9,10 @@ from dask.callbacks import Callback
 
 from dask_uat import denoise, load, open_samples
 from dask_uat.cubes import CubeTable, Passes, ShardedTable, TooManyCubes, denoise_any, merge_tables
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.regions import morton_codes
-from dask_uat.cubes.request import GridRequest
-from dask_uat.cubes.sharded import in_shards
+from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.geometry.regions import morton_codes
+from dask_uat.cubes.geometry.request import GridRequest
+from dask_uat.cubes.tables.sharded import in_shards
 from dask_uat.samples import as_samples
 from tests.cubes.logged_samples import N_PIECES, FewLogged, Logged, everything
 from tests.cubes.test_statistics import assert_equals_pandas, chunked
@@ -57,7 +57,7 @@ def city_and_sea(order):
 @pytest.mark.parametrize("order", ["by place", "shuffled"])
 def test_shards_are_regions_and_are_balanced_on_skewed_samples(order, monkeypatch):
     # Cutting up large shards afterwards would hide regions that were badly chosen.
-    monkeypatch.setattr("dask_uat.cubes.sharded.bounded", lambda shards, _: shards)
+    monkeypatch.setattr("dask_uat.cubes.tables.sharded.bounded", lambda shards, _: shards)
     X, y = city_and_sea(order)
     passes, grid = passes_for(lazy_samples(X, y, 1000), 2**16)
     with dask.config.set({"uat.task-memory": "192KiB"}):
@@ -88,7 +88,7 @@ def test_shards_depend_on_the_table_alone():
 
 
 def test_runs_that_overlap_are_not_all_held(monkeypatch):
-    from dask_uat.cubes import reducing
+    from dask_uat.cubes.passes import reducing
 
     held, bin_now = [], reducing._bin_now
     monkeypatch.setattr(reducing, "_bin_now", lambda *wave: held.extend(wave[0]) or bin_now(*wave))
@@ -147,7 +147,7 @@ def test_shards_resume_from_a_checkpoint_and_outlive_a_worker(client, tmp_path):
 
 
 def test_a_saved_table_is_read_only_under_the_chunks_that_are_computed(tmp_path, monkeypatch):
-    monkeypatch.setattr("dask_uat.cubes.spreading._CHUNK_BYTES", 2**18)
+    monkeypatch.setattr("dask_uat.cubes.tables.spreading._CHUNK_BYTES", 2**18)
     X, y = everything()
     whole = denoise(X, np.c_[y, -y], **GRID, statistics=["max", "centroid"])
     with limited(1600):

@@ -6,8 +6,8 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.raster import Raster
+from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.geometry.raster import Raster
 from dask_uat.samples import Schema
 
 MAP = Schema(2, 1, input_names=("x", "y"), output_names=("z",))

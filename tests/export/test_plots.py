@@ -6,7 +6,7 @@ import pytest
 from matplotlib.image import imread
 
 from dask_uat import SurfaceRegressor, denoise
-from dask_uat.cubes.sharded import in_shards
+from dask_uat.cubes.tables.sharded import in_shards
 from dask_uat.export import plot_model
 from dask_uat.export.drawing.colours import relief, value_scale
 from tests.export.models import diary, fit, series, smooth, surface, survey

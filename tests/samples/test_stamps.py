@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from dask_uat import denoise, open_samples
-from dask_uat.cubes import passes
+from dask_uat.cubes.passes import passes
 
 V1 = Path(__file__).parent / "v1"
 # Stamps hold a file's absolute path, and this one leads to whichever folder is current.

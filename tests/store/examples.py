@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from dask_uat import SurfaceRegressor, UniformRegressor, denoise, open_samples
-from dask_uat.cubes.sharded import in_shards
+from dask_uat.cubes.tables.sharded import in_shards
 
 ROWS = np.arange(40)
 X = pd.DataFrame({"east": ROWS * 7 % 40 / 40, "north": ROWS * 11 % 37 / 37})

@@ -9,8 +9,8 @@ import pytest
 from pyproj import CRS
 
 from dask_uat import denoise, load
-from dask_uat.cubes import passes
-from dask_uat.cubes.checkpoint import Checkpoint
+from dask_uat.cubes.passes import passes
+from dask_uat.cubes.passes.checkpoint import Checkpoint
 from dask_uat.store import FORMAT_VERSION, peek
 from tests.store.examples import (
     PLACES,

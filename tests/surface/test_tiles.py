@@ -9,7 +9,7 @@ from distributed import Client
 
 from dask_uat import SurfaceRegressor, load
 from dask_uat.cubes import denoise_any
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.samples import as_samples
 from dask_uat.store import Part as StoredPart
 from dask_uat.surface import tiles
@@ -144,7 +144,7 @@ def test_a_tiled_fit_resumes_from_its_checkpoint(samples, tiled, tmp_path, monke
             patch.setattr("dask_uat.surface.tables.Study.of", None)
             with pytest.raises(TypeError):
                 model.fit(*samples)
-        monkeypatch.setattr("dask_uat.cubes.binning.small_blocks", None)
+        monkeypatch.setattr("dask_uat.cubes.binning.mapping.small_blocks", None)
         model.fit(*samples)
     np.testing.assert_allclose(model.predict(Q), tiled.predict(Q), atol=1e-9)
 

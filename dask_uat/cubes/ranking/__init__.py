@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.cubes.graphs import each
-from dask_uat.cubes.holding import Holding
+from dask_uat.cubes.binning.totals import Totals
+from dask_uat.cubes.geometry.regions import Regions
+from dask_uat.cubes.passes.graphs import each
+from dask_uat.cubes.passes.holding import Holding
+from dask_uat.cubes.passes.runs import Runs
 from dask_uat.cubes.ranking.gathering import gathered_figures, region_cuts, region_rows
 from dask_uat.cubes.ranking.narrowing import most_crowded, narrowed_figures
 from dask_uat.cubes.ranking.picking import Figures, require_same_rows
-from dask_uat.cubes.regions import Regions
-from dask_uat.cubes.runs import Runs
-from dask_uat.cubes.sharded import ShardedTable
 from dask_uat.cubes.statistics import Percentile, Statistic
-from dask_uat.cubes.table import CubeTable
-from dask_uat.cubes.totals import Totals
+from dask_uat.cubes.tables.sharded import ShardedTable
+from dask_uat.cubes.tables.table import CubeTable
 from dask_uat.runtime.scheduling import compute
 
 #: Where not all cubes can be crowded, fewer samples than this are cheaper to gather.

@@ -13,14 +13,14 @@ import dask.config
 import numpy as np
 from dask.delayed import Delayed
 
-from dask_uat.cubes.binning import located_blocks
-from dask_uat.cubes.graphs import Split, each, map_parts, partitions_of, shuffle
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.hash_table import CubeFinder, SlotTable
+from dask_uat.cubes.binning.hash_table import CubeFinder, SlotTable
+from dask_uat.cubes.binning.mapping import located_blocks
+from dask_uat.cubes.binning.row_status import USABLE
+from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.geometry.regions import Regions, morton_codes
+from dask_uat.cubes.passes.graphs import Split, each, map_parts, partitions_of, shuffle
+from dask_uat.cubes.passes.runs import Runs
 from dask_uat.cubes.ranking.picking import Figures, Groups
-from dask_uat.cubes.regions import Regions, morton_codes
-from dask_uat.cubes.row_status import USABLE
-from dask_uat.cubes.runs import Runs
 from dask_uat.cubes.statistics import Percentile
 from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import active_client

@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.cubes.graphs import map_parts
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.binning.totals import Totals
+from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.passes.graphs import map_parts
+from dask_uat.cubes.passes.runs import ROWS_PER_RUN, Runs
 from dask_uat.cubes.ranking import sifting
 from dask_uat.cubes.ranking.gathering import Values
 from dask_uat.cubes.ranking.picking import Figures, Groups, require_same_rows
 from dask_uat.cubes.ranking.sifting import Histogram, Sieve, ordinals
-from dask_uat.cubes.runs import ROWS_PER_RUN, Runs
 from dask_uat.cubes.statistics import Percentile
-from dask_uat.cubes.totals import Totals
 from dask_uat.runtime import settings
 from dask_uat.runtime.reduction import merge_tree
 from dask_uat.runtime.scheduling import compute

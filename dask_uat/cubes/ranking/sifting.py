@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_uat.cubes.binning import located_blocks
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.hash_table import CubeFinder
+from dask_uat.cubes.binning.hash_table import CubeFinder
+from dask_uat.cubes.binning.mapping import located_blocks
+from dask_uat.cubes.binning.row_status import BLOCK_ROWS, flatten
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.cubes.ranking.gathering import Values
-from dask_uat.cubes.row_status import BLOCK_ROWS, flatten
 from dask_uat.runtime.jit import LOOK_AHEAD, inlined, kernel, prefetch
 from dask_uat.samples import Part, Schema
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from dask_uat.cubes.row_status import USABLE
+from dask_uat.cubes.binning.row_status import USABLE
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from dask_uat.cubes.row_status import flatten
+from dask_uat.cubes.binning.row_status import flatten
 from dask_uat.cubes.statistics.base import Rows, Statistic
 from dask_uat.runtime.jit import LOOK_AHEAD, kernel, prefetch
 

@@ -10,7 +10,7 @@ import dask
 import numpy as np
 
 from dask_uat.cubes import CubeTable, ShardedTable
-from dask_uat.cubes.graphs import each
+from dask_uat.cubes.passes.graphs import each
 from dask_uat.export.drawing.views import Axis, Cut, sums_on
 from dask_uat.export.meanings import choose_variable
 from dask_uat.models.protocol import Coverage, Model, RowFunction

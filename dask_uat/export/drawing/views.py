@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.samples.schema import Schema
 from dask_uat.samples.times import to_dates
 

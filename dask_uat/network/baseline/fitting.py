@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from dask_uat.cubes.extent import Extent
-from dask_uat.cubes.graphs import map_parts
-from dask_uat.cubes.row_status import USABLE, mark_missing, screen_values
+from dask_uat.cubes.binning.extent import Extent
+from dask_uat.cubes.binning.row_status import USABLE, mark_missing, screen_values
+from dask_uat.cubes.passes.graphs import map_parts
 from dask_uat.network.backend import backend_for
 from dask_uat.network.backend.blas import blas_threads
 from dask_uat.network.backend.memory import spare_task_memory

@@ -7,7 +7,7 @@ from operator import mod
 
 import numpy as np
 
-from dask_uat.cubes.table import CubeTable
+from dask_uat.cubes.tables.table import CubeTable
 from dask_uat.runtime.scheduling import in_threads, local_threads
 from dask_uat.uniform.smoothing.choosing.scoring import Score, score
 from dask_uat.uniform.smoothing.choosing.thresholds import THRESHOLDS

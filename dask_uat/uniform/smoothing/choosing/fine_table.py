@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from dask_uat.cubes import CubeTable, Passes
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.uniform.smoothing.choosing.choice import Choice
 from dask_uat.uniform.smoothing.choosing.thresholds import THRESHOLDS
 from dask_uat.uniform.smoothing.convolving.dilation import MAX_SWEPT_BITS

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_uat.cubes.table import CubeTable
+from dask_uat.cubes.tables.table import CubeTable
 from dask_uat.runtime.hashing import hash_ids
 from dask_uat.runtime.jit import kernel
 from dask_uat.uniform.smoothing.choosing.thresholds import THRESHOLDS

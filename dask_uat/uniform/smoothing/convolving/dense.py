@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.runtime.jit import kernel
 
 #: Lines convolved side by side, and values summed at a time: both keep the work in the cache.

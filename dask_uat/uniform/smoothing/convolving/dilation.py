@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.runtime.jit import inlined, kernel
 
 #: A sweep keeps a counter for each cube along its axis.

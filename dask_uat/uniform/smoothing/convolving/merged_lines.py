@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.runtime.jit import kernel
 from dask_uat.runtime.scheduling import in_threads
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_uat.cubes.grid import MAX_CELLS, Grid
-from dask_uat.cubes.table import CubeTable
+from dask_uat.cubes.geometry.grid import MAX_CELLS, Grid
+from dask_uat.cubes.tables.table import CubeTable
 
 
 def closed_axes(table: CubeTable) -> list[bool]:

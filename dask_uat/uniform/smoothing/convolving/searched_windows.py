@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.models.tree import extend_distance
 from dask_uat.runtime.jit import inlined, kernel
 

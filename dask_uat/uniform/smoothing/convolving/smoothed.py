@@ -8,8 +8,8 @@ import numpy as np
 import psutil
 from dask.utils import format_bytes
 
-from dask_uat.cubes.moments import Moments
-from dask_uat.cubes.table import CubeTable
+from dask_uat.cubes.binning.moments import Moments
+from dask_uat.cubes.tables.table import CubeTable
 from dask_uat.runtime import settings
 from dask_uat.uniform.smoothing.convolving.routes import Window
 from dask_uat.uniform.smoothing.convolving.seam import closed_axes

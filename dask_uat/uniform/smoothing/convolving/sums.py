@@ -6,7 +6,7 @@ from types import ModuleType
 
 import numpy as np
 
-from dask_uat.cubes.table import CubeTable
+from dask_uat.cubes.tables.table import CubeTable
 from dask_uat.uniform.smoothing.convolving import window
 from dask_uat.uniform.smoothing.convolving.dilation import reached
 from dask_uat.uniform.smoothing.convolving.routes import Window

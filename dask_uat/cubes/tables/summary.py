@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.row_counts import Tally
+from dask_uat.cubes.binning.row_counts import Tally
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.samples import Schema
 from dask_uat.samples.times import to_dates
 

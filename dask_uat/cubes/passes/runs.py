@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.cubes.checkpoint import Checkpoint
-from dask_uat.cubes.graphs import Call
-from dask_uat.cubes.markers import Markers
-from dask_uat.cubes.periods import unwrapped_bounds
-from dask_uat.cubes.request import GridRequest
-from dask_uat.cubes.row_counts import Tally
+from dask_uat.cubes.binning.markers import Markers
+from dask_uat.cubes.binning.row_counts import Tally
+from dask_uat.cubes.geometry.periods import unwrapped_bounds
+from dask_uat.cubes.geometry.request import GridRequest
+from dask_uat.cubes.passes.checkpoint import Checkpoint
+from dask_uat.cubes.passes.graphs import Call
 from dask_uat.runtime.scheduling import active_client, parallelism
 from dask_uat.samples import Part, Samples
 

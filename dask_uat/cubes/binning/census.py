@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_uat.cubes.regions import distinct_ids
+from dask_uat.cubes.geometry.regions import distinct_ids
 from dask_uat.runtime.hashing import hash_ids
 
 

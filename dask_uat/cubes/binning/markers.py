@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from dask_uat.cubes.row_status import USABLE
+from dask_uat.cubes.binning.row_status import USABLE
 from dask_uat.samples import Schema
 
 #: A column seldom has more markers than this on one side of its data.

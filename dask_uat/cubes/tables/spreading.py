@@ -11,11 +11,11 @@ import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 from dask.utils import format_bytes
 
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.raster import Raster, spread_over
-from dask_uat.cubes.shards import Shard
+from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.geometry.raster import Raster, spread_over
 from dask_uat.cubes.statistics import Statistic
-from dask_uat.cubes.table_base import Cubes
+from dask_uat.cubes.tables.shards import Shard
+from dask_uat.cubes.tables.table_base import Cubes
 from dask_uat.runtime import layers
 from dask_uat.samples import Schema
 

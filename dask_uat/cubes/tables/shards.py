@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 import numpy as np
 from dask.delayed import Delayed
 
-from dask_uat.cubes.accumulating import bytes_per_slot
-from dask_uat.cubes.graphs import each
-from dask_uat.cubes.holding import Holding, held
-from dask_uat.cubes.regions import Regions, box_of
-from dask_uat.cubes.row_counts import Tally
+from dask_uat.cubes.binning.accumulating import bytes_per_slot
+from dask_uat.cubes.binning.row_counts import Tally
+from dask_uat.cubes.geometry.regions import Regions, box_of
+from dask_uat.cubes.passes.graphs import each
+from dask_uat.cubes.passes.holding import Holding, held
 from dask_uat.cubes.statistics import Statistic
 from dask_uat.cubes.statistics.running import extra_bytes_per_slot
-from dask_uat.cubes.table_base import Cubes
+from dask_uat.cubes.tables.table_base import Cubes
 from dask_uat.runtime import settings
 from dask_uat.samples import Schema
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dask_uat.cubes.moments import Moments
-from dask_uat.cubes.row_status import flatten
+from dask_uat.cubes.binning.moments import Moments
+from dask_uat.cubes.binning.row_status import flatten
 from dask_uat.runtime.jit import LOOK_AHEAD, kernel, prefetch
 from dask_uat.samples import Block
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dask_uat.cubes.census import Census
-from dask_uat.cubes.markers import Markers
-from dask_uat.cubes.moments import Moments, pool
-from dask_uat.cubes.regions import distinct_ids
-from dask_uat.cubes.row_counts import Tally
+from dask_uat.cubes.binning.census import Census
+from dask_uat.cubes.binning.markers import Markers
+from dask_uat.cubes.binning.moments import Moments, pool
+from dask_uat.cubes.binning.row_counts import Tally
+from dask_uat.cubes.geometry.regions import distinct_ids
 from dask_uat.cubes.statistics import Statistic
 from dask_uat.cubes.statistics.running import Extras, RunningSums
 from dask_uat.runtime.jit import kernel

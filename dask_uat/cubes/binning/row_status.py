@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.runtime.jit import inlined, kernel
 from dask_uat.samples import Block, Part
 from dask_uat.samples.base import short_blocks

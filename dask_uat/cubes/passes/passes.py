@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 from dask.bag import Bag
 
-from dask_uat.cubes.binning import bin_cubes, bin_points
-from dask_uat.cubes.extent import Extent
-from dask_uat.cubes.graphs import Call, map_parts, partitions_of
-from dask_uat.cubes.grid import MAX_CELLS, Grid
-from dask_uat.cubes.holding import Holding
+from dask_uat.cubes.binning.extent import Extent
+from dask_uat.cubes.binning.mapping import bin_cubes, bin_points
+from dask_uat.cubes.binning.totals import Totals
+from dask_uat.cubes.geometry.grid import MAX_CELLS, Grid
+from dask_uat.cubes.geometry.request import GridRequest, around_date_parts
+from dask_uat.cubes.passes.graphs import Call, map_parts, partitions_of
+from dask_uat.cubes.passes.holding import Holding
+from dask_uat.cubes.passes.reducing import Reduction
+from dask_uat.cubes.passes.runs import MAX_RUNS, Runs
 from dask_uat.cubes.ranking import sharded_with_percentiles, with_percentiles
-from dask_uat.cubes.reducing import Reduction
-from dask_uat.cubes.request import GridRequest, around_date_parts
-from dask_uat.cubes.runs import MAX_RUNS, Runs
-from dask_uat.cubes.sharded import ShardedTable, hold_shards, reduction_to_shards
-from dask_uat.cubes.shards import slot_bytes
 from dask_uat.cubes.statistics import Statistic, parse_statistics
-from dask_uat.cubes.table import CubeTable, PointTable
-from dask_uat.cubes.totals import Totals
+from dask_uat.cubes.tables.sharded import ShardedTable, hold_shards, reduction_to_shards
+from dask_uat.cubes.tables.shards import slot_bytes
+from dask_uat.cubes.tables.table import CubeTable, PointTable
 from dask_uat.runtime import settings
 from dask_uat.runtime.reduction import merge_tree
 from dask_uat.runtime.scheduling import compute

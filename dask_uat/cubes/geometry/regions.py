@@ -6,7 +6,7 @@ from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.geometry.grid import Grid
 
 _CODE_BITS = 63
 #: Bits of a cube's number that one look-up spreads out: its table stays in the cache.

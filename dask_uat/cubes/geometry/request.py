@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.cubes.grid import MAX_CELLS, Grid, check_ids_fit
+from dask_uat.cubes.geometry.grid import MAX_CELLS, Grid, check_ids_fit
 from dask_uat.runtime.arguments import magnitudes, one_or_each, whole_number
 from dask_uat.samples import Schema
 from dask_uat.samples.times import to_seconds

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.moments import Moments
-from dask_uat.cubes.row_counts import Tally
+from dask_uat.cubes.binning.moments import Moments
+from dask_uat.cubes.binning.row_counts import Tally
+from dask_uat.cubes.binning.totals import Totals
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.cubes.statistics import ALWAYS
-from dask_uat.cubes.totals import Totals
 from dask_uat.samples import Schema
 
 

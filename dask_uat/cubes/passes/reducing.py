@@ -10,12 +10,12 @@ import numpy as np
 from dask.bag import Bag
 from dask.delayed import Delayed
 
-from dask_uat.cubes.census import Census
-from dask_uat.cubes.graphs import Call, each, map_parts, partitions_of, shuffle
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.holding import Holding
-from dask_uat.cubes.regions import Regions
-from dask_uat.cubes.totals import Totals, check_occupied
+from dask_uat.cubes.binning.census import Census
+from dask_uat.cubes.binning.totals import Totals, check_occupied
+from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.geometry.regions import Regions
+from dask_uat.cubes.passes.graphs import Call, each, map_parts, partitions_of, shuffle
+from dask_uat.cubes.passes.holding import Holding
 from dask_uat.runtime.reduction import FAN_IN, merge_tree
 from dask_uat.runtime.scheduling import parallelism
 

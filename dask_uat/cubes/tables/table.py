@@ -9,21 +9,21 @@ import numpy as np
 import psutil
 
 from dask_uat import store
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.joining import common_frame, moved_to
-from dask_uat.cubes.raster import Raster
-from dask_uat.cubes.shards import shards_of
-from dask_uat.cubes.spreading import (
+from dask_uat.cubes.binning.totals import Totals
+from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.geometry.raster import Raster
+from dask_uat.cubes.statistics import Statistic, find
+from dask_uat.cubes.tables.joining import common_frame, moved_to
+from dask_uat.cubes.tables.shards import shards_of
+from dask_uat.cubes.tables.spreading import (
     bytes_per_cell,
     lazy_raster,
     refuse_regridding,
     variable_names,
     whole_raster,
 )
-from dask_uat.cubes.statistics import Statistic, find
-from dask_uat.cubes.summary import summary_of
-from dask_uat.cubes.table_base import Cubes, OnGrid, Table, like_y, read_only
-from dask_uat.cubes.totals import Totals
+from dask_uat.cubes.tables.summary import summary_of
+from dask_uat.cubes.tables.table_base import Cubes, OnGrid, Table, like_y, read_only
 from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import active_client
 from dask_uat.samples import Schema

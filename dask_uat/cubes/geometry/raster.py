@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 from dask.utils import format_bytes
 
-from dask_uat.cubes.grid import Grid
+from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.samples import Schema
 from dask_uat.samples.times import to_dates
 

@@ -5,13 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from dask_uat.cubes.accumulating import Accumulator
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.hash_table import SlotTable
-from dask_uat.cubes.markers import Markers
-from dask_uat.cubes.periods import wrapper
-from dask_uat.cubes.row_counts import Tally
-from dask_uat.cubes.row_status import (
+from dask_uat.cubes.binning.accumulating import Accumulator
+from dask_uat.cubes.binning.hash_table import SlotTable
+from dask_uat.cubes.binning.markers import Markers
+from dask_uat.cubes.binning.row_counts import Tally
+from dask_uat.cubes.binning.row_status import (
     BLOCK_ROWS,
     OUTSIDE,
     USABLE,
@@ -20,9 +18,11 @@ from dask_uat.cubes.row_status import (
     screen_values,
     small_blocks,
 )
+from dask_uat.cubes.binning.totals import Totals, check_occupied, distinct_points
+from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.geometry.periods import wrapper
 from dask_uat.cubes.statistics import Statistic
 from dask_uat.cubes.statistics.running import RunningSums, column_counts
-from dask_uat.cubes.totals import Totals, check_occupied, distinct_points
 from dask_uat.samples import Block, Part, Schema
 
 

@@ -8,11 +8,11 @@ from typing import Protocol
 
 import numpy as np
 
-from dask_uat.cubes.grid import Grid
-from dask_uat.cubes.periods import cut
+from dask_uat.cubes.binning.totals import Totals
+from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.geometry.periods import cut
 from dask_uat.cubes.statistics import find
-from dask_uat.cubes.table_base import Cubes
-from dask_uat.cubes.totals import Totals
+from dask_uat.cubes.tables.table_base import Cubes
 from dask_uat.samples import Schema
 from dask_uat.samples.agreement import agreed
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_uat.cubes.markers import Markers
-from dask_uat.cubes.periods import add_to_arcs, cut, no_arcs
-from dask_uat.cubes.row_counts import Tally
-from dask_uat.cubes.row_status import USABLE, mark_missing, screen_values, small_blocks
+from dask_uat.cubes.binning.markers import Markers
+from dask_uat.cubes.binning.row_counts import Tally
+from dask_uat.cubes.binning.row_status import USABLE, mark_missing, screen_values, small_blocks
+from dask_uat.cubes.geometry.periods import add_to_arcs, cut, no_arcs
 from dask_uat.samples import Part
 
 #: Rows of a block that are compared with the cubes' edges: plenty to tell a lattice.

@@ -11,16 +11,18 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dask_uat import store
-from dask_uat.cubes.graphs import Call, each
-from dask_uat.cubes.grid import MAX_CELLS, Grid
-from dask_uat.cubes.holding import Holding
-from dask_uat.cubes.joining import common_frame, moved_to
-from dask_uat.cubes.markers import Markers
-from dask_uat.cubes.periods import N_ARCS
-from dask_uat.cubes.raster import Raster
-from dask_uat.cubes.reducing import Reduction
-from dask_uat.cubes.row_counts import Tally
-from dask_uat.cubes.shards import (
+from dask_uat.cubes.binning.markers import Markers
+from dask_uat.cubes.binning.row_counts import Tally
+from dask_uat.cubes.binning.totals import Totals, check_occupied
+from dask_uat.cubes.geometry.grid import MAX_CELLS, Grid
+from dask_uat.cubes.geometry.periods import N_ARCS
+from dask_uat.cubes.geometry.raster import Raster
+from dask_uat.cubes.passes.graphs import Call, each
+from dask_uat.cubes.passes.holding import Holding
+from dask_uat.cubes.passes.reducing import Reduction
+from dask_uat.cubes.statistics import Statistic, find
+from dask_uat.cubes.tables.joining import common_frame, moved_to
+from dask_uat.cubes.tables.shards import (
     Shard,
     as_shards,
     bounded,
@@ -30,10 +32,9 @@ from dask_uat.cubes.shards import (
     shards_of,
     slot_bytes,
 )
-from dask_uat.cubes.spreading import lazy_raster, refuse_regridding, variable_names
-from dask_uat.cubes.statistics import Statistic, find
-from dask_uat.cubes.summary import summary_of
-from dask_uat.cubes.table import (
+from dask_uat.cubes.tables.spreading import lazy_raster, refuse_regridding, variable_names
+from dask_uat.cubes.tables.summary import summary_of
+from dask_uat.cubes.tables.table import (
     CubeTable,
     PointTable,
     frame_fields,
@@ -41,8 +42,7 @@ from dask_uat.cubes.table import (
     merged,
     table_from_record,
 )
-from dask_uat.cubes.table_base import OnGrid
-from dask_uat.cubes.totals import Totals, check_occupied
+from dask_uat.cubes.tables.table_base import OnGrid
 from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import compute
 from dask_uat.samples import Schema

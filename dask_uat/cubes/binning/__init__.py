@@ -1,0 +1,1 @@
+"""The map step: rows become the totals of their cubes."""

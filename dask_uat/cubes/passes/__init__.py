@@ -1,0 +1,1 @@
+"""Passes over the samples as dask bags: their runs, reduction and checkpoints."""

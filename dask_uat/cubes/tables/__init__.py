@@ -1,0 +1,1 @@
+"""What a pass gives: a table of cubes, whole or in shards."""
