@@ -63,6 +63,11 @@ rows = together(
     ),
     click.option("--crs", metavar="EPSG:N", help="The coordinate system, if the source has none."),
 )
+text = together(
+    click.option("--separator", metavar="CHAR", help="Between a text's cells: ';', tab, space."),
+    click.option("--decimal", metavar="CHAR", help="A text's decimal mark: '.' or ','."),
+    click.option("--header-line", type=int, metavar="N", help="The line of names; 0 if none."),
+)
 align = click.option(
     "--align",
     type=click.Choice(["edges", "centers"], case_sensitive=False),

@@ -43,6 +43,9 @@ class Source:
     where: str | None = None
     nodata: Sequence[float] | None = None
     crs: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header_line: int | None = None
 
     def samples(self) -> "Samples":
         from dask_uat import open_samples
@@ -59,6 +62,9 @@ class Source:
             where=self.where,
             nodata=self.nodata,
             crs=self.crs,
+            separator=self.separator,
+            decimal=self.decimal,
+            header_line=self.header_line,
             storage_options=options_for(" ".join(self.paths), self.storage),
         )
 
@@ -101,7 +107,7 @@ def source_flags(*columns: options.Decorator) -> options.Decorator:
         return run
 
     paths = click.argument("paths", metavar="SOURCE...", nargs=-1, required=True)
-    return options.together(paths, *columns, options.rows, options.storage, gather)
+    return options.together(paths, *columns, options.rows, options.text, options.storage, gather)
 
 
 def _merged(paths: Sequence[str], storage: dict[str, Any]) -> "CubeTable | ShardedTable":

@@ -9,6 +9,7 @@ import numpy as np
 
 from dask_uat.samples.base import Samples
 from dask_uat.samples.crs import crs_text
+from dask_uat.samples.formats.dialect import Dialect
 from dask_uat.samples.formats.files import without_secrets
 from dask_uat.samples.formats.recognising import file_sources
 from dask_uat.samples.layout import Roles
@@ -28,9 +29,12 @@ def open_samples(
     where: str | None = None,
     nodata: float | Sequence[float] | None = None,
     crs: Any = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header_line: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Samples:
-    """Open Zarr, Parquet, CSV, NetCDF, LAS or LAZ data as samples, without reading its rows.
+    """Open tables, grids, point clouds, GIS files or rasters as samples, without reading rows.
 
     Parameters
     ----------
@@ -49,6 +53,9 @@ def open_samples(
         A number, or several, that mean "missing" in the inputs, the target and the weight.
     crs
         The coordinate system of a source that declares none: anything that ``pyproj.CRS`` reads.
+    separator, decimal, header_line
+        For text, in place of the guess: the character between cells (``" "`` for runs of blanks),
+        the decimal mark, and the line of names, counted from 1, or 0 if there is none.
     storage_options
         Passed to fsspec: credentials, an endpoint and the like.
 
@@ -60,7 +67,8 @@ def open_samples(
     """
     names = Roles(_names(inputs, "inputs"), _names(target, "target"), _names(weight, "weight"))
     markers, system = _markers(nodata), None if crs is None else crs_text(crs)
-    label, sources = _sources(source, dict(storage_options or {}))
+    dialect = Dialect.checked(separator, decimal, header_line)
+    label, sources = _sources(source, dict(storage_options or {}), dialect)
     condition = None
     if where is not None:
         condition = parse_where(where, hint=lambda: describe_columns(sources[0]))
@@ -69,7 +77,9 @@ def open_samples(
     return samples
 
 
-def _sources(source: Any, options: Mapping[str, Any]) -> tuple[str, Sequence[Source]]:
+def _sources(
+    source: Any, options: Mapping[str, Any], dialect: Dialect
+) -> tuple[str, Sequence[Source]]:
     """What to call them all, and each file or store."""
     if is_instance(source, "zarr", "Group", "Array"):
         from dask_uat.samples.formats.zarr_source import ZarrSource
@@ -87,7 +97,8 @@ def _sources(source: Any, options: Mapping[str, Any]) -> tuple[str, Sequence[Sou
             "Arrays and frames can be passed straight to fit, as X and y."
         )
     urls = [os.fspath(path) for path in paths]
-    return without_secrets(urls[0]) + ", ..." * (len(urls) > 1), file_sources(urls, options)
+    label = without_secrets(urls[0]) + ", ..." * (len(urls) > 1)
+    return label, file_sources(urls, options, dialect)
 
 
 def _markers(nodata: Any) -> tuple[float, ...]:

@@ -12,6 +12,7 @@ from dask_uat.samples.formats.csv_layout import Layout
 from dask_uat.samples.formats.csv_reader import CsvColumn, CsvReader
 from dask_uat.samples.formats.csv_text import TextFile, read_top, to_lines
 from dask_uat.samples.formats.csv_values import MISSING, guess_dates, guess_numbers, sort_of
+from dask_uat.samples.formats.dialect import Dialect
 from dask_uat.samples.formats.files import File
 from dask_uat.samples.formats.table import TableSamples
 from dask_uat.samples.layout import Column
@@ -26,8 +27,8 @@ _PLAIN = re.compile(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?|\d{4}-\d\d-\d\d.*")
 
 
 class CsvSource(Source):
-    def __init__(self, file: File) -> None:
-        self._file, self.label = file, file.label
+    def __init__(self, file: File, dialect: Dialect) -> None:
+        self._file, self._dialect, self.label = file, dialect, file.label
 
     def _head(self, wanted: tuple[str, ...] = ()) -> tuple[TextFile, bytes, Layout]:
         with reading(self.label):

@@ -9,6 +9,7 @@ from typing import Any
 from fsspec.utils import infer_compression
 
 from dask_uat.samples.errors import reading
+from dask_uat.samples.formats.dialect import Dialect
 from dask_uat.samples.formats.files import File, without_secrets
 from dask_uat.samples.formats.finding import as_it_is_now, each_once, find_files
 from dask_uat.samples.formats.table_logs import live_files
@@ -26,10 +27,10 @@ _SIGNATURES = {b"PAR1": "Parquet", b"CDF\x01": "NetCDF", b"CDF\x02": "NetCDF", b
 _SIGNATURES |= {b"CDF\x05": "NetCDF", b"\x89HDF": "NetCDF"}
 
 
-def file_sources(urls: Sequence[str], options: Mapping[str, Any]) -> list[Source]:
+def file_sources(urls: Sequence[str], options: Mapping[str, Any], dialect: Dialect) -> list[Source]:
     found = side_by_side(lambda url: _data_files(url, options), urls)
     files = each_once([file for files in found for file in files])
-    return side_by_side(lambda file: _source(as_it_is_now(file)), files)
+    return side_by_side(lambda file: _source(as_it_is_now(file), dialect), files)
 
 
 def _format_by_name(path: str) -> str | None:
@@ -84,7 +85,7 @@ def _of_one_format(files: Sequence[File], url: str) -> list[File]:
     return by_format[formats[0] if formats else "text"]
 
 
-def _source(file: File) -> Source:
+def _source(file: File, dialect: Dialect) -> Source:
     if file.size is None:
         from dask_uat.samples.formats.zarr_source import ZarrSource
 
@@ -107,4 +108,4 @@ def _source(file: File) -> Source:
         return LasSource(file)
     from dask_uat.samples.formats.csv_source import CsvSource
 
-    return CsvSource(file)
+    return CsvSource(file, dialect)
