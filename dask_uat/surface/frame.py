@@ -7,13 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.models.map_axes import are_degrees, axes_in_one_unit
 from dask_uat.samples import Schema
-from dask_uat.samples.axes import axis_roles, is_latitude, is_longitude
-from dask_uat.samples.units import same_unit
 from dask_uat.surface.ladder import KEY_BITS, Ladder
 
-#: Two map axes without units are taken to share one unless their ranges differ by more than this.
-_MOST_ASPECT = 16
 #: A degree of longitude is taken to be at least this share of one of latitude, even at a pole.
 _LEAST_COSINE = 0.1
 #: Bits for the knots beyond an axis's ends.
@@ -70,30 +67,12 @@ class Frame:
         return points
 
 
-def axes_in_one_unit(bounds: np.ndarray, schema: Schema) -> list[int]:
-    """The X and Y axes if they share a unit, or seem to; else none."""
-    roles, ranges = axis_roles(schema), np.ptp(bounds, axis=1)
-    pair = [roles[role] for role in "XY" if role in roles and roles[role] not in schema.date_parts]
-    if len(pair) < 2 or not all(ranges[pair]):
-        return []
-    first, second = map(schema.input_unit, pair)
-    if _are_degrees(bounds, schema, *pair):
-        return pair
-    if first and second:
-        return pair if same_unit(first, second) else []
-    return pair if ranges[pair].max() <= _MOST_ASPECT * ranges[pair].min() else []
-
-
 def lengths_in_one_unit(bounds: np.ndarray, schema: Schema) -> np.ndarray:
     """1 for each axis with any spread, but less for the shorter of two that share a unit."""
     lengths = np.where(bounds[:, 1] > bounds[:, 0], 1.0, 0.0)
     if pair := axes_in_one_unit(bounds, schema):
         ranges = np.ptp(bounds[pair], axis=1)
-        if _are_degrees(bounds, schema, *pair):
+        if are_degrees(bounds, schema, *pair):
             ranges[0] *= max(math.cos(math.radians(bounds[pair[1]].mean())), _LEAST_COSINE)
         lengths[pair] = ranges / ranges.max()
     return lengths
-
-
-def _are_degrees(bounds: np.ndarray, schema: Schema, x: int, y: int) -> bool:
-    return is_longitude(schema, x) and is_latitude(schema, y) and np.abs(bounds[y]).max() <= 91

@@ -10,13 +10,13 @@ import numpy as np
 from dask_uat import store
 from dask_uat.cubes.geometry.raster import Raster
 from dask_uat.models.estimator import Estimator
+from dask_uat.models.gridding import grid_of, raster_of
 from dask_uat.models.protocol import Coverage, RowFunction
 from dask_uat.models.sources import source_or_shards
 from dask_uat.samples import Schema
 from dask_uat.surface import fitting
 from dask_uat.surface.bound import Bound
 from dask_uat.surface.fitted import Fitted
-from dask_uat.surface.gridding import grid_of, raster_of
 from dask_uat.surface.options import Options
 from dask_uat.surface.prediction import Predictor
 from dask_uat.surface.tables import longitudes_of
@@ -134,7 +134,7 @@ class SurfaceRegressor(Estimator[Fitted]):
             "prediction": self._wrapped(Predictor(fitted, distance)),
             "std": self._wrapped(Predictor(fitted, distance, value=False, std=True)),
         }
-        return raster_of(fitted, grid_of(fitted, spacing, bounds, align), functions)
+        return raster_of(self, grid_of(self, spacing, bounds, align), functions)
 
     def to_xarray(
         self,

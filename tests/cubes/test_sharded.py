@@ -147,7 +147,7 @@ def test_shards_resume_from_a_checkpoint_and_outlive_a_worker(client, tmp_path):
 
 
 def test_a_saved_table_is_read_only_under_the_chunks_that_are_computed(tmp_path, monkeypatch):
-    monkeypatch.setattr("dask_uat.cubes.tables.spreading._CHUNK_BYTES", 2**18)
+    monkeypatch.setattr("dask_uat.cubes.geometry.chunks._CHUNK_VALUES", 2**13)
     X, y = everything()
     whole = denoise(X, np.c_[y, -y], **GRID, statistics=["max", "centroid"])
     with limited(1600):

@@ -59,10 +59,3 @@ def check_grid_fits(grid: Grid, values_per_cube: int) -> None:
             f"half of this machine's memory, {format_bytes(limit)}. Use a smaller q, or work with "
             "the occupied cubes alone."
         )
-
-
-def spread_over(grid: Grid, ids: np.ndarray, values: np.ndarray, fill: float) -> np.ndarray:
-    """One row for every cube of the grid, from the rows of some."""
-    full = np.full((grid.n_cells, *values.shape[1:]), fill, values.dtype)
-    full[ids] = values
-    return full

@@ -1,27 +1,21 @@
 """Spread a table's figures over the cells of its grid: all at once, or lazily by chunk."""
 
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from dask.task_spec import DataNode, Task, TaskRef
-from dask.utils import format_bytes
 
+from dask_uat.cubes.geometry.chunks import Window, check_chunks, chunk_sides, lazy_grid
 from dask_uat.cubes.geometry.grid import Grid
-from dask_uat.cubes.geometry.raster import Raster, spread_over
+from dask_uat.cubes.geometry.raster import Raster
 from dask_uat.cubes.statistics import Statistic
 from dask_uat.cubes.tables.shards import Shard
 from dask_uat.cubes.tables.table_base import Cubes
-from dask_uat.runtime import layers
 from dask_uat.samples import Schema
-
-#: Of all variables together.
-_CHUNK_BYTES = 2**25
-_MOST_CHUNKS = 2**18
 
 
 def variable_names(statistics: Sequence[Statistic]) -> list[str]:
@@ -44,7 +38,9 @@ def refuse_regridding(**settings: Any) -> None:
 def whole_raster(table: Cubes, names: Sequence[str]) -> Raster:
     variables = {}
     for name in names:
-        full = spread_over(table.grid, table.ids, _figures(table, name), _blank(name))
+        figures = _figures(table, name)
+        full = np.full((table.grid.n_cells, *figures.shape[1:]), _blank(name), figures.dtype)
+        full[table.ids] = figures
         variables[name] = full.reshape(*table.grid.q, *full.shape[1:])
     return Raster(table.grid, table.schema, variables)
 
@@ -53,48 +49,22 @@ def lazy_raster(
     grid: Grid, schema: Schema, shards: Sequence[Shard], names: Sequence[str]
 ) -> Raster:
     """Each chunk of each variable is a task, which needs only the shards whose boxes meet it."""
-    import dask.array as da
-
-    sides = _chunk_sides(grid, bytes_per_cell(schema, names))
-    edges = [[*range(0, q, side), q] for q, side in zip(grid.q, sides, strict=True)]
-    under = defaultdict(list)
+    sides, under = chunk_sides(grid, schema.n_outputs), defaultdict(list)
+    check_chunks(grid, sides)
     for shard in shards:
         spans = zip(shard.box.tolist(), sides, strict=True)
         for place in itertools.product(*(range(lo // n, -(-hi // n)) for (lo, hi), n in spans)):
-            under[place].append(TaskRef(shard.table.key))
+            under[place].append(shard.table)
     variables = {}
-    for variable in names:
-        name, layer = layers.unique_name(variable), {}
-        outputs = () if variable == "count" else (schema.n_outputs,)
-        for place in np.ndindex(*(len(ends) - 1 for ends in edges)):
-            box = [ends[n : n + 2] for ends, n in zip(edges, place, strict=True)]
-            key = (name, *place, *(0 for _ in outputs))
-            what = DataNode(None, (variable, box, outputs))
-            layer[key] = Task(key, _chunk, what, *under.get(place, ()))
-        graph = layers.graph(name, layer, (shard.table for shard in shards))
-        chunks = (*(tuple(np.diff(ends).tolist()) for ends in edges), *((n,) for n in outputs))
-        meta = np.full((0,) * len(chunks), _blank(variable))
-        variables[variable] = da.Array(graph, name, chunks, meta=meta)
+    for name in names:
+        cell = np.full(() if name == "count" else schema.n_outputs, _blank(name))
+        variables[name] = lazy_grid(name, grid, sides, partial(_chunk, name, cell), cell, under)
     return Raster(grid, schema, variables)
 
 
-def _chunk_sides(grid: Grid, cell_bytes: int) -> list[int]:
-    """Powers of two that are as equal as the grid allows, as Morton's regions are."""
-    sides = [1 << (q - 1).bit_length() for q in grid.q]
-    while math.prod(map(min, sides, grid.q)) > max(1, _CHUNK_BYTES // cell_bytes):
-        sides[sides.index(max(sides))] //= 2
-    if math.prod(-(-q // side) for q, side in zip(grid.q, sides, strict=True)) > _MOST_CHUNKS:
-        raise ValueError(
-            f"The whole grid of {grid.describe()} needs {format_bytes(cell_bytes * grid.n_cells)}, "
-            f"but the limit is {_MOST_CHUNKS:,} chunks of {format_bytes(_CHUNK_BYTES)}. Use a "
-            "smaller q, or work with the occupied cubes alone."
-        )
-    return sides
-
-
-def _chunk(what: tuple[str, list[list[int]], tuple[int, ...]], *tables: Cubes) -> np.ndarray:
-    variable, box, outputs = what
-    chunk = np.full((*(hi - lo for lo, hi in box), *outputs), _blank(variable))
+def _chunk(variable: str, cell: np.ndarray, window: Window, *tables: Cubes) -> np.ndarray:
+    box = [(cells.start, cells.stop) for cells in window]
+    chunk = np.full((*map(len, window), *cell.shape), cell)
     for table in tables:
         grid = table.grid
         first, last = (np.ravel_multi_index(c, grid.q) for c in np.subtract(box, [0, 1]).T)
