@@ -106,6 +106,6 @@ def _source(file: File, dialect: Dialect) -> Source:
         from dask_uat.samples.formats.las import LasSource
 
         return LasSource(file)
-    from dask_uat.samples.formats.csv_source import CsvSource
+    from dask_uat.samples.formats.text.source import CsvSource
 
     return CsvSource(file, dialect)

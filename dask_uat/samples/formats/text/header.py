@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import filterfalse, islice
 
-from dask_uat.samples.formats.csv_layout import MARK, TOTALS, Layout
-from dask_uat.samples.formats.csv_text import BadLine
-from dask_uat.samples.formats.csv_values import sort_of
+from dask_uat.samples.formats.text.layout import MARK, TOTALS, Layout
+from dask_uat.samples.formats.text.stream import BadLine
+from dask_uat.samples.formats.text.values import sort_of
 from dask_uat.samples.selection import fold
 
 #: Of two that split the rows equally well, the first wins: commas and spaces may be in a cell.

@@ -7,14 +7,14 @@ import pyarrow as pa
 from pyarrow.types import is_string, is_timestamp
 
 from dask_uat.samples.errors import reading
-from dask_uat.samples.formats.csv_header import find_layout
-from dask_uat.samples.formats.csv_layout import Layout
-from dask_uat.samples.formats.csv_reader import CsvColumn, CsvReader
-from dask_uat.samples.formats.csv_text import TextFile, read_top, to_lines
-from dask_uat.samples.formats.csv_values import MISSING, guess_dates, guess_numbers, sort_of
 from dask_uat.samples.formats.dialect import Dialect
 from dask_uat.samples.formats.files import File
 from dask_uat.samples.formats.table import TableSamples
+from dask_uat.samples.formats.text.header import find_layout
+from dask_uat.samples.formats.text.layout import Layout
+from dask_uat.samples.formats.text.reader import CsvColumn, CsvReader
+from dask_uat.samples.formats.text.stream import TextFile, read_top, to_lines
+from dask_uat.samples.formats.text.values import MISSING, guess_dates, guess_numbers, sort_of
 from dask_uat.samples.layout import Column
 from dask_uat.samples.selection import Selection, Source, fold, matches
 

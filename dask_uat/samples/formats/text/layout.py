@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from dask_uat.samples.formats.csv_text import BadLine
-from dask_uat.samples.formats.csv_values import sort_of
+from dask_uat.samples.formats.text.stream import BadLine
+from dask_uat.samples.formats.text.values import sort_of
 
 #: What tools put before a comment, a header or the name of a segment.
 MARK = re.compile(r"\s*(#+|/+|>|%+|!+|(?i:line|tie)(?=\s+[\w.:-]+\s*$))")

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from dask_uat import denoise
 from dask_uat.samples import open_samples
-from dask_uat.samples.formats import csv_reader, csv_source
+from dask_uat.samples.formats.text import reader, source
 from tests.samples.reading import read
 
 CELLS = [
@@ -53,7 +53,7 @@ def test_pyarrow_gives_what_reading_line_by_line_does(tmp_path, monkeypatch):
         names = ["x", "y", "z"][rng.integers(first == "a", 3) :]
         fast = outcome(path, names)
         with monkeypatch.context() as patch:
-            patch.setattr(csv_reader.CsvReader, "_read_plain", lambda *_: None)
+            patch.setattr(reader.CsvReader, "_read_plain", lambda *_: None)
             assert fast == outcome(path, names), (names, path.read_bytes())
         n_read += isinstance(fast, bytes)
     assert n_read > 120
@@ -72,13 +72,13 @@ def test_pyarrow_gives_what_reading_line_by_line_does(tmp_path, monkeypatch):
 )
 def test_common_files_take_the_fast_way(tmp_path, monkeypatch, text):
     (tmp_path / "a.csv").write_bytes(text.encode())
-    monkeypatch.delattr(csv_reader.CsvReader, "read_lines")
+    monkeypatch.delattr(reader.CsvReader, "read_lines")
     assert isinstance(outcome(tmp_path / "a.csv", ["x", "y"]), bytes)
 
 
 def test_steps_within_pieces_give_each_row_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_source, "PIECE_BYTES", 256)
-    monkeypatch.setattr(csv_reader, "_STEP_BYTES", 64)
+    monkeypatch.setattr(source, "PIECE_BYTES", 256)
+    monkeypatch.setattr(reader, "_STEP_BYTES", 64)
     (tmp_path / "a.xyz").write_text("".join(f"> {i}\r\n{i} {i / 8} 0\r\n" for i in range(200)))
     samples = open_samples(tmp_path / "a.xyz", inputs="column0", target="column1")
     assert_array_equal(read(samples, 5), np.c_[0:200, 0:25:0.125])
@@ -131,8 +131,8 @@ assert not {{"pandas", "duckdb"}} & set(sys.modules)
 
 
 def test_utf_16_in_many_steps(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_reader, "_STEP_BYTES", 2**12)
-    monkeypatch.setattr(csv_reader, "WINDOW_BYTES", 2**10)
+    monkeypatch.setattr(reader, "_STEP_BYTES", 2**12)
+    monkeypatch.setattr(reader, "WINDOW_BYTES", 2**10)
     text = "n\tx\r\n" + "".join(f"é{i}\t{i}\r\n" for i in range(3000))
     (tmp_path / "a.txt").write_bytes(text.encode("utf-16"))
     assert_array_equal(read(open_samples(tmp_path / "a.txt", inputs="x"))[:, 0], range(3000))

@@ -152,8 +152,8 @@ def test_what_may_be_a_row_is_never_passed_over(tmp_path, text, names, message):
     ],
 )
 def test_an_odd_line_far_down_is_named(tmp_path, monkeypatch, odd, name):
-    monkeypatch.setattr("dask_uat.samples.formats.csv_source.PIECE_BYTES", 2**12)
-    monkeypatch.setattr("dask_uat.samples.formats.csv_source.HEAD_BYTES", 2**10)
+    monkeypatch.setattr("dask_uat.samples.formats.text.source.PIECE_BYTES", 2**12)
+    monkeypatch.setattr("dask_uat.samples.formats.text.source.HEAD_BYTES", 2**10)
     text = f"x y z\r\n{A * 1000}{odd}\n{B * 50}".encode()
     samples = opened(tmp_path, gzip.compress(text) if "gz" in name else text, name=name)
     with pytest.raises(ValueError, match=f"line 1002 of .*{name}"):

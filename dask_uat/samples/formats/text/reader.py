@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from dask_uat.samples.formats.csv_layout import PADDING, TOTALS, Layout
-from dask_uat.samples.formats.csv_text import BadLine, TextFile, to_lines
-from dask_uat.samples.formats.csv_values import MISSING, BadValue, Dates, Numbers
 from dask_uat.samples.formats.files import File
+from dask_uat.samples.formats.text.layout import PADDING, TOTALS, Layout
+from dask_uat.samples.formats.text.stream import BadLine, TextFile, to_lines
+from dask_uat.samples.formats.text.values import MISSING, BadValue, Dates, Numbers
 
 #: The longest record, and how far past a cut to look for the start of the next.
 WINDOW_BYTES = 2**18

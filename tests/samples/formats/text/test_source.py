@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 from dask_uat import denoise
 from dask_uat.samples import open_samples
-from dask_uat.samples.formats import csv_source
+from dask_uat.samples.formats.text import source
 from tests.samples.reading import read
 
 CLEAN = "east,north,depth\n1.5,-2.25,1234.5\n3,4.125,6\n0.29,7.5,8.75\n"
@@ -64,10 +64,10 @@ def test_spellings(tmp_path, spelling):
 
 
 def test_the_gravity_survey_in_every_spelling(tmp_path, data_dir):
-    source = data_dir / "southern_africa_gravity.csv"
+    path = data_dir / "southern_africa_gravity.csv"
     names = ["longitude", "latitude"], "gravity_mgal"
-    expected = pd.read_csv(source, float_precision="round_trip")[[*names[0], names[1]]]
-    text = source.read_text()
+    expected = pd.read_csv(path, float_precision="round_trip")[[*names[0], names[1]]]
+    text = path.read_text()
     for name in ("clean", "tabs", "decimal commas", "byte-order mark", "title", "empty rows"):
         assert_array_equal(table(tmp_path, SPELLINGS[name](text), *names), expected, name)
     assert_array_equal(table(tmp_path, gzip.compress(text.encode()), *names, "a.csv.gz"), expected)
@@ -79,7 +79,7 @@ def test_the_gravity_survey_in_every_spelling(tmp_path, data_dir):
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 @pytest.mark.parametrize("piece_bytes", [7, 64, 333])
 def test_a_split_file_gives_each_row_once(tmp_path, monkeypatch, name, line_end, piece_bytes):
-    monkeypatch.setattr(csv_source, "PIECE_BYTES", piece_bytes)
+    monkeypatch.setattr(source, "PIECE_BYTES", piece_bytes)
     notes = ["plain", "two\nlines", 'a "quote", and\n1,2\nmore', ""] * 10
     frame = pd.DataFrame({"x": range(40), "note": notes, "y": np.arange(40) / 8})
     frame.to_csv(tmp_path / name, index=False, lineterminator=line_end)
@@ -89,7 +89,7 @@ def test_a_split_file_gives_each_row_once(tmp_path, monkeypatch, name, line_end,
 
 
 def test_a_file_longer_than_its_head_on_worker_processes(tmp_path, monkeypatch, client):
-    monkeypatch.setattr(csv_source, "PIECE_BYTES", 2**17)
+    monkeypatch.setattr(source, "PIECE_BYTES", 2**17)
     values = np.c_[np.arange(60_000), np.arange(60_000.0)]
     values[-1, 1] = 0.5
     text = "x;y\n" + european("".join(f"{x:g},{y:g}\n" for x, y in values))
@@ -184,7 +184,7 @@ def test_a_file_of_one_column(tmp_path, text, expected):
 
 
 def test_a_date_that_turns_ambiguous_below_the_head(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_source, "HEAD_BYTES", 100)
+    monkeypatch.setattr(source, "HEAD_BYTES", 100)
     with pytest.raises(ValueError, match=r"'02/01/2024' in line 22 .* is ambiguous"):
         column(tmp_path, *["01/01/2024"] * 20, "02/01/2024")
 
