@@ -32,5 +32,5 @@ def wrapped(function: RowFunction, schema: Schema, bounds: np.ndarray) -> RowFun
 def _turn(schema: Schema, axis: int, lo: float, hi: float) -> float | None:
     """A longitude goes round unasked, so that a query just outside meets the nearer bound."""
     # An input that is named like a longitude, but runs far past a turn, is something else.
-    is_angle = lo >= -_TURN and hi < min(lo + _TURN, 2 * _TURN) and is_longitude(schema, axis)
+    is_angle = hi < lo + _TURN and is_longitude(schema, axis, (lo, hi))
     return schema.period(axis) or (_TURN if is_angle else None)

@@ -44,7 +44,7 @@ def unwrapped_bounds(bounds: np.ndarray, schema: Schema) -> np.ndarray:
 
 def _has_other_convention(schema: Schema, axis: int, lo: float, hi: float) -> bool:
     is_shared = lo > 0 and hi < _TURN / 2
-    return not is_shared and -_TURN <= lo <= hi <= 2 * _TURN and is_longitude(schema, axis)
+    return not is_shared and is_longitude(schema, axis, (lo, hi))
 
 
 def _is_within(column: np.ndarray, lo: float, hi: float) -> bool:
