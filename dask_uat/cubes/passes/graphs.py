@@ -23,13 +23,22 @@ Call = tuple[Callable[[Any], Any], Any]
 Split = Callable[[Any, int, int], list[Any]]
 
 
+class PlainBag(Bag):
+    """Bag's optimiser rebuilds every task, which breaks a frame's P2P shuffle further up."""
+
+    @staticmethod
+    def __dask_optimize__(graph: Any, keys: Any, **options: Any) -> Any:
+        return graph
+
+
 def map_parts(calls: Sequence[Call], label: str) -> Bag:
     """A bag with one partition for each (function, argument), holding the call's result."""
     name = layers.unique_name(label)
     layer = {}
     for number, (function, argument) in enumerate(calls):
         layer[name, number] = Task((name, number), _partition, function, layers.argument(argument))
-    return Bag(layers.graph(name, layer, (argument for _, argument in calls)), name, len(calls))
+    graph = layers.graph(name, layer, (argument for _, argument in calls))
+    return PlainBag(graph, name, len(calls))
 
 
 def partitions_of(bag: Bag) -> list[Delayed]:
