@@ -46,12 +46,6 @@ def warn_of_strays(table: CubeTable, stacklevel: int = 3) -> np.ndarray | None:
     return strays.bounds
 
 
-def find_strays(table: CubeTable) -> np.ndarray | None:
-    """The d × 2 bounds of the samples that are not strays; None if there are no strays."""
-    strays = _find(table)
-    return None if strays is None else strays.bounds
-
-
 def _find(table: CubeTable) -> Strays | None:
     grid, n_samples = table.grid, table.n_samples
     most = min(max(_FEW_ROWS, int(_MOST_SHARE * n_samples)), n_samples // _SAMPLES_PER_STRAY)

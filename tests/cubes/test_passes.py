@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from dask_uat import denoise, open_samples
 from dask_uat.cubes import Passes
 from dask_uat.cubes.geometry.request import GridRequest
+from tests.cubes.planning import table_bag
 from tests.reference import UNIT, assert_matches_group_by, assert_same_table, noisy_waves
 
 SURVEYS = {
@@ -130,7 +131,7 @@ def test_no_task_on_a_worker_gathers_the_whole_table(client):
 def bag_for(samples, q):
     request = GridRequest.parse(samples.schema, q, None, UNIT * samples.schema.n_inputs)
     passes = Passes(samples, request)
-    return passes.table_bag(request.grid(passes.bounds()))
+    return table_bag(passes, request.grid(passes.bounds()))
 
 
 def test_no_shard_holds_much_of_a_large_table(tmp_path):

@@ -15,6 +15,7 @@ from dask_uat.cubes.geometry.request import GridRequest
 from dask_uat.cubes.tables.sharded import in_shards
 from dask_uat.samples import as_samples
 from tests.cubes.logged_samples import N_PIECES, FewLogged, Logged, everything
+from tests.cubes.planning import sharded_bag
 from tests.cubes.test_statistics import assert_equals_pandas, chunked
 from tests.reference import UNIT, assert_same_table, noisy_waves
 
@@ -186,7 +187,7 @@ def test_the_graph_of_1e11_samples_on_1e10_cubes_is_built_without_running(tmp_pa
     group.create_array("X", shape=(10**11, 2), chunks=(2_000_000, 2), dtype="f4")
     group.create_array("y", shape=(10**11,), chunks=(2_000_000,), dtype="f4")
     passes, grid = passes_for(open_samples(tmp_path / "virtual.zarr"), 100_000)
-    bag = passes.sharded_graph(grid, ["centroid"])
+    bag = sharded_bag(passes, grid, ["centroid"])
     assert bag.npartitions == 4096
     assert len(bag.dask) < 170_000
     assert len(pickle.dumps(bag.dask[bag.name, 0])) < 2000

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from dask_uat import denoise
-from dask_uat.models.strays import find_strays, warn_of_strays
+from dask_uat.models.strays import warn_of_strays
 
 CORNER = np.array([500_000, 4_000_000])
 
@@ -31,7 +31,9 @@ def test_a_stray_is_named_with_the_bounds_of_the_rest(q, n_rows, n_strays):
 def test_strays_on_both_sides_and_on_one_axis_are_found():
     X = survey(5000, np.random.default_rng(0))
     X[0, 0], X[1, 0], X[2, 1] = 0, 5e6, 4.1e6
-    np.testing.assert_allclose(find_strays(table_of(X)), np.c_[CORNER, CORNER + 1000], atol=2)
+    with pytest.warns(UserWarning, match="Of 3 stray samples"):
+        bounds = warn_of_strays(table_of(X))
+    np.testing.assert_allclose(bounds, np.c_[CORNER, CORNER + 1000], atol=2)
 
 
 def test_a_stray_date_is_given_as_a_date():
@@ -55,4 +57,4 @@ HONEST = {
 @pytest.mark.parametrize("name", HONEST)
 def test_honest_data_has_no_strays(name):
     for seed in range(10):
-        assert find_strays(table_of(HONEST[name](np.random.default_rng(seed)))) is None
+        assert warn_of_strays(table_of(HONEST[name](np.random.default_rng(seed)))) is None

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from dask.bag import Bag
 
 from dask_uat.cubes.binning.extent import Extent
 from dask_uat.cubes.binning.mapping import bin_cubes, bin_points
@@ -99,17 +98,6 @@ class Passes:
             return self.table(grid, statistics)
         table = self.sharded(grid, statistics)
         return table.collect() if table.fits else table
-
-    def table_bag(self, grid: Grid, statistics: Names = ()) -> Bag:
-        """The graph of ``table``'s pass, if the samples are spread evenly. Nothing is run."""
-        calls, reduction = self._for_client(grid, _mergeable(parse_statistics(statistics)))
-        return reduction.planned(calls)
-
-    def sharded_graph(self, grid: Grid, statistics: Names = (), n_cubes: int | None = None) -> Bag:
-        """The same for ``sharded``, with one partition for each shard of ``n_cubes`` cubes."""
-        extras = _mergeable(parse_statistics(statistics))
-        calls, reduction = self._for_shards(grid, extras, n_cubes or self._most_cubes(grid))
-        return reduction.planned(calls)
 
     def points(self) -> PointTable:
         bounds = self.bounds() if self._request.bounds or any(self.schema.periods) else None

@@ -43,16 +43,6 @@ class Reduction:
     def is_split(self) -> bool:
         return self._n_regions(self.most_cubes) > 1
 
-    def planned(self, calls: Sequence[Call]) -> Bag:
-        """The graph for samples that are spread evenly, built without running anything."""
-        if not self.is_split:
-            return self._as_one(calls)
-        n_regions = self._n_regions(self.most_cubes)
-        ids = np.random.default_rng(0).integers(self.grid.n_cells, size=n_regions * 512)
-        regions = Regions.balanced(self.grid, ids, n_regions)
-        runs = partitions_of(map_parts(calls, "cubes"))
-        return shuffle(runs, len(regions), regions.split, self._merge)[0]
-
     def start(self, calls: Sequence[Call]) -> tuple[list[Delayed], float]:
         """Each region's partition in Morton order, and the share of the runs not yet binned.
 
