@@ -1,7 +1,7 @@
 """What prediction, export and the command may ask of a fitted model of either kind."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.cubes.geometry.raster import Raster
+from dask_uat.models.keys import CubeKeys
 from dask_uat.samples import Block, Schema
 
 #: From a block of n queries to an array of n rows. It pickles.
@@ -71,3 +72,9 @@ class Model(Protocol):
         overwrite: bool = False,
         storage_options: dict[str, Any] | None = None,
     ) -> None: ...
+
+
+class Surface(Model, Protocol):
+    def occupied(self) -> Sequence[Callable[[], CubeKeys]]:
+        """For each region, what reads its cubes that held samples. All are of one grid."""
+        ...

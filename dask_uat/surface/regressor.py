@@ -2,15 +2,17 @@
 
 import os
 import warnings
+from collections.abc import Callable, Sequence
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any, Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
 from dask_uat import store
-from dask_uat.cubes.geometry.raster import Raster
 from dask_uat.models.estimator import Estimator
-from dask_uat.models.gridding import grid_of, raster_of
+from dask_uat.models.keys import CubeKeys
+from dask_uat.models.maps.gridding import Gridded
 from dask_uat.models.protocol import Coverage, RowFunction
 from dask_uat.models.sources import source_or_shards
 from dask_uat.samples import Schema
@@ -21,16 +23,11 @@ from dask_uat.surface.options import Options
 from dask_uat.surface.prediction import Predictor
 from dask_uat.surface.tables import longitudes_of
 
-if TYPE_CHECKING:
-    import xarray
-
-#: ``to_xarray`` stays lazy from this many values on.
-_LAZY_VALUES = 2**24
 _DIAGNOSTICS = ("noise", "error", "gap_error", "std_near")
 _FEWEST_FOR_SIGMA = 30
 
 
-class SurfaceRegressor(Estimator[Fitted]):
+class SurfaceRegressor(Gridded, Estimator[Fitted]):
     """A smooth surface through scattered, noisy samples, with errors that include its bias.
 
     ``std`` is the likely distance between the surface and the true field: small beside dense
@@ -120,38 +117,10 @@ class SurfaceRegressor(Estimator[Fitted]):
             return self._like_y(bound.everywhere()[None])[0][0]
         return self._map(X, bound, 1)[0]
 
-    def raster(
-        self,
-        *,
-        spacing: Any = None,
-        bounds: Any = None,
-        align: str = "edges",
-        max_distance: Any = None,
-    ) -> Raster:
-        """What ``to_xarray`` labels. For the package's own writers."""
-        fitted, distance = self._fitted.for_tasks(), self._distance(max_distance)
-        functions = {
-            "prediction": self._wrapped(Predictor(fitted, distance)),
-            "std": self._wrapped(Predictor(fitted, distance, value=False, std=True)),
-        }
-        return raster_of(self, grid_of(self, spacing, bounds, align), functions)
-
-    def to_xarray(
-        self,
-        *,
-        spacing: Any = None,
-        bounds: Any = None,
-        align: str = "edges",
-        max_distance: Any = None,
-    ) -> "xarray.Dataset":
-        """``prediction`` and ``std`` at the centres of a grid's cells; lazy when it is large.
-
-        Cell edges lie on the multiples of ``spacing``, or start at the given ``bounds``. Without a
-        spacing, it is a round number near the samples' own.
-        """
-        raster = self.raster(spacing=spacing, bounds=bounds, align=align, max_distance=max_distance)
-        is_large = raster.grid.n_cells * self.schema_.n_outputs >= _LAZY_VALUES
-        return raster.to_xarray() if is_large else raster.to_xarray().compute()
+    def occupied(self) -> Sequence[Callable[[], CubeKeys]]:
+        """For each region, what reads its cubes that held samples. For the package's own maps."""
+        evidence = self._fitted.evidence
+        return [partial(lambda n: evidence[n].occupied, n) for n in range(len(evidence))]
 
     def coverage(self) -> Coverage:
         """Roughly where the samples were. For the package's own pictures."""

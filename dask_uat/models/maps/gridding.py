@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,11 @@ from dask_uat.models.protocol import Model, RowFunction
 from dask_uat.runtime.scheduling import active_client
 from dask_uat.samples import Block
 
+if TYPE_CHECKING:
+    import xarray
+
+#: ``to_xarray`` stays lazy from this many values on.
+_LAZY_VALUES = 2**24
 #: Values of a grid that is worked out at once.
 _FEW_VALUES = 2**18
 _BLOCK_CELLS = 2**16
@@ -26,6 +31,43 @@ _MOST_REFINEMENT = 2
 _FEWEST_CELLS_PER_AXIS = (1024, 256, 32)
 _ROUND_NUMBERS = (1, 2, 2.5, 5, 10)
 _ROUND_SECONDS = (1, 10, 60, 600, 3600, 6 * 3600, 86400)
+
+
+class Gridded:
+    """The grids of a surface."""
+
+    def raster(
+        self: Model,
+        *,
+        spacing: Any = None,
+        bounds: Any = None,
+        align: str = "edges",
+        max_distance: Any = None,
+    ) -> Raster:
+        """What ``to_xarray`` labels. For the package's own writers."""
+        with_std, width = self.predictor(True, max_distance), self.schema_.n_outputs
+        functions = {
+            "prediction": self.predictor(False, max_distance),
+            "std": lambda block: with_std(block)[:, width:],
+        }
+        return raster_of(self, grid_of(self, spacing, bounds, align), functions)
+
+    def to_xarray(
+        self: Model,
+        *,
+        spacing: Any = None,
+        bounds: Any = None,
+        align: str = "edges",
+        max_distance: Any = None,
+    ) -> "xarray.Dataset":
+        """``prediction`` and ``std`` at the centres of a grid's cells; lazy when it is large.
+
+        Cell edges lie on the multiples of ``spacing``, or start at the given ``bounds``. Without a
+        spacing, it is a round number near the samples' own.
+        """
+        raster = self.raster(spacing=spacing, bounds=bounds, align=align, max_distance=max_distance)
+        is_large = raster.grid.n_cells * self.schema_.n_outputs >= _LAZY_VALUES
+        return raster.to_xarray() if is_large else raster.to_xarray().compute()
 
 
 def grid_of(model: Model, spacing: Any, bounds: Any, align: str) -> Grid:
