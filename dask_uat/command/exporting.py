@@ -14,8 +14,11 @@ from dask_uat.command.values import BOUNDS, LENGTHS
 
 @click.command()
 @click.argument("model_path", metavar="MODEL")
-@source_flags(options.model_inputs)
-@options.output("FILE", "The .parquet, .csv or .zarr to write.")
+@source_flags(
+    options.model_inputs,
+    options.names("--target", "The source's names for the model's targets, if they differ."),
+)
+@options.output("FILE", "The .parquet, .csv or .zarr to write; of a point cloud, .las or .laz.")
 @click.option(
     "--std",
     "return_std",
@@ -24,13 +27,20 @@ from dask_uat.command.values import BOUNDS, LENGTHS
     "does not grow in gaps; that of a `surface` has both.",
 )
 @click.option("--gradient", is_flag=True, help="Add a surface's slope along each input.")
+@options.names("--keep", "Other columns of the source to copy, or all.")
+@click.option("--residual", is_flag=True, help="Add the source's target less the prediction.")
 @options.max_distance
 @on_cluster
-def predict(model_path: str, source: Source, out: str, **settings: Any) -> None:
+def predict(
+    model_path: str, source: Source, out: str, keep: list[str] | None, **settings: Any
+) -> None:
     """Predict for each row of a source.
 
     FILE gets the inputs and `prediction`, row for row. The model remembers the inputs' names.
     A row that --where leaves out stays in place, with no prediction.
+
+    A .las or .laz keeps every point, field and record of the source, and gets the answers as extra
+    dimensions. With a model of the ground, `residual` is the height above it.
     """
     storage = source.storage
     protect_inputs(out, model_path, *source.paths, storage=storage)
@@ -39,6 +49,7 @@ def predict(model_path: str, source: Source, out: str, **settings: Any) -> None:
 
     model = load_model(model_path, storage)
     queries = source.samples_for(model.schema_)
+    settings["keep"] = "all" if keep == ["all"] else keep
     written = write_predictions(
         model, queries, out, storage_options=options_for(out, storage), **settings
     )

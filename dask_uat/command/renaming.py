@@ -6,6 +6,7 @@ from dataclasses import replace
 from dask.delayed import Delayed
 
 from dask_uat.samples import Part, Samples
+from dask_uat.samples.base import Keep
 
 
 class Renamed(Samples):
@@ -18,7 +19,7 @@ class Renamed(Samples):
         self._samples, self._names = samples, tuple(names)
         self.schema = replace(samples.schema, input_names=self._names)
         self.weighted, self.n_pieces = samples.weighted, samples.n_pieces
-        self.is_filtered = samples.is_filtered
+        self.is_filtered, self.sources = samples.is_filtered, samples.sources
 
     def part(self, run: range) -> Part | Delayed:
         return self._samples.part(run)
@@ -34,6 +35,10 @@ class Renamed(Samples):
 
     def version(self) -> str | None:
         return self._samples.version()
+
+    def keeping(self, keep: Keep) -> Samples | None:
+        kept = self._samples.keeping(keep)
+        return kept and Renamed(kept, self._names)
 
     def queries(self, input_names: Sequence[str] | None = None) -> Samples:
         return Renamed(self._samples.queries(), self._names)

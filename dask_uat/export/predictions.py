@@ -1,24 +1,26 @@
 """Predict for every row of a source, and stream the answers to a file."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import dask
-import pyarrow as pa
 
 from dask_uat.export.destination import Destination
 from dask_uat.export.names import per_output
+from dask_uat.export.point_clouds import CLOUD_SUFFIXES, Cloud
 from dask_uat.export.row_formats import KIND, WRITERS, Rows
-from dask_uat.export.spool import DATE, MARKER, Spool
-from dask_uat.models.protocol import Model
+from dask_uat.export.row_layout import RowLayout, answer_names
+from dask_uat.export.row_types import conformed, joint_schema
+from dask_uat.export.spool import MARKER, Spool, Spooled
+from dask_uat.models.protocol import Model, RowFunction
 from dask_uat.runtime.scheduling import active_client, compute, parallelism
 from dask_uat.runtime.settings import task_memory
-from dask_uat.samples import as_queries
-from dask_uat.samples.schema import Schema
+from dask_uat.samples import Samples, Schema, as_queries, open_samples
+from dask_uat.samples.base import Keep
 from dask_uat.store.atomic import put, scratch_beside
 from dask_uat.store.location import Location
 
@@ -44,6 +46,8 @@ def write_predictions(
     *,
     return_std: bool = False,
     gradient: bool = False,
+    keep: str | Sequence[str] | None = None,
+    residual: bool = False,
     max_distance: Any = None,
     overwrite: bool = False,
     storage_options: dict[str, Any] | None = None,
@@ -51,34 +55,105 @@ def write_predictions(
     """Write the inputs and the prediction of each row of X to .parquet, .csv or .zarr.
 
     X is anything that ``model.predict`` takes. It is streamed, on the active client or on
-    threads, and the rows keep their order. ``gradient`` adds a surface's slope along each input.
+    threads, and the rows keep their order. ``gradient`` adds a surface's slope along each input,
+    ``keep`` the named columns of X or ``"all"``, and ``residual`` its target less the prediction.
+    A point cloud can also be written to .las or .laz, whole, with the answers as extra dimensions.
+
+    >>> import pandas as pd, tempfile
+    >>> from dask_uat import UniformRegressor
+    >>> wells = pd.DataFrame({"name": ["A", "B"], "x": [0.0, 1.0], "depth": [3.0, 5.0]})
+    >>> model = UniformRegressor(q=1).fit(wells[["x"]], wells["depth"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = write_predictions(model, wells, f"{folder}/a.csv", keep="name", residual=True)
+    ...     pd.read_csv(f"{folder}/a.csv").round(6)
+         x name  prediction  residual
+    0  0.0    A         4.0      -1.0
+    1  1.0    B         4.0       1.0
     """
+    suffixes = [*WRITERS, *CLOUD_SUFFIXES]
     destination = Destination.checked(
-        path, kind=KIND, suffixes=WRITERS, overwrite=overwrite, storage_options=storage_options
+        path, kind=KIND, suffixes=suffixes, overwrite=overwrite, storage_options=storage_options
     )
-    predictor = model.predictor(return_std, max_distance, gradient=gradient)
-    queries = as_queries(X, model.schema_, owner=type(model).__name__)
+    predictor, fitted = model.predictor(return_std, max_distance, gradient=gradient), model.schema_
+    cloud = Cloud.of(X, destination.name) if destination.suffix in CLOUD_SUFFIXES else None
+    X = _keeping(X, fitted, () if cloud else _kept_names(keep), residual)
+    queries = as_queries(X, fitted, owner=type(model).__name__)
     # The columns keep the source's names, where it has any.
-    labels = queries.schema.input_names or model.schema_.input_labels
-    columns = _columns(labels, model.schema_, return_std, gradient)
-    with destination.draft() as draft, _spool(destination, draft, columns) as spool:
-        shared = _opaque(predictor)
-        write = dask.delayed(Spool.write)
-        runs = queries.runs(max(_FEWEST_RUNS, _RUNS_PER_THREAD * parallelism()))
-        tasks = [write(_opaque(spool), _opaque(queries.part(run)), shared) for run in runs]
-        files = compute(*tasks, label="predict", total=queries.n_rows)
-        if all(file.whole_seconds for file in files):
-            columns = _in_seconds(columns)
-        rows = Rows(
-            schema=columns,
-            n_inputs=len(labels),
-            n_rows=sum(file.n_rows for file in files),
-            group_rows=spool.batch_rows,
-            batches=spool.drain(files),
-        )
-        WRITERS[destination.suffix](rows, draft)
+    labels = queries.schema.input_names or fitted.input_labels
+    layout = RowLayout(
+        labels=() if cloud else labels,
+        time_inputs=fitted.time_inputs,
+        answers=answer_names(fitted, labels, return_std=return_std, gradient=gradient),
+        residuals=tuple(per_output("residual", fitted)) if residual else (),
+        is_angle=getattr(model, "transform", None) == "angle",
+    )
+    with destination.draft() as draft, _spool(destination, draft, layout) as spool:
+        files = _predict(queries, predictor, spool)
+        rows = _in_order(files, spool)
+        if cloud:
+            cloud.write(rows, draft, compress=destination.suffix == ".laz")
+        else:
+            WRITERS[destination.suffix](rows, draft)
     n_unanswered = sum(file.n_unanswered for file in files)
     return Written(rows.n_rows, n_unanswered, sum(file.n_filtered for file in files))
+
+
+def _kept_names(keep: str | Sequence[str] | None) -> tuple[str, ...] | None:
+    if isinstance(keep, str):
+        return None if keep == "all" else (keep,)
+    names = () if keep is None else tuple(keep) if hasattr(keep, "__iter__") else (keep,)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"keep must be a name, a list of names or 'all', not {keep!r:.80}.")
+    return tuple(dict.fromkeys(names))
+
+
+def _keeping(X: Any, fitted: Schema, columns: tuple[str, ...] | None, residual: bool) -> Any:
+    """X, made to bring along the kept columns, the target, and its dates as it holds them."""
+    dates = fitted.time_inputs if fitted.input_names else ()
+    is_asked = columns != () or residual
+    if hasattr(X, "columns") and (is_asked or _has_zones(X)):
+        X = open_samples(X)
+    keep = Keep(
+        columns,
+        inputs=dates,
+        target=(fitted.output_names or ()) if residual else (),
+        target_units=tuple(map(fitted.output_unit, range(fitted.n_outputs))) if residual else (),
+    )
+    keeping = X.keeping(keep) if isinstance(X, Samples) and (is_asked or dates) else None
+    if is_asked and keeping is None:
+        raise TypeError(
+            f"keep and residual take columns of X by name, but X is a {type(X).__name__}. Pass a "
+            "frame, or open_samples(...)."
+        )
+    return keeping or X
+
+
+def _has_zones(frame: Any) -> bool:
+    return any(getattr(dtype, "tz", None) for dtype in getattr(frame, "dtypes", ()))
+
+
+@contextmanager
+def _spool(destination: Destination, draft: Path, layout: RowLayout) -> Iterator[Spool]:
+    is_here = destination.is_local or active_client() is None
+    batch_rows, trim_dates = (
+        _batch_rows(layout.empty().num_columns),
+        destination.suffix != ".parquet",
+    )
+    with scratch_beside(Location.of(draft) if is_here else destination) as folder:
+        put(folder / MARKER, b"")
+        yield Spool(folder.filesystem, folder.path, layout, batch_rows, trim_dates)
+
+
+def _batch_rows(n_columns: int) -> int:
+    # A batch is copied several times on its way to the file.
+    return max(1, min(_LARGEST_GROUP, task_memory() // (8 * 8 * n_columns)))
+
+
+def _predict(queries: Samples, predictor: RowFunction, spool: Spool) -> Sequence[Spooled]:
+    shared, write = _opaque(predictor), dask.delayed(Spool.write)
+    runs = queries.runs(max(_FEWEST_RUNS, _RUNS_PER_THREAD * parallelism()))
+    tasks = [write(_opaque(spool), _opaque(queries.part(run)), shared) for run in runs]
+    return compute(*tasks, label="predict", total=queries.n_rows)
 
 
 def _opaque(value: Any) -> Any:
@@ -86,33 +161,13 @@ def _opaque(value: Any) -> Any:
     return dask.delayed(value, traverse=False)
 
 
-def _columns(
-    labels: tuple[str, ...], schema: Schema, return_std: bool, gradient: bool
-) -> pa.Schema:
-    inputs = [
-        (label, DATE if axis in schema.time_inputs else pa.float64())
-        for axis, label in enumerate(labels)
-    ]
-    answers = per_output("prediction", schema) + (per_output("std", schema) if return_std else [])
-    if gradient:
-        slopes = [per_output(f"slope_{label}", schema) for label in labels]
-        answers += [name for of_one_output in zip(*slopes, strict=True) for name in of_one_output]
-    return pa.schema(inputs + [(name, pa.float64()) for name in answers])
-
-
-def _in_seconds(columns: pa.Schema) -> pa.Schema:
-    """Dates that print without six zeros after each."""
-    return pa.schema(
-        [field.with_type(pa.timestamp("s")) if field.type == DATE else field for field in columns]
+def _in_order(files: Sequence[Spooled], spool: Spool) -> Rows:
+    schemas = [schema for file in files for schema in file.schemas]
+    schema = joint_schema(schemas or [spool.layout.empty().schema])
+    return Rows(
+        schema=schema,
+        n_ours=spool.layout.n_ours,
+        n_rows=sum(file.n_rows for file in files),
+        group_rows=_batch_rows(len(schema)),
+        batches=(conformed(batch, schema) for batch in spool.drain(files)),
     )
-
-
-@contextmanager
-def _spool(destination: Destination, draft: Path, columns: pa.Schema) -> Iterator[Spool]:
-    # A batch is copied several times on its way to the file.
-    batch_rows = max(1, min(_LARGEST_GROUP, task_memory() // (8 * 8 * len(columns))))
-    is_here = destination.is_local or active_client() is None
-    with scratch_beside(Location.of(draft) if is_here else destination) as folder:
-        spool = Spool(folder.filesystem, folder.path, columns, batch_rows)
-        put(folder / MARKER, b"")
-        yield spool

@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 
+from dask_uat.export.row_layout import RowLayout
+from dask_uat.export.row_types import needed_schema
 from dask_uat.models.protocol import RowFunction
 from dask_uat.models.streaming import apply
 from dask_uat.runtime.progress import stage
 from dask_uat.samples.base import Part, short_blocks
-from dask_uat.samples.times import to_dates
 
-DATE = pa.timestamp("us")
 #: An empty file in the folder, by which a worker knows that it sees the client's storage.
 MARKER = "open"
 
@@ -28,10 +28,12 @@ class Spooled:
     """The file of one task, and what is in it."""
 
     path: str
+    n_batches: int
     n_rows: int
     n_unanswered: int
     n_filtered: int
-    whole_seconds: bool
+    #: The types that its batches need.
+    schemas: tuple[pa.Schema, ...]
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,10 @@ class Spool:
 
     filesystem: AbstractFileSystem
     folder: str
-    schema: pa.Schema
+    layout: RowLayout
     batch_rows: int
+    #: Dates will be printed or counted, which is best done in whole seconds.
+    trim_dates: bool = False
 
     def write(self, part: Part, predict: RowFunction) -> Spooled:
         if not self.filesystem.exists(f"{self.folder}/{MARKER}"):
@@ -51,22 +55,20 @@ class Spool:
             )
         # A task that is run again, after its worker was lost, must not meet its first attempt.
         path = f"{self.folder}/{uuid.uuid4().hex}.arrows"
-        n_rows, n_unanswered, n_filtered, whole_seconds = 0, 0, 0, True
-        with self.filesystem.open(path, "wb") as file, pa.ipc.new_stream(file, self.schema) as out:
+        n_batches, n_rows, n_unanswered, n_filtered, schemas = 0, 0, 0, 0, []
+        with self.filesystem.open(path, "wb") as file:
             for block in short_blocks(part, self.batch_rows):
-                answers = apply(predict, block, len(self.schema) - len(block.inputs))
-                columns = [*block.inputs, *answers.T]
-                for position, field in enumerate(self.schema):
-                    if field.type == DATE:
-                        dates = to_dates(columns[position]).astype("datetime64[us]")
-                        fractions = (dates - dates.astype("datetime64[s]")) > np.timedelta64(0, "s")
-                        whole_seconds &= not fractions.any()
-                        columns[position] = dates
-                out.write_batch(self._batch(columns))
-                n_rows += len(block)
+                answers = apply(predict, block, len(self.layout.answers))
+                batch = self.layout.batch(block, answers)
+                # Each batch is a stream of its own, since a kept column may change its type.
+                with pa.ipc.new_stream(file, batch.schema) as stream:
+                    stream.write_batch(batch)
+                if (schema := needed_schema(batch, self.trim_dates)) not in schemas:
+                    schemas.append(schema)
+                n_batches, n_rows = n_batches + 1, n_rows + len(block)
                 n_unanswered += int(np.isnan(answers[:, 0]).sum())
                 n_filtered += 0 if block.excluded is None else int(block.excluded.sum())
-        return Spooled(path, n_rows, n_unanswered, n_filtered, whole_seconds)
+        return Spooled(path, n_batches, n_rows, n_unanswered, n_filtered, tuple(schemas))
 
     def drain(self, files: Sequence[Spooled]) -> Iterator[pa.RecordBatch]:
         """Read each file and delete it, so that the disk holds the rows little more than once."""
@@ -74,12 +76,8 @@ class Spool:
         with stage("write", sum(spooled.n_rows for spooled in files), "rows") as progress:
             for spooled in files:
                 with self.filesystem.open(spooled.path, "rb") as file:
-                    for batch in pa.ipc.open_stream(file):
-                        yield batch
-                        progress.advance(len(batch))
+                    for _ in range(spooled.n_batches):
+                        for batch in pa.ipc.open_stream(file):
+                            yield batch
+                            progress.advance(len(batch))
                 self.filesystem.rm_file(spooled.path)
-
-    def _batch(self, columns: list[np.ndarray]) -> pa.RecordBatch:
-        # NaN becomes null, which is what SQL engines and spreadsheets take for missing.
-        arrays = [pa.array(column, from_pandas=True) for column in columns]
-        return pa.record_batch(arrays, names=self.schema.names).cast(self.schema)

@@ -37,6 +37,8 @@ class Block:
     unread: Unread | None = None
     #: The columns that ``where`` names, in their own types, until it has been applied.
     tested: tuple[Any, ...] = ()
+    #: An Arrow record batch of the columns that ``keeping`` asked for.
+    kept: Any = None
 
     def __len__(self) -> int:
         return len(self.inputs[0])
@@ -51,7 +53,21 @@ class Block:
                 None if self.weight is None else self.weight[rows],
                 None if self.excluded is None else self.excluded[rows],
                 None if start else self.unread,
+                kept=None if self.kept is None else self.kept[rows],
             )
+
+
+@dataclass(frozen=True)
+class Keep:
+    """What is wanted of a source besides its inputs."""
+
+    #: None is all of them.
+    columns: tuple[str, ...] | None = ()
+    #: The axes of inputs to keep as well, after the columns.
+    inputs: tuple[int, ...] = ()
+    #: The measured values, which become each block's outputs, and the units that they must have.
+    target: tuple[str, ...] = ()
+    target_units: tuple[str | None, ...] = ()
 
 
 class Part(Protocol):
@@ -85,6 +101,8 @@ class Samples(ABC):
     is_filtered: bool = False
     #: What the files were opened with, for a checkpoint in the same storage.
     storage_options: dict[str, Any] | None = None
+    #: The files or stores that ``open_samples`` found.
+    sources: Sequence[Any] = ()
 
     @abstractmethod
     def part(self, run: range) -> Part | Delayed:
@@ -101,6 +119,10 @@ class Samples(ABC):
     @abstractmethod
     def queries(self, input_names: Sequence[str] | None = None) -> "Samples":
         """These rows with their inputs alone; a file's are put in the order of the names."""
+
+    def keeping(self, keep: Keep) -> "Samples | None":
+        """Samples whose ``queries`` bring further columns along; None if there are no others."""
+        return None
 
     def former_stamps(self, runs: Sequence[range]) -> list[str]:
         """The stamps of release 0.1 for the runs whose rows it read rightly; others differ.

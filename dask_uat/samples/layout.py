@@ -50,6 +50,10 @@ class Column:
     #: The CF calendar of its dates, if that is not the real one.
     calendar: str | None = None
     packing: Packing | None = None
+    #: The zone that its dates are shown in, if the source names one.
+    time_zone: str | None = None
+    #: It comes from a file of text, so text in it may be numbers or dates.
+    is_untyped: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ class Roles(Generic[Item]):
     tested: tuple[Item, ...] = ()
     #: The names of the tested ones that are compared with something in quotes.
     quoted: frozenset[str] = frozenset()
+    #: So many of the last tested ones are only copied to an output, and may have any type.
+    n_kept: int = 0
 
     @property
     def used(self) -> tuple[Item, ...]:
@@ -77,10 +83,10 @@ class Roles(Generic[Item]):
         """Other items in the same roles, given in the order of ``all``."""
         ends = accumulate(map(len, ((), self.inputs, self.outputs, self.weights, self.tested)))
         inputs, outputs, weights, tested = (tuple(items[a:b]) for a, b in pairwise(ends))
-        return Roles(inputs, outputs, weights, tested, self.quoted)
+        return Roles(inputs, outputs, weights, tested, self.quoted, self.n_kept)
 
     def for_queries(self) -> "Roles[Item]":
-        return Roles(self.inputs, tested=self.tested, quoted=self.quoted)
+        return Roles(self.inputs, tested=self.tested, quoted=self.quoted, n_kept=self.n_kept)
 
 
 def make_schema(columns: Roles[Column], flat_output: bool, crs: str | None = None) -> Schema:

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import accumulate, combinations
 from typing import cast
@@ -13,7 +13,7 @@ from typing import cast
 import numpy as np
 
 from dask_uat.samples.agreement import agreed, with_given_crs
-from dask_uat.samples.base import Block, Part, Samples
+from dask_uat.samples.base import Block, Keep, Part, Samples
 from dask_uat.samples.request import Request, picks
 from dask_uat.samples.schema import Schema
 from dask_uat.samples.selection import Source, fold, listed, match, side_by_side
@@ -34,6 +34,7 @@ class OpenedSamples(Samples):
 
     def __init__(self, label: str, sources: Sequence[Source], request: Request) -> None:
         self._label, self._sources, self._request = label, sources, request
+        self.sources = sources
         self.is_filtered = request.where is not None
         full = request.completed(sources[0])
         if full.names.inputs:
@@ -117,6 +118,20 @@ class OpenedSamples(Samples):
         queries = copy(self)
         queries._join([member for member in members if member is not None])
         return queries
+
+    def keeping(self, keep: Keep) -> Samples:
+        if n_outputs := len(keep.target_units):
+            found = self._request.completed(self._sources[0]).names.outputs
+            keep = replace(keep, target=self._request.names.outputs or keep.target or found)
+            if len(keep.target) != n_outputs:
+                raise ValueError(
+                    f"A residual needs the model's {n_outputs} target(s), but {len(keep.target)} "
+                    "are named. Name them with target= in open_samples, or --target in a command. "
+                    + self.describe_columns()
+                )
+        kept = copy(self)
+        kept._request = replace(self._request, keep=keep)
+        return kept
 
     def _offers(self, names: Sequence[str]) -> bool:
         """Each name is one of the chosen inputs, or a part of one."""

@@ -83,7 +83,7 @@ class Refinement:
         used = {column.name for column in self.columns.used}
         cleared = self.columns.like(
             [
-                _cleared(values, column, self.nodata) if column.name in used else values
+                without_markers(values, column, self.nodata) if column.name in used else values
                 for values, column in zip(stored, self.columns.all, strict=False)
             ]
         )
@@ -111,7 +111,7 @@ def _rows(bounds: np.ndarray | None) -> list[list[float]]:
     return [] if bounds is None else bounds.tolist()
 
 
-def _cleared(values: Any, column: Column, nodata: Sequence[float]) -> Any:
+def without_markers(values: Any, column: Column, nodata: Sequence[float]) -> Any:
     if column.is_time or column.is_position or column.is_text:
         return values
     floats = to_floats(values)

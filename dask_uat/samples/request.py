@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from dask_uat.samples.base import Samples
+from dask_uat.samples.base import Keep, Samples
 from dask_uat.samples.date_parts import split_part
+from dask_uat.samples.keeping import Keeping
 from dask_uat.samples.refining import Pick, RefinedSamples, Refinement
 from dask_uat.samples.selection import Selection, Source
 from dask_uat.samples.stored import StoredSamples
@@ -19,6 +20,7 @@ class Request:
     where: Where | None = None
     nodata: tuple[float, ...] = ()
     crs: str | None = None
+    keep: Keep | None = None
 
     def stored_names(self, source: Source) -> Selection:
         """The columns that the source must read."""
@@ -37,8 +39,8 @@ class Request:
 
     def queries(self, source: Source, names: Sequence[str] | None) -> Samples | None:
         """The inputs that a model calls ``names``, or else those asked for; None if unclear."""
-        asked = self.stored_names(source)
         plan = _Plan(self, source, names)
+        asked = plan.with_kept(self.stored_names(source), source)
         stored = source.select_queries(asked, plan.selection.inputs if names else None)
         return None if stored is None else plan.refined(stored)
 
@@ -57,6 +59,17 @@ class _Plan:
         quoted = frozenset(tested).intersection(where.text_names if where else ())
         self.selection = replace(request.names, inputs=stored, tested=tested, quoted=quoted)
 
+    def with_kept(self, asked: Selection, source: Source) -> Selection:
+        keep, inputs = self._request.keep, self.selection.inputs
+        if keep is None:
+            return asked
+        tested, columns = asked.tested + keep.target, keep.columns
+        if columns is None:
+            columns = tuple(source.row_columns(replace(asked, inputs=inputs, tested=tested)))
+        exact = (inputs[self._inputs[axis].position] for axis in keep.inputs)
+        kept = (*columns, *filter(source.has, exact))
+        return replace(asked, tested=tested + kept, n_kept=len(kept))
+
     def refined(self, stored: StoredSamples) -> Samples:
         inputs = self._inputs
         if not any(pick.part for pick in inputs):
@@ -69,7 +82,10 @@ class _Plan:
             )
         tested = dict(zip(self._names, self._tested, strict=True))
         nodata, where = self._request.nodata, self._request.where
-        return RefinedSamples(stored, Refinement(stored.columns, inputs, nodata, where, tested))
+        refinement = Refinement(stored.columns, inputs, nodata, where, tested)
+        if self._request.keep:
+            refinement = Keeping(**vars(refinement), keep=self._request.keep)
+        return RefinedSamples(stored, refinement)
 
 
 def picks(

@@ -44,6 +44,10 @@ class Source(ABC):
     def has(self, name: str) -> bool:
         return fold(name) in map(fold, self.columns())
 
+    def row_columns(self, selection: Selection) -> Sequence[str]:
+        """The stored columns that have a value for each row of ``selection``."""
+        return self.columns()
+
     def complete(self, selection: Selection) -> Selection:
         """``selection``, with the names that this source's layout makes plain filled in."""
         return selection

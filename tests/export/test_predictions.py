@@ -132,6 +132,6 @@ def test_workers_in_another_folder_write_the_same_rows(tmp_path, client, monkeyp
 
 
 def test_a_worker_that_cannot_see_the_output_says_so(tmp_path):
-    spool = Spool(LocalFileSystem(), str(tmp_path / "not mounted"), pa.schema([]), 1)
+    spool = Spool(LocalFileSystem(), str(tmp_path / "not mounted"), None, 1)
     with pytest.raises(FileNotFoundError, match="storage that the workers share"):
         spool.write(None, None)

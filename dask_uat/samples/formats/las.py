@@ -198,12 +198,12 @@ class LasSource(Source):
     """x, y and z are in the survey's units in either case; the stored integers are not offered."""
 
     def __init__(self, file: File) -> None:
-        self._file, self.label = file, file.label
+        self.file, self.label = file, file.label
 
     @cached_property
     def _described(self) -> tuple[dict[str, Column], int, Reference]:
         """The columns, the number of points, and what their positions mean."""
-        with reading(self.label), _open(self._file) as (cloud, stream):
+        with reading(self.label), _open(self.file) as (cloud, stream):
             header = cloud.header
             reference = read_reference(header, stream, self)
         columns = [_column(each, header) for each in header.point_format.dimensions]
@@ -212,12 +212,24 @@ class LasSource(Source):
     def columns(self) -> list[str]:
         return list(self._described[0])
 
+    def header(self) -> Any:
+        with reading(self.label), _open(self.file) as (cloud, _):
+            return cloud.header
+
+    def records(self, max_points: int) -> Iterator[np.ndarray]:
+        """Every point as it is stored, with all its fields."""
+        reader = LasReader(self.file, (*_LAYER_OF, "extra bytes"), 0)
+        every_piece = range(self._described[1] // PIECE_POINTS + 1)
+        with self.file.unchanged(), reading(self.label), _open(self.file, reader.names) as opened:
+            for points in reader._points(*opened, every_piece, max_points, None):
+                yield points.array
+
     def select(self, selection: Selection) -> StoredSamples:
         (columns, n_points, reference), names = self._described, self.columns()
         chosen = selection.like([names[at] for at in matches(selection.all, names, self.label)])
         n_full, rest = divmod(n_points, PIECE_POINTS)
         return IndexedSamples(
-            LasReader(self._file, chosen.all, len(chosen.used)),
+            LasReader(self.file, chosen.all, len(chosen.used)),
             chosen.like([replace(columns[n], unit=reference.units.get(n)) for n in chosen.all]),
             [PIECE_POINTS] * n_full + [rest] * bool(rest),
             reference.crs if {"x", "y"} <= set(chosen.inputs) else None,

@@ -1,6 +1,6 @@
 """Parquet and GeoParquet files through pyarrow, a row group to a piece."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from urllib.parse import unquote
 
@@ -15,6 +15,7 @@ from dask_uat.samples.formats.geoparquet import Geometry, find_geometry
 from dask_uat.samples.formats.parquet_reader import (
     Coordinate,
     ParquetReader,
+    Verbatim,
     Wanted,
     Word,
     is_text,
@@ -84,7 +85,9 @@ class ParquetSource(Source):
         names = self.columns()
         chosen = [names[at] for at in matches(selection.all, names, self.label)]
         quoted = [False] * len(selection.used) + [n in selection.quoted for n in selection.tested]
-        described, wanted = zip(*map(self._describe, chosen, quoted), strict=True)
+        n_read = len(chosen) - selection.n_kept
+        pairs = [*map(self._describe, chosen[:n_read], quoted), *map(self._kept, chosen[n_read:])]
+        described, wanted = zip(*pairs, strict=True)
         columns = selection.like(described)
         for column in columns.used:
             if column.is_text:
@@ -94,6 +97,17 @@ class ParquetSource(Source):
         reader = ParquetReader(self._file, wanted, bool(self._footer.int96_columns & set(chosen)))
         crs = self._crs if {"x", "y"} <= axes else None
         return IndexedSamples(reader, columns, self._footer.group_rows, crs)
+
+    def row_columns(self, selection: Selection) -> list[str]:
+        return [*self._footer.schema.names, *self._partition]
+
+    def _kept(self, name: str) -> tuple[Column, Wanted]:
+        if name in self._coordinates:
+            return self._describe(name, is_quoted=False)
+        if name in self._partition:
+            column, wanted = self._describe(name, is_quoted=True)
+            return replace(column, is_untyped=True), wanted
+        return Column(name, unit=_unit(self._footer.schema.field(name))), Verbatim(name)
 
     def _describe(self, name: str, is_quoted: bool) -> tuple[Column, Wanted]:
         geometry = self._footer.geometry
@@ -112,17 +126,21 @@ class ParquetSource(Source):
                 f"Column {name!r} of {self.label} has type {kind}, but only numbers and dates "
                 "can be used." + f" Its points are {list(self._coordinates)}." * bool(is_geometry)
             )
-        metadata = field.metadata or {}
-        unit = metadata.get(b"units") or metadata.get(b"unit")
         column = Column(
             name,
             is_time=pa.types.is_timestamp(kind) or pa.types.is_date(kind),
-            unit=unit and unit.decode(errors="replace"),
+            unit=_unit(field),
             is_text=is_text(kind),
             is_blank=kind == pa.null(),
             packing=Packing(np.dtype("f2")) if kind == pa.float16() else None,
         )
         return column, name
+
+
+def _unit(field: pa.Field) -> str | None:
+    metadata = field.metadata or {}
+    unit = metadata.get(b"units") or metadata.get(b"unit")
+    return unit and unit.decode(errors="replace")
 
 
 def _from_folder(name: str, text: str, is_quoted: bool) -> tuple[Column, Wanted]:

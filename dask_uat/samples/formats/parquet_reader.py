@@ -54,8 +54,15 @@ class Word:
     text: str
 
 
+@dataclass(frozen=True)
+class Verbatim:
+    """A column that stays in Arrow, whatever its type."""
+
+    column: str
+
+
 #: A name is a stored column, and a number is what a folder's name gives to every row.
-Wanted = str | float | Coordinate | Word
+Wanted = str | float | Coordinate | Word | Verbatim
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,7 +76,7 @@ class ParquetReader:
         return spelt("ParquetReader", file=self.file, columns=self.columns)
 
     def read(self, run: range, max_rows: int, screen: Screen | None = None) -> Iterator[Batch]:
-        names = (each.column if isinstance(each, Coordinate) else each for each in self.columns)
+        names = (getattr(each, "column", each) for each in self.columns)
         stored = list(dict.fromkeys(name for name in names if isinstance(name, str)))
         with open_parquet(self.file) as parquet:
             index = _Index(parquet) if screen else None
@@ -101,6 +108,8 @@ class ParquetReader:
 def _values(wanted: Wanted, batch: Any, n_rows: int) -> Any:
     if isinstance(wanted, Coordinate):
         return coordinate(batch[wanted.column], wanted.axis)
+    if isinstance(wanted, Verbatim):
+        return batch[wanted.column]
     if isinstance(wanted, Word):
         return pa.repeat(wanted.text, n_rows)
     return _converted(batch[wanted]) if isinstance(wanted, str) else np.full(n_rows, wanted)

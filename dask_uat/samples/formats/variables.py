@@ -37,6 +37,20 @@ class VariableSource(Source):
         short_names = (fold(each.short_name) for each in self.variables.values())
         return super().has(name.removeprefix("/")) or fold(name) in short_names
 
+    def row_columns(self, selection: Selection) -> list[str]:
+        chosen = [self._names.find(name, selection) for name in selection.all if self.has(name)]
+        if self._has_x and not chosen:
+            chosen = [self.variables["X"]]
+        if self._has_x or not all(each.dims for each in chosen):
+            shapes = {each.shape[:1] if self._has_x else each.shape for each in chosen}
+            return [name for name, each in self.variables.items() if each.shape in shapes]
+        sizes = {pair for each in chosen for pair in zip(each.axes, each.shape, strict=True)}
+        return [
+            name
+            for name, each in self.variables.items()
+            if each.dims and sizes.issuperset(zip(each.dims, each.shape, strict=True))
+        ]
+
     def complete(self, selection: Selection) -> Selection:
         names = selection
         if self._has_x and names.inputs in ((), ("X",)):
@@ -155,6 +169,7 @@ class VariableSource(Source):
             columns(chosen.outputs, arrays.outputs),
             columns(chosen.weights, arrays.weights),
             columns(chosen.tested, arrays.tested),
+            n_kept=chosen.n_kept,
         )
         flat_output = all(len(each.shape) == 1 for each in chosen.outputs)
         crs = mapped_crs(chosen, self.variables, self)

@@ -49,11 +49,16 @@ class CsvSource(Source):
             with text.placing(n_head_bytes):
                 list(reader.read_lines(body, _FIRST_ROWS))
         n_pieces = -((n_head_bytes - (self._file.size or 0)) // PIECE_BYTES) if text.can_seek else 1
-        described = [
-            Column(c.name, is_timestamp(c.type), layout.unit(c.position), is_string(c.type))
-            for c in columns
-        ]
+        described = [_described(column, layout) for column in columns]
         return TableSamples(reader, selection.like(described), n_pieces or [0])
+
+
+def _described(column: CsvColumn, layout: Layout) -> Column:
+    kind, unit = column.type, layout.unit(column.position)
+    zone = getattr(kind, "tz", None)
+    return Column(
+        column.name, is_timestamp(kind), unit, is_string(kind), time_zone=zone, is_untyped=True
+    )
 
 
 def _choose(selection: Selection, layout: Layout, body: list[str], label: str) -> tuple:
@@ -73,6 +78,12 @@ def _choose(selection: Selection, layout: Layout, body: list[str], label: str) -
         if dates := guess_dates(known):
             kind = pa.timestamp("us", "UTC" if re.search(r":.*[-+Z]", known[0]) else None)
         spelling = dates or (numbers.fitted(known) if layout.delimiter in ";\t" else numbers)
+        if name not in selection.all[: len(selection.all) - selection.n_kept]:
+            # Its type is found from all its rows, unless only this reader knows its numbers.
+            marks = "[.,]" if spelling.decimal_mark == "," else ","
+            is_local = not dates and any(re.search(marks, cell) for cell in known)
+            is_local = is_local and all(sort_of(cell) == "value" for cell in known)
+            kind = pa.float64() if is_local else pa.string()
         found.setdefault(i, CsvColumn(layout.names[i], i, spelling, kind))
     return tuple(found[places[name]] for name in selection.all), "text" in map(sort_of, first)
 
