@@ -17,11 +17,11 @@ from dask_uat.models.protocol import Coverage, RowFunction
 from dask_uat.models.sources import source_or_shards
 from dask_uat.samples import Schema
 from dask_uat.surface import fitting
-from dask_uat.surface.bound import Bound
-from dask_uat.surface.fitted import Fitted
+from dask_uat.surface.model.bound import Bound
+from dask_uat.surface.model.fitted import Fitted
+from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.options import Options
-from dask_uat.surface.prediction import Predictor
-from dask_uat.surface.tables import longitudes_of
+from dask_uat.surface.rows.tables import longitudes_of
 
 _DIAGNOSTICS = ("noise", "error", "gap_error", "std_near")
 _FEWEST_FOR_SIGMA = 30

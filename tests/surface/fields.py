@@ -30,10 +30,10 @@ def rms(values):
     return float(np.sqrt(np.mean(np.square(values))))
 
 
-def design(ladder, level, ids, points):
+def design(lattices, level, ids, points):
     """n × K: the spline of each knot at each point."""
-    index = np.column_stack(np.unravel_index(ids, ladder.shape(level)))
-    steps = points[:, None] / ladder.spacing(level) - (index - 1)
-    turns = np.arange(-4, 5)[:, None, None, None] * ladder.intervals(level)
+    index = np.column_stack(np.unravel_index(ids, lattices.shape(level)))
+    steps = points[:, None] / lattices.spacing(level) - (index - 1)
+    turns = np.arange(-4, 5)[:, None, None, None] * lattices.intervals(level)
     values = np.nan_to_num(CUBIC(steps + turns))
-    return np.where(ladder.periodic, values.sum(axis=0), values[4]).prod(axis=2)
+    return np.where(lattices.periodic, values.sum(axis=0), values[4]).prod(axis=2)

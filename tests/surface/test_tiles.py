@@ -10,15 +10,15 @@ from distributed import Client
 from dask_uat import SurfaceRegressor, load
 from dask_uat.cubes import denoise_any
 from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.runtime.graph import Graph
 from dask_uat.samples import as_samples
 from dask_uat.store import Part as StoredPart
-from dask_uat.surface import tiles
-from dask_uat.surface.census import Census
-from dask_uat.surface.descent import Settings
-from dask_uat.surface.graph import Graph
-from dask_uat.surface.ladder import KEY_BITS, Box, Ladder
-from dask_uat.surface.stock import Part
-from dask_uat.surface.tiling import check_tiles_fit, plan_bands, tile_rows
+from dask_uat.surface.levels.descent import Settings
+from dask_uat.surface.rows.scales import Scales
+from dask_uat.surface.rows.source import RowPart
+from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
+from dask_uat.surface.tiles import bands as tiles
+from dask_uat.surface.tiles.plan import check_tiles_fit, plan_bands, tile_rows
 from tests.surface.fields import hills, queries, rms, scatter
 
 Q = queries(20_000)
@@ -42,7 +42,7 @@ def test_tiles_cost_no_accuracy_and_leave_no_seams(samples, tiled):
     errors = [rms(model.predict(Q) - hills(Q)) for model in (whole, tiled)]
     assert errors[1] < 1.03 * errors[0]
     fitted = tiled._fitted
-    corners = fitted.frame.origin + fitted.patches.boxes.lower * fitted.frame.unit
+    corners = fitted.frame.origin + fitted.tiles.boxes.lower * fitted.frame.unit
     for axis, step in enumerate(1e-10 * np.eye(2)):
         edges = Q[:3000].copy()
         edges[:, axis] = np.resize(corners[corners[:, axis] > 0.01, axis], 3000)
@@ -65,8 +65,8 @@ def test_tiles_follow_the_data():
     X[3000:] = 0.1 + 0.1 * X[3000:]
     with dask.config.set(SMALL):
         fitted = SurfaceRegressor(smoothing=1).fit(X, hills(10 * X))._fitted
-    points = fitted.ladder.inside(fitted.frame.positions(X.T))
-    counts = [len(rows) for _, rows in fitted.patches.under(fitted.ladder, points)]
+    points = fitted.lattices.inside(fitted.frame.positions(X.T))
+    counts = [len(rows) for _, rows in fitted.tiles.under(fitted.lattices, points)]
     assert sum(counts) == len(X)
     assert max(counts) < 7000
     assert len(counts) <= 12
@@ -141,7 +141,7 @@ def test_a_tiled_fit_resumes_from_its_checkpoint(samples, tiled, tmp_path, monke
     model = SurfaceRegressor(smoothing=1, checkpoint=tmp_path / "checkpoint")
     with dask.config.set(SMALL):
         with monkeypatch.context() as patch:
-            patch.setattr("dask_uat.surface.tables.Study.of", None)
+            patch.setattr("dask_uat.surface.rows.tables.Analysis.of", None)
             with pytest.raises(TypeError):
                 model.fit(*samples)
         monkeypatch.setattr("dask_uat.cubes.binning.mapping.small_blocks", None)
@@ -159,18 +159,20 @@ def test_a_job_that_cannot_fit_is_refused_with_a_spacing_that_would(client):
 
 def test_the_graph_of_1e10_cubes_is_built_without_running_it():
     """The table is 100,000 cubes a side, in 64 × 64 shards."""
-    ladder, side = Ladder((1e5, 1e5), (False, False), (0, 0)), 1e5 / 64
+    lattices, side = Lattices((1e5, 1e5), (False, False), (0, 0)), 1e5 / 64
     corners = side * np.indices((64, 64)).reshape(2, -1).T
     places = (corners[:, None] + side * (np.indices((4, 4)).reshape(2, -1).T + 0.5) / 4).reshape(
         -1, 2
     )
     cubes = 1e10 / 2.0 ** np.maximum(34 - np.arange(KEY_BITS + 1), 0)
     counts = np.tile(np.ceil(cubes / len(places)).astype(np.int64), (len(places), 1))
-    census = Census(ladder, np.ceil(cubes).astype(np.int64)[None], places, counts, None, None)
+    scales = Scales(lattices, np.ceil(cubes).astype(np.int64)[None], places, counts, None, None)
     most_rows = tile_rows(10**10, 2, 1, is_local=False)
-    bands, graph = plan_bands(census, ladder.finest + 1, most_rows), Graph()
-    parts = [Part(Box(corner, corner + side), lambda graph: graph.call(list)) for corner in corners]
-    splines, _ = tiles.add_bands(graph, parts, bands, Settings(ladder, None, None, None, 0))
+    bands, graph = plan_bands(scales, lattices.finest + 1, most_rows), Graph()
+    parts = [
+        RowPart(Box(corner, corner + side), lambda graph: graph.call(list)) for corner in corners
+    ]
+    splines, _ = tiles.add_bands(graph, parts, bands, Settings(lattices, None, None, None, 0))
     assert len(splines) == len(bands[-1].tiles) < 6000
     assert len(graph.layer) < 200_000
-    assert census.count(bands[0].bits) <= most_rows
+    assert scales.count(bands[0].bits) <= most_rows

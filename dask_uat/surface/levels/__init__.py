@@ -1,0 +1,1 @@
+"""The ridge fit, level by level."""

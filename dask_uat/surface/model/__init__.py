@@ -1,0 +1,1 @@
+"""What a fit keeps, and what can be asked of it."""

@@ -1,0 +1,116 @@
+"""What a model remembers of its samples, and says of itself."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dask_uat.models.storing import storable
+from dask_uat.surface.model.evidence import EvidenceCodec
+from dask_uat.surface.options import Options
+from dask_uat.surface.rows.scales import Scales
+from dask_uat.surface.trials.analysis import Analysis
+from dask_uat.surface.trials.calibration import Errors
+
+#: Occupied cubes are kept down to one for this many samples, or to this many in all; but no finer
+#: than this many levels past where the samples part, since each level costs bits for every cube.
+_SAMPLES_PER_OCCUPIED, _FEW_OCCUPIED, _LEVELS_PAST_PARTING = 2, 2**14, 3
+#: Means are kept for this many cubes under each of the last level's cells, within these limits.
+_MEANS_PER_CELL, _FEW_MEANS, _SAMPLES_PER_MEAN = 32, 2**13, 3
+_EXACT_MEANS_PER_SAMPLE = 0.9
+#: At the samples' own spacing, cubes number about this share of them.
+_PARTED_SHARE = 0.7
+
+
+def evidence_codec(analysis: Analysis, options: Options) -> EvidenceCodec:
+    scales, table = analysis.scales, analysis.source.table
+    chosen = analysis.choice.scales.cells(max(int(analysis.choice.settings.last.max()), 0))
+    most_occupied = max(table.n_samples / _SAMPLES_PER_OCCUPIED, _FEW_OCCUPIED)
+    most_means = max(min(_MEANS_PER_CELL * chosen, table.n_samples / _SAMPLES_PER_MEAN), _FEW_MEANS)
+    if scales.shows_slopes(analysis.sums):
+        # With no noise to average away, the bound is as tight as its cubes are small.
+        most_means = max(most_means, _EXACT_MEANS_PER_SAMPLE * table.n_samples)
+        most_occupied = max(most_occupied, most_means)
+    parted = scales.level_for(_PARTED_SHARE * scales.n_rows)
+
+    def shifts(most_cubes: float) -> np.ndarray:
+        level = min(
+            scales.level_for(most_cubes + 1) - (scales.n_rows > most_cubes),
+            parted + _LEVELS_PAST_PARTING,
+        )
+        sides = scales.lattices.spacing(max(level, 0)) * analysis.source.reader.frame.unit
+        ratios = np.divide(
+            sides, table.grid.sides, out=np.ones(len(sides)), where=np.isfinite(sides)
+        )
+        return np.floor(np.log2(np.maximum(ratios, 1)) + 1e-9).astype(int)
+
+    is_given = options.request.spacing is not None
+    occupied = shifts(most_occupied) * (not is_given)
+    means = np.maximum(shifts(most_means) - occupied, 0)
+    return EvidenceCodec(table.grid, tuple(occupied.tolist()), tuple(means.tolist()))
+
+
+def coverage_of(analysis: Analysis) -> np.ndarray:
+    scales, frame = analysis.scales, analysis.source.reader.frame
+    step = len(scales.places) // 512 + 1
+    counts = np.add.reduceat(scales.place_counts[:, -1], np.arange(0, len(scales.places), step))
+    places = frame.origin + scales.places[::step] * np.nan_to_num(frame.unit, posinf=0.0)
+    return np.column_stack(
+        [places, np.ceil(counts * analysis.source.table.n_samples / counts.sum())]
+    )
+
+
+def noise_variance(analysis: Analysis, errors: Errors) -> np.ndarray:
+    """A sample's own: of rows about the surface, and inside cubes but for the slope across them."""
+    sums, table = analysis.sums, analysis.source.table
+    sides = table.grid.sides / analysis.source.reader.frame.unit
+    sloping = sums.freedom * (sides**2 @ errors.slopes) / 12
+    # Samples that vary far less than the slope would make them are not spread across their cubes.
+    inside = np.maximum(sums.squares - sloping * (sloping < 2 * sums.squares), 0.0)
+    return (len(table) * errors.noise + inside) / sums.weight
+
+
+def facts_of(
+    analysis: Analysis,
+    options: Options,
+    errors: Errors,
+    tolerance: np.ndarray,
+    floor: np.ndarray,
+    n_levels: int,
+) -> dict[str, Any]:
+    table, settings = analysis.source.table, analysis.choice.settings
+    unit = np.nan_to_num(analysis.source.reader.frame.unit, posinf=0.0)
+    spacing = options.request.spacing
+    finest = np.minimum(settings.lattices.spacing(n_levels) * unit, np.ptp(table.bounds, axis=1))
+    noise = noise_variance(analysis, errors)
+
+    def root(variances: np.ndarray) -> list[float | None]:
+        return [math.sqrt(each) if math.isfinite(each) else None for each in variances]
+
+    facts = table.summary() | {
+        "kind": "surface",
+        "spacing": spacing or np.where(finest > 0, finest, 1.0),
+        "sample_spacing": spacing or _sample_spacing(analysis.scales) * unit,
+        "smoothing": settings.smoothing,
+        "tolerance": tolerance,
+        "statistic": options.statistic,
+        "automatic": options.automatic,
+        "random_state": options.seed,
+        "stretch": [2**octaves for octaves in settings.lattices.stretch],
+        "noise": root(noise),
+        "error": root(noise + errors.single),
+        "gap_error": root(noise + errors.blocks),
+        "std_near": root(errors.typical + floor),
+    }
+    return {name: storable(v) for name, v in facts.items() if name not in ("q", "statistics")}
+
+
+def _sample_spacing(scales: Scales) -> np.ndarray:
+    """In positions."""
+    lattices, wanted = scales.lattices, _PARTED_SHARE * scales.n_rows
+    level = scales.level_for(wanted)
+    fine, coarse = scales.cells(level), scales.cells(max(level - 1, 0))
+    if level == lattices.finest or fine == coarse:
+        return lattices.spacing(level)
+    share = math.log(fine / wanted) / math.log(fine / coarse)
+    return lattices.spacing(level) ** (1 - share) * lattices.spacing(level - 1) ** share

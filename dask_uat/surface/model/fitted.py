@@ -1,0 +1,145 @@
+"""Everything that a fit leaves behind, and its stored form."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dask_uat import store
+from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.tables.table import with_tuples
+from dask_uat.runtime import settings
+from dask_uat.samples import Schema
+from dask_uat.surface.model.evidence import Evidence, EvidenceCodec
+from dask_uat.surface.model.parts import Holder, LazyParts
+from dask_uat.surface.model.rounding import TileReader
+from dask_uat.surface.rows.frame import Frame
+from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
+from dask_uat.surface.splines.spline import Spline
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    schema: Schema
+    frame: Frame
+    lattices: Lattices
+    #: Levels × D: the rounding of the coefficients, and the fall in energy from each to the next.
+    steps: np.ndarray
+    decays: np.ndarray
+    #: 3 × D: what the two shares of the variance are multiplied by, and what is added.
+    calibration: np.ndarray
+    codec: EvidenceCodec
+    tiles: LazyParts[Spline]
+    evidence: LazyParts[Evidence]
+    #: Where the samples were, coarsely: n × (d + 1), with the count last.
+    coverage: np.ndarray
+    #: The settings used and the diagnostics, in JSON's types.
+    facts: dict[str, Any]
+
+    @property
+    def bounds(self) -> np.ndarray:
+        return self.codec.grid.bounds
+
+    def for_tasks(self) -> "Fitted":
+        """What a predictor carries."""
+        tiles, evidence = self.tiles.for_tasks(), self.evidence.for_tasks()
+        return replace(self, tiles=tiles, evidence=evidence)
+
+    def to_record(self) -> store.Record:
+        fields = {
+            "schema": asdict(self.schema),
+            "grid": asdict(self.codec.grid),
+            "shifts": [self.codec.occupied_shifts, self.codec.mean_shifts],
+            "periodic": self.frame.periodic,
+            "stretch": self.lattices.stretch,
+            "facts": self.facts,
+        }
+        arrays = {
+            "frame": np.array([self.frame.origin, self.frame.unit, self.frame.extent]),
+            "steps": self.steps,
+            "decays": self.decays,
+            "calibration": self.calibration,
+            "coverage": self.coverage,
+            "tiles": np.array([self.tiles.boxes.lower, self.tiles.boxes.upper]),
+            "regions": np.array([self.evidence.boxes.lower, self.evidence.boxes.upper]),
+        }
+        parts = self.tiles.to_store("tile") | self.evidence.to_store("region")
+        return store.Record(fields, {}, parts={"head": store.Record({}, arrays), **parts})
+
+    @classmethod
+    def from_record(cls, record: store.Record) -> "Fitted":
+        fields, arrays = record.fields, record.parts["head"].load().arrays
+        parts: dict[str, Any] = dict(record.parts)
+        # A small model is read whole, so that it outlives its store.
+        is_small = sum(part.nbytes for part in parts.values()) <= settings.task_memory()
+        if arrays["tiles"].shape[1] == 1 or (
+            is_small and fields["facts"]["n_cubes"] <= settings.max_cubes()
+        ):
+            parts = store.load_parts(parts)
+
+        def holders(name: str, boxes: np.ndarray) -> tuple[Box, list[Holder]]:
+            return Box(*boxes), [parts[f"{name}-{number}"] for number in range(boxes.shape[1])]
+
+        origin, unit, extent = map(tuple, arrays["frame"].tolist())
+        frame = Frame(origin, unit, extent, tuple(fields["periodic"]))
+        lattices, (occupied, means) = (
+            frame.lattices(fields["stretch"]),
+            map(tuple, fields["shifts"]),
+        )
+        codec = EvidenceCodec(Grid(**with_tuples(fields["grid"])), occupied, means)
+        fitted = cls(
+            schema=Schema(**with_tuples(fields["schema"])),
+            frame=frame,
+            lattices=lattices,
+            steps=arrays["steps"],
+            decays=arrays["decays"],
+            calibration=arrays["calibration"],
+            codec=codec,
+            tiles=LazyParts(
+                *holders("tile", arrays["tiles"]), TileReader(lattices, arrays["steps"])
+            ),
+            evidence=LazyParts(*holders("region", arrays["regions"]), codec),
+            coverage=arrays["coverage"],
+            facts=fields["facts"],
+        )
+        if not (fitted._has_shapes() and fitted._has_a_domain() and fitted._has_boxes()):
+            raise ValueError(
+                "The surface is damaged: its grid, levels and tiles do not fit each other. "
+                "Restore a copy, or make it again."
+            )
+        return fitted
+
+    # The kernels check no index, so these refuse a store that would send them out of range.
+
+    def _has_shapes(self) -> bool:
+        frame, codec, grid = self.frame, self.codec, self.codec.grid
+        shifts = (self.lattices.stretch, codec.occupied_shifts, codec.mean_shifts)
+        by_axis = (frame.origin, frame.periodic, grid.lower, grid.upper, grid.q, *shifts)
+        by_output = (self.steps, self.decays, self.calibration)
+        return (
+            all(len(each) == self.schema.n_inputs for each in by_axis)
+            and all(len(a) and a.shape[1:] == (self.schema.n_outputs,) for a in by_output)
+            and len(self.calibration) == 3
+        )
+
+    def _has_a_domain(self) -> bool:
+        frame, codec, grid = self.frame, self.codec, self.codec.grid
+        octaves = (*self.lattices.stretch, *codec.occupied_shifts, *codec.mean_shifts)
+        return bool(
+            np.isfinite([frame.origin, frame.extent, grid.lower, grid.upper]).all()
+            and np.all(np.greater(frame.unit, 0) & np.greater_equal(frame.extent, 1))
+            and frame.can_number_knots()
+            and all(isinstance(each, int) and 0 <= each <= 2 * KEY_BITS for each in octaves)
+            and min(grid.q) > 0
+            and np.less_equal(grid.lower, grid.upper).all()
+            and Grid.over(grid.bounds, grid.q) == grid
+        )
+
+    def _has_boxes(self) -> bool:
+        tiles, regions, extent = self.tiles.boxes, self.evidence.boxes, self.lattices.box.upper
+        return bool(
+            all(len(b.lower) and b.lower.shape[1:] == extent.shape for b in (tiles, regions))
+            and np.isfinite([regions.lower, regions.upper]).all()
+            and np.all(tiles.lower < tiles.upper)
+            and np.all((tiles.lower.min(axis=0) == 0) & (tiles.upper.max(axis=0) == extent))
+        )

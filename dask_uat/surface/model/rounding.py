@@ -1,0 +1,78 @@
+"""A spline over one tile, rounded to small integers, as a record."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_uat.store import Record
+from dask_uat.surface.splines.knots import Knots
+from dask_uat.surface.splines.lattices import Box, Lattices
+from dask_uat.surface.splines.spline import Level, Spline
+
+#: Each level away from the fullest has this share of the last's tolerance. It has far fewer knots,
+#: so its extra bits are cheap.
+_STEP_RATIO = 0.55
+#: Stands for an energy or information of zero among their logarithms.
+_NOTHING = -(2**15)
+
+
+def rounding_steps(tolerance: np.ndarray, fullest: np.ndarray, n_levels: int) -> np.ndarray:
+    """Levels × D. Splines sum to one, so half the sum of the steps bounds any prediction's move."""
+    shares = _STEP_RATIO ** np.abs(np.arange(n_levels)[:, None] - fullest)
+    return 2 * tolerance * shares / shares.sum(axis=0)
+
+
+def tile_record(spline: Spline, steps: np.ndarray) -> Record:
+    arrays = {"plane": spline.plane}
+    for number, (level, step) in enumerate(zip(spline.levels, steps, strict=False)):
+        if not len(level.cells) and not len(level.coefficients):
+            continue
+        values = level.coefficients.values
+        counts = np.where(step > 0, np.rint(values / np.where(step > 0, step, 1.0)), values)
+        kept = np.flatnonzero(counts.any(axis=1))
+        arrays[f"{number}.knots"] = level.coefficients.ids[kept]
+        arrays[f"{number}.coefficients"] = narrowed(counts[kept].T)
+        with np.errstate(divide="ignore"):
+            octaves = np.maximum(np.rint(np.log2(level.cells.values[:, 1:].T)), _NOTHING)
+        arrays[f"{number}.cells"] = level.cells.ids
+        # Neighbours are alike, so differences compress better. They wrap, and sum back exactly.
+        arrays[f"{number}.fields"] = np.diff(octaves.astype(np.int16), prepend=np.int16(0))
+    return Record({}, arrays)
+
+
+def narrowed(values: np.ndarray) -> np.ndarray:
+    """In the smallest integer type that holds them, if they are whole numbers."""
+    largest = np.abs(values).max(initial=0)
+    if largest >= 2**53 or not np.array_equal(values, np.rint(values)):
+        return np.ascontiguousarray(values)
+    return np.ascontiguousarray(values, np.min_scalar_type(-int(largest) - 1))
+
+
+@dataclass(frozen=True, eq=False)
+class TileReader:
+    lattices: Lattices
+    steps: np.ndarray
+
+    def __call__(self, record: Record, box: Box) -> Spline:
+        levels = tuple(self._level(record.arrays, number) for number in range(len(self.steps)))
+        plane = record.arrays["plane"].reshape(1 + self.lattices.n_axes, self.steps.shape[1])
+        return Spline(self.lattices, box, plane.astype(np.float64), levels)
+
+    def _level(self, arrays: dict[str, np.ndarray], number: int) -> Level:
+        step = self.steps[number]
+        if f"{number}.knots" not in arrays:
+            return Level.empty(self.lattices, number, len(step))
+        coefficients = arrays[f"{number}.coefficients"].T * np.where(step > 0, step, 1.0)
+        octaves = np.cumsum(arrays[f"{number}.fields"], axis=1, dtype=np.int16).T
+        fields = np.ones((len(octaves), 1 + 2 * len(step)))
+        np.ldexp(1.0, octaves.astype(np.int32), out=fields[:, 1:])
+        knots = self._knots(number, arrays[f"{number}.knots"], coefficients, len(step))
+        return Level(knots, self._knots(number, arrays[f"{number}.cells"], fields, fields.shape[1]))
+
+    def _knots(self, number: int, ids: np.ndarray, values: np.ndarray, width: int) -> Knots:
+        # The kernels check no index, so a store that was altered must be refused here.
+        ids = np.array(ids, np.int64)
+        is_sorted = ids.ndim == 1 and np.all(np.diff(ids, prepend=-1) > 0)
+        if not is_sorted or values.shape != (len(ids), width):
+            raise ValueError(f"The surface is damaged: level {number} does not fit its knots.")
+        return Knots(self.lattices, number, ids, np.ascontiguousarray(values, np.float64))

@@ -1,0 +1,182 @@
+"""Values on some of a level's knots, and the spline that they define."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dask_uat.runtime.jit import inlined, kernel
+from dask_uat.surface.splines import cubic
+from dask_uat.surface.splines.lattices import Box, Lattices
+
+#: In knots: how far a spline reaches from its knot, when it may also be shifted by half of one.
+REACH = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Knots:
+    """Knots that are not listed are zero."""
+
+    lattices: Lattices
+    level: int
+    #: Sorted.
+    ids: np.ndarray
+    #: n × C.
+    values: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Knots, (self.lattices, self.level, self.ids, self.values)
+
+    @classmethod
+    def unrolled(
+        cls, lattices: Lattices, level: int, ids: np.ndarray, values: np.ndarray
+    ) -> "Knots":
+        """From sorted knots within the first period, repeated to the end of each periodic axis."""
+        shape, intervals = lattices.shape(level), lattices.intervals(level)
+        for axis in np.flatnonzero(lattices.periodic):
+            stride = math.prod(shape[axis + 1 :])
+            turns = np.arange(0, shape[axis], intervals[axis])
+            rows, turn = np.nonzero((ids // stride % shape[axis])[:, None] + turns < shape[axis])
+            ids = ids[rows] + turns[turn] * stride
+            order = np.argsort(ids)
+            ids, values = ids[order], values[rows[order]]
+        return cls(lattices, level, ids, values)
+
+    @classmethod
+    def union(cls, parts: Sequence["Knots"]) -> "Knots":
+        """Parts agree on the knots that they share."""
+        filled = [part for part in parts if len(part)]
+        if len(filled) <= 1:
+            return (filled or parts)[0]
+        ids = np.concatenate([part.ids for part in filled])
+        order = np.argsort(ids, kind="stable")
+        order = order[np.diff(ids.take(order), prepend=-1) > 0]
+        values = np.concatenate([part.values for part in filled]).take(order, axis=0)
+        return cls(parts[0].lattices, parts[0].level, ids.take(order), values)
+
+    def where(self, is_kept: np.ndarray) -> "Knots":
+        rows = np.flatnonzero(is_kept)
+        return Knots(self.lattices, self.level, self.ids.take(rows), self.values.take(rows, axis=0))
+
+    def lie_in(self, box: Box) -> np.ndarray:
+        """Which knots are in a box. Those beyond an end of the domain count as at that end."""
+        lattices, found, rest = self.lattices, np.ones(len(self), bool), self.ids
+        shape, spacing = lattices.shape(self.level), lattices.spacing(self.level)
+        for axis in reversed(range(lattices.n_axes)):
+            numbers, rest = rest, rest // shape[axis]
+            places = (numbers - rest * shape[axis] - 1) * spacing[axis]
+            found &= lattices.holds_along(box, axis, lattices.inside_along(axis, places))
+        return found
+
+    def over(self, box: Box) -> "Knots":
+        """Those that bear on any point of a box."""
+        return self.where(self.lie_in(box.grown(REACH * self.lattices.spacing(self.level))))
+
+    def add_to(
+        self, sums: np.ndarray, points: np.ndarray, *, offset: float = 0.0, slope_axis: int = -1
+    ) -> None:
+        """Add the spline, or its slope along an axis, at points shifted by ``offset`` knots."""
+        if len(self):
+            origin = np.full(self.lattices.n_axes, -offset)
+            lattice = (self.lattices.spacing(self.level), origin, self.lattices.shape(self.level))
+            add_spline(sums, points, *lattice, self.values, slope_axis, self._index)
+
+    @cached_property
+    def _index(self) -> tuple[np.ndarray, np.ndarray, int]:
+        """The ids, where each bucket of them starts, and the bits of an id within its bucket."""
+        bits = int((self.ids[-1] - self.ids[0]) // len(self)).bit_length()
+        counts = np.bincount(((self.ids - self.ids[0]) >> bits) + 1)
+        return self.ids, np.cumsum(counts, dtype=np.int32), bits
+
+
+_ALL_KNOTS = (np.empty(0, np.int64), np.empty(0, np.int32), 0)
+
+
+def add_spline(
+    sums: np.ndarray,
+    points: np.ndarray,
+    spacing: np.ndarray,
+    origin: np.ndarray,
+    shape: Sequence[int],
+    values: np.ndarray,
+    slope_axis: int,
+    index: tuple[np.ndarray, np.ndarray, int] = _ALL_KNOTS,
+) -> None:
+    """Add a spline whose first interval starts at ``origin`` spacings. It must cover the points."""
+    strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    lines = np.zeros(1, np.int64)
+    for stride in strides[:-1]:
+        lines = (lines[:, None] + stride * np.arange(4)).reshape(-1)
+    work = (np.empty(len(lines)), np.empty(4 * len(lines) * values.shape[1]))
+    lattice = (1 / spacing, origin, strides, lines)
+    _add_spline(sums, points, *lattice, values.reshape(-1), slope_axis, *index, *work)
+
+
+@inlined
+def _first_from(ids: np.ndarray, buckets: np.ndarray, bucket_bits: int, wanted: int) -> int:
+    """The place of the first id that is not below the one wanted."""
+    bucket = np.uint64(min(max(wanted - ids[0], 0) >> bucket_bits, len(buckets) - 2))
+    low, high = np.int64(buckets[bucket]), np.int64(buckets[bucket + np.uint64(1)])
+    while low < high:
+        middle = (low + high) >> 1
+        is_below = ids[np.uint64(middle)] < wanted
+        low, high = (middle + 1 if is_below else low), (high if is_below else middle)
+    return int(low)
+
+
+@kernel
+def _add_spline(
+    sums: np.ndarray,
+    points: np.ndarray,
+    factors: np.ndarray,
+    origin: np.ndarray,
+    strides: tuple[int, ...],
+    lines: np.ndarray,
+    values: np.ndarray,
+    slope_axis: int,
+    ids: np.ndarray,
+    buckets: np.ndarray,
+    bucket_bits: int,
+    products: np.ndarray,
+    window: np.ndarray,
+) -> None:
+    """The values over a cell are gathered into ``window``, where the next point may find them."""
+    n_lines, width = 1 << 2 * (len(strides) - 1), sums.shape[1]
+    gathered, is_empty, four = -1, True, (0.0, 0.0, 0.0, 0.0)
+    for row in range(len(points)):
+        products[0], cell = 1.0, 0
+        for axis in range(len(strides)):
+            place = points[row, axis] * factors[axis] - origin[axis]
+            t = place - int(place)
+            cell += int(place) * strides[axis]
+            four = cubic.slopes(t) if axis == slope_axis else cubic.weights(t)
+            if axis < len(strides) - 1:
+                cubic.spread(products, 1 << 2 * axis, four)
+        if cell != gathered:
+            gathered, is_empty = cell, True
+            for line in range(n_lines):
+                first = at = cell + lines[line]
+                if len(ids):
+                    at = _first_from(ids, buckets, bucket_bits, first)
+                for knot in range(4):
+                    found = len(ids) == 0 or (at < len(ids) and ids[np.uint64(at)] == first + knot)
+                    for column in range(width):
+                        to = np.uint64(4 * (column * n_lines + line) + knot)
+                        window[to] = values[np.uint64(at * width + column)] if found else 0.0
+                    at += found
+                    is_empty &= not found
+        if is_empty:
+            continue
+        for column in range(width):
+            total = 0.0
+            for line in range(n_lines):
+                to = np.uint64(4 * (column * n_lines + line))
+                near = four[0] * window[to] + four[1] * window[to + np.uint64(1)]
+                far = four[2] * window[to + np.uint64(2)] + four[3] * window[to + np.uint64(3)]
+                total += products[line] * (near + far)
+            sums[row, column] += total if slope_axis < 0 else total * factors[slope_axis]

@@ -1,0 +1,1 @@
+"""The fit of a whole table: the plan of its tiles, and their dask graph."""
