@@ -147,6 +147,7 @@ def finetune(source: Source, out: str, overwrite: bool, model_path: str, unseen:
             "`dask-uat surface`, or fine-tune a model from `dask-uat fit`."
         )
     model = load_model(model_path, source.storage)
-    source = replace(source, inputs=source.inputs or model.schema_.input_names)
+    if not model.schema_.source_names:
+        source = replace(source, inputs=source.inputs or model.schema_.input_names)
     tuned = model.fine_tune(source.samples_for(model.schema_), unseen=unseen)
     _save(tuned, source, out, overwrite, model_summary)

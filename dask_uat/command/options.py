@@ -50,6 +50,13 @@ target_and_weight = together(
     names("--target", "The output column or columns."),
     click.option("--weight", metavar="NAME", help="A column of reliabilities."),
 )
+effects = together(
+    names("--covariates", "Columns that explain the target, such as a height or a class."),
+    click.option("--group", metavar="NAME", help="A column whose rows share an error: a line."),
+)
+project = click.option(
+    "--to-crs", metavar="EPSG:N", help="Project the positions to this system as they are read."
+)
 rows = together(
     click.option(
         "--where", metavar="TEST", help='Keep only such rows, as in "classification in (2, 9)".'

@@ -40,9 +40,12 @@ class Source:
     inputs: Sequence[str] | None = None
     target: Sequence[str] | None = None
     weight: str | None = None
+    covariates: Sequence[str] | None = None
+    group: str | None = None
     where: str | None = None
     nodata: Sequence[float] | None = None
     crs: str | None = None
+    to_crs: str | None = None
     separator: str | None = None
     decimal: str | None = None
     header_line: int | None = None
@@ -59,9 +62,12 @@ class Source:
             inputs=self.inputs,
             target=self.target,
             weight=self.weight,
+            covariates=self.covariates or (),
+            group=self.group,
             where=self.where,
             nodata=self.nodata,
             crs=self.crs,
+            to_crs=self.to_crs,
             separator=self.separator,
             decimal=self.decimal,
             header_line=self.header_line,
@@ -73,7 +79,7 @@ class Source:
         from dask_uat.command.renaming import Renamed
 
         known = fitted.input_names
-        if known is None or self.inputs is None:
+        if known is None or self.inputs is None or fitted.source_names:
             return self.samples()
         if sorted(map(str.casefold, self.inputs)) == sorted(map(str.casefold, known)):
             return replace(self, inputs=known).samples()
@@ -84,8 +90,9 @@ class Source:
         paths = [path for pattern in self.paths for path in matches(pattern, self.storage)]
         if saved_kind(paths[0], self.storage) != "table":
             return self.samples()
-        chosen = ("inputs", "target", "weight", "where", "nodata")
-        if given := [f"--{name}" for name in chosen if getattr(self, name) is not None]:
+        chosen = ("inputs", "target", "weight", "covariates", "group", "where", "nodata", "to_crs")
+        flags = {name: f"--{name}".replace("_", "-") for name in chosen}
+        if given := [flags[name] for name in chosen if getattr(self, name) is not None]:
             raise ValueError(
                 f"{paths[0]} is a saved table, whose columns and rows were chosen when it was "
                 f"made. Leave out {' and '.join(given)}."
@@ -107,7 +114,9 @@ def source_flags(*columns: options.Decorator) -> options.Decorator:
         return run
 
     paths = click.argument("paths", metavar="SOURCE...", nargs=-1, required=True)
-    return options.together(paths, *columns, options.rows, options.text, options.storage, gather)
+    return options.together(
+        paths, *columns, options.rows, options.project, options.text, options.storage, gather
+    )
 
 
 def _merged(paths: Sequence[str], storage: dict[str, Any]) -> "CubeTable | ShardedTable":

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dask.delayed import Delayed
 
-from dask_uat.samples import Part, Samples
+from dask_uat.samples import Part, Samples, Schema
 from dask_uat.samples.base import Keep
 
 
@@ -39,6 +39,9 @@ class Renamed(Samples):
     def keeping(self, keep: Keep) -> Samples | None:
         kept = self._samples.keeping(keep)
         return kept and Renamed(kept, self._names)
+
+    def for_model(self, schema: Schema, *, group: bool = False) -> Samples:
+        return Renamed(self._samples.for_model(schema, group=group), self._names)
 
     def queries(self, input_names: Sequence[str] | None = None) -> Samples:
         return Renamed(self._samples.queries(), self._names)

@@ -13,7 +13,7 @@ from dask_uat.command.values import LENGTHS, NUMBER, NUMBERS
 
 
 @click.command()
-@source_flags(options.inputs, options.target_and_weight)
+@source_flags(options.inputs, options.target_and_weight, options.effects)
 @click.option(
     "--out",
     "-o",

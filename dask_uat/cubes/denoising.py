@@ -36,6 +36,7 @@ def denoise(
     ``checkpoint`` is a folder from which an interrupted call resumes.
     """
     samples = as_samples(X, y, sample_weight)
+    samples.schema.refuse_effects("denoise")
     passes, grid, names = _prepare(
         samples, q, spacing, bounds, period, align, statistics, checkpoint
     )

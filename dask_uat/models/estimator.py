@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
+from dask.base import is_dask_collection
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
@@ -15,10 +16,11 @@ from dask_uat.cubes.geometry.request import lengths
 from dask_uat.cubes.tables.table import like_y
 from dask_uat.models.assumptions import Assumptions
 from dask_uat.models.protocol import RowFunction
+from dask_uat.models.scoring import r_squared
 from dask_uat.models.storing import storable
 from dask_uat.models.streaming import map_rows
 from dask_uat.models.wrapping import wrapped
-from dask_uat.samples import Samples, Schema, as_queries
+from dask_uat.samples import Samples, Schema, as_measured, as_queries
 
 State = TypeVar("State")
 
@@ -71,6 +73,18 @@ class Estimator(RegressorMixin, BaseEstimator, ABC, Generic[State]):
         predictor = self.predictor(return_std, max_distance)
         results = self._like_y(self._columns(X, predictor, (1 + bool(return_std)) * self._width))
         return tuple(results) if return_std else results[0]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R². It takes what ``fit`` takes, and streams lazy data, leaving out missing rows."""
+        if not (isinstance(X, Samples) or any(map(is_dask_collection, (X, y, sample_weight)))):
+            return float(super().score(X, y, sample_weight))
+        samples = as_measured(X, y, sample_weight, self.schema_, type(self).__name__)
+        if samples.schema.n_outputs != self._width:
+            raise ValueError(
+                f"The target has {samples.schema.n_outputs} column(s), but the model has "
+                f"{self._width}. Give the target that it was fitted to."
+            )
+        return r_squared(samples, self.predictor())
 
     def predictor(
         self, return_std: bool = False, max_distance: Any = None, *, gradient: bool = False

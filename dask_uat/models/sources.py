@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from dask_uat.cubes import CubeTable, ShardedTable
-from dask_uat.samples import Samples, Schema, as_samples
+from dask_uat.samples import Samples, Schema, as_measured, as_samples
 from dask_uat.samples.agreement import agreed
 
 
@@ -23,6 +23,8 @@ def source_of(
         X = X.collect()
     if isinstance(X, CubeTable) and (y is not None or sample_weight is not None):
         raise ValueError("A CubeTable holds its outputs and weights. Pass it without them.")
+    if like is not None and like.source_names and not isinstance(X, CubeTable):
+        X, y, sample_weight = as_measured(X, y, sample_weight, like), None, None
     source = X if isinstance(X, CubeTable) else as_samples(X, y, sample_weight)
     if like is not None and not _has_inputs_of(source.schema, like):
         raise ValueError(

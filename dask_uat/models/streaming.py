@@ -1,5 +1,7 @@
 """Apply a function to every row of some samples: at once in memory, or else lazily."""
 
+import warnings
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +28,13 @@ def map_rows(
         return _map_now(samples, function, n_columns, dtype)
     import dask.array as da
 
+    if samples.is_shuffled:
+        warnings.warn(
+            "X has been shuffled, as by a merge or a sort, and dask may give its rows in another "
+            "order each time that it is computed. So that the results line up with them, call "
+            "X = X.persist() first, or use write_predictions, which keeps the two together.",
+            stacklevel=4,
+        )
     rows_per_run = max(1, settings.task_memory() // (32 * n_columns))
     n_rows = samples.n_rows
     n_runs = samples.n_pieces if n_rows is None else -(-n_rows // rows_per_run)
@@ -57,7 +66,7 @@ def apply(function: RowFunction, block: Block, n_columns: int, dtype: Any = floa
     results = np.full((len(block), n_columns), np.nan if np.dtype(dtype).kind == "f" else -1, dtype)
     if block.excluded is not None and not block.excluded.all():
         kept = np.flatnonzero(~block.excluded)
-        results[kept] = function(Block(tuple(column[kept] for column in block.inputs)))
+        results[kept] = function(replace(block, excluded=None, kept=None).take(kept))
     return results
 
 

@@ -15,7 +15,8 @@ def agreed(first: Schema, second: Schema, first_label: str, second_label: str) -
     if first.crs and second.crs and not same_crs(first.crs, second.crs):
         raise ValueError(
             f"The coordinate system of {first_label} is {crs_name(first.crs)}, but that of "
-            f"{second_label} is {crs_name(second.crs)}. Reproject one of them."
+            f"{second_label} is {crs_name(second.crs)}. Reproject one of them, with to_crs= in "
+            "open_samples or --to-crs in a command."
         )
 
     def units(ours: Units, theirs: Units, labels: Sequence[str]) -> Units:
@@ -34,6 +35,7 @@ def agreed(first: Schema, second: Schema, first_label: str, second_label: str) -
         crs=_fuller(first.crs, second.crs),
         input_units=units(first.input_units, second.input_units, first.input_labels),
         output_units=units(first.output_units, second.output_units, first.output_labels),
+        covariate_units=units(first.covariate_units, second.covariate_units, first.covariate_names),
     )
 
 
@@ -42,6 +44,7 @@ def with_given_crs(schema: Schema, given: str | None, label: str) -> Schema:
         raise ValueError(
             f"crs is {crs_name(given)}, but {label} declares {crs_name(schema.crs)}. "
             "Leave crs out: it names the system of a source that has none, and reprojects nothing."
+            " To project the positions, give to_crs."
         )
     return replace(schema, crs=_fuller(schema.crs, given))
 

@@ -1,17 +1,23 @@
 """From the arguments of ``fit`` and ``predict`` to samples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
+from dask.base import is_dask_collection
 
 from dask_uat.samples.agreement import agreed
 from dask_uat.samples.arrays.partitions import from_sources
 from dask_uat.samples.base import Samples
+from dask_uat.samples.frames import is_frame
 from dask_uat.samples.layout import Roles
-from dask_uat.samples.objects import Argument, column_names, to_argument
+from dask_uat.samples.objects import Argument, column_names, is_instance, to_argument
 from dask_uat.samples.opened import OpenedSamples
+from dask_uat.samples.opening import open_samples
 from dask_uat.samples.refining import Pick, RefinedSamples, Refinement
 from dask_uat.samples.request import picks
 from dask_uat.samples.schema import Schema
+from dask_uat.samples.selection import fold, listed
 from dask_uat.samples.stored import StoredSamples
 
 _NOTHING = Argument((), (), flat=True)
@@ -43,18 +49,74 @@ def as_samples(X: Any, y: Any = None, sample_weight: Any = None) -> Samples:
     return _combine(inputs, to_argument(y, "y"), weights)
 
 
-def as_queries(X: Any, schema: Schema, owner: str = "the model") -> Samples:
-    """The inputs of X, checked against those that ``owner`` was fitted to."""
+def as_queries(X: Any, schema: Schema, owner: str = "the model", *, group: bool = False) -> Samples:
+    """The inputs and covariates of X, checked against those that ``owner`` was fitted to.
+
+    With ``group``, blocks have the rows' group too, if X has that column.
+    """
+    if _goes_by_name(X, schema, group):
+        X = open_samples(X)
+    if not isinstance(X, Samples):
+        return _checked(_from_object(X, schema, owner), schema, owner)
+    names = schema.input_names or (X.guess_inputs(schema) if isinstance(X, OpenedSamples) else None)
+    queries = X.for_model(schema, group=group).queries(names)
+    # A file's columns were chosen by name.
+    return _checked(queries, schema, owner, None if isinstance(X, OpenedSamples) else str)
+
+
+def as_measured(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    schema: Schema,
+    owner: str = "the model",
+    *,
+    group: bool = False,
+) -> Samples:
+    """As ``as_queries``, but with the target and the weights: to judge a model, or to add to it."""
+    if y is not None and _goes_by_name(X, schema, group):
+        X, y, sample_weight = _with_columns(X, y, sample_weight), None, None
     if isinstance(X, OpenedSamples):
-        queries = X.queries(schema.input_names or X.guess_inputs(schema))
-    elif isinstance(X, Samples):
-        queries = X.queries(schema.input_names)
-    else:
-        queries = _from_object(X, schema, owner)
+        X = X.for_model(schema, group=group).with_target(schema.input_names)
+    if isinstance(X, Samples) or y is None:
+        samples = as_samples(X, y, sample_weight)
+        return _checked(samples, schema, owner, None if samples.schema.source_names else fold)
+    weights = _NOTHING if sample_weight is None else to_argument(sample_weight, "sample_weight")
+    return _checked(_from_object(X, schema, owner, to_argument(y, "y"), weights), schema, owner)
+
+
+def _goes_by_name(X: Any, schema: Schema, group: bool) -> bool:
+    """A frame is a source, if the model needs more of it than its inputs as they stand."""
+    if not (schema.source_names or schema.covariate_names or (group and schema.group_name)):
+        return False
+    is_table = is_frame(X) or is_instance(X, "xarray", "Dataset")
+    return is_table and any(isinstance(name, str) for name in column_names(X))
+
+
+def _with_columns(frame: Any, y: Any, sample_weight: Any) -> Samples:
+    """The frame as a source, with the target and the weights among its columns."""
+    given = {"target": y} | ({} if sample_weight is None else {"weight": sample_weight})
+    is_lazy = is_dask_collection(frame)
+    for role, values in given.items():
+        is_column = getattr(values, "ndim", 1) == 1 and hasattr(frame, "iloc")
+        if not is_column or is_lazy != is_instance(values, "dask.dataframe", "Series"):
+            raise ValueError(
+                f"The model takes columns of this frame by name, so the {role} must be one of them "
+                f"too. Pass open_samples(frame, {role}=...) as X."
+            )
+    columns = {f"({role})": v if is_lazy else np.asarray(v) for role, v in given.items()}
+    weight = None if sample_weight is None else "(weight)"
+    return open_samples(frame.assign(**columns), target="(target)", weight=weight)
+
+
+def _checked(
+    queries: Samples, schema: Schema, owner: str, spelt: Callable[[str], str] | None = str
+) -> Samples:
+    """``spelt`` is how the inputs' names are compared, if at all."""
     given = queries.schema
-    # A file's columns were chosen by name, which may differ in case.
-    if given.input_names and schema.input_names and not isinstance(X, OpenedSamples):
-        _check_names(given.input_names, schema.input_names)
+    if given.input_names and schema.input_names and spelt:
+        _check_names(*(list(map(spelt, each.input_labels)) for each in (given, schema)))
+    _check_covariates(given, schema, owner)
     if given.n_inputs != schema.n_inputs:
         raise ValueError(
             f"X has {given.n_inputs} features, but {owner} is expecting {schema.n_inputs} "
@@ -71,7 +133,25 @@ def as_queries(X: Any, schema: Schema, owner: str = "the model") -> Samples:
     return queries
 
 
-def _from_object(X: Any, schema: Schema, owner: str) -> Samples:
+def _check_covariates(given: Schema, fitted: Schema, owner: str) -> None:
+    if len(given.covariate_names) < len(fitted.covariate_names):
+        raise ValueError(
+            f"X lacks the covariates {listed(fitted.covariate_names)}, which {owner} was fitted "
+            "with. Pass a frame or samples that have those columns beside the inputs."
+        )
+    holds = {"number": "numbers", "date": "dates", "text": "text"}
+    kinds = zip(fitted.covariate_names, given.covariate_kinds, fitted.covariate_kinds, strict=False)
+    for name, has, had in kinds:
+        if has != had:
+            raise ValueError(
+                f"The covariate {name!r} holds {holds[has]}, but {owner} was fitted to "
+                f"{holds[had]} there. Convert it to {holds[had]}."
+            )
+
+
+def _from_object(
+    X: Any, schema: Schema, owner: str, outputs: Argument = _NOTHING, weights: Argument = _NOTHING
+) -> Samples:
     """An array or frame. Where the model takes parts of a date, it may hold the date instead."""
     held = column_names(X) if schema.date_parts else set()
     parts = {schema.input_labels[axis] for axis in schema.date_parts} - held
@@ -86,7 +166,7 @@ def _from_object(X: Any, schema: Schema, owner: str) -> Samples:
             f"X has one axis, but {owner} is expecting {schema.n_inputs} features as input. "
             "Reshape your data to one row per query: X.reshape(1, -1) for a single one."
         )
-    queries = _combine(inputs, _NOTHING, _NOTHING)
+    queries = _combine(inputs, outputs, weights)
     if dates:
         _check_names(queries.schema.input_labels, names)
     elif len(inputs.columns) == schema.n_inputs and not queries.schema.input_names:

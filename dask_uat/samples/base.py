@@ -1,8 +1,8 @@
 """What every source of samples offers: pieces, read in runs, as blocks of columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,6 +10,43 @@ from dask.delayed import Delayed
 
 from dask_uat.runtime.counting import count_rows
 from dask_uat.samples.schema import Schema
+
+#: Each is one of JSON's types. A date is ISO text, and a whole number is always an ``int``.
+Label = int | float | str
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A label for each row of a block.
+
+    Codes mean nothing outside their block, but a label is the same in every block and process.
+
+    >>> labels = Labels(np.array([0, 1, -1, 0]), ["tie", 101])
+    >>> labels.numbered({101: 0, 102: 1}).tolist()
+    [-1, 0, -1, -1]
+    >>> labels[1:].counts()
+    {101: 1}
+    """
+
+    #: For each row, the position of its label in ``names``, or −1 if it has none.
+    codes: np.ndarray
+    #: Each once. Some may belong to no row.
+    names: list[Label]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Labels":
+        return Labels(self.codes[rows], self.names)
+
+    def counts(self) -> dict[Label, int]:
+        """The rows of each label that has any."""
+        counts = np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:].tolist()
+        return {name: count for name, count in zip(self.names, counts, strict=True) if count}
+
+    def numbered(self, numbers: Mapping[Label, int]) -> np.ndarray:
+        """Each row's number, which is −1 if it has no label, or one that is not in ``numbers``."""
+        return np.array([*(numbers.get(name, -1) for name in self.names), -1])[self.codes]
 
 
 @dataclass(frozen=True)
@@ -35,10 +72,13 @@ class Block:
     excluded: np.ndarray | None = None
     #: Further rows to count, which are not in the columns. Such a block may have no rows.
     unread: Unread | None = None
-    #: The columns that ``where`` names, in their own types, until it has been applied.
+    #: The columns of ``where``, the covariates and the group, in their own types, until refined.
     tested: tuple[Any, ...] = ()
     #: An Arrow record batch of the columns that ``keeping`` asked for.
     kept: Any = None
+    #: One for each of the schema's ``covariate_names``: ``Labels`` for text, and else floats.
+    covariates: tuple[np.ndarray | Labels, ...] = ()
+    group: Labels | None = None
 
     def __len__(self) -> int:
         return len(self.inputs[0])
@@ -46,15 +86,23 @@ class Block:
     def slices(self, n_rows: int) -> Iterator["Block"]:
         """Views of at most ``n_rows`` rows each."""
         for start in range(0, max(len(self), self.unread is not None), n_rows):
-            rows = slice(start, start + n_rows)
-            yield Block(
-                tuple(column[rows] for column in self.inputs),
-                tuple(column[rows] for column in self.outputs),
-                None if self.weight is None else self.weight[rows],
-                None if self.excluded is None else self.excluded[rows],
-                None if start else self.unread,
-                kept=None if self.kept is None else self.kept[rows],
-            )
+            some = self.take(slice(start, start + n_rows))
+            yield some if start or self.unread is None else replace(some, unread=self.unread)
+
+    def take(self, rows: slice | np.ndarray) -> "Block":
+        """Some of the rows, with all their columns."""
+        kept = self.kept
+        if kept is not None:
+            kept = kept[rows] if isinstance(rows, slice) else kept.take(rows)
+        return Block(
+            tuple(column[rows] for column in self.inputs),
+            tuple(column[rows] for column in self.outputs),
+            None if self.weight is None else self.weight[rows],
+            None if self.excluded is None else self.excluded[rows],
+            kept=kept,
+            covariates=tuple(column[rows] for column in self.covariates),
+            group=None if self.group is None else self.group[rows],
+        )
 
 
 @dataclass(frozen=True)
@@ -99,6 +147,8 @@ class Samples(ABC):
     in_memory: bool = False
     #: A ``where`` was given, so tables count the rows that it left out.
     is_filtered: bool = False
+    #: The rows come from a dask frame that gives them in another order each time.
+    is_shuffled: bool = False
     #: What the files were opened with, for a checkpoint in the same storage.
     storage_options: dict[str, Any] | None = None
     #: The files or stores that ``open_samples`` found.
@@ -123,6 +173,14 @@ class Samples(ABC):
     def keeping(self, keep: Keep) -> "Samples | None":
         """Samples whose ``queries`` bring further columns along; None if there are no others."""
         return None
+
+    def for_model(self, schema: Schema, *, group: bool = False) -> "Samples":
+        """The same source, set to give what a model needs, as far as it can.
+
+        That is the model's covariates, positions in its system if it projected its own, and on
+        request its group. ``queries`` then reads them.
+        """
+        return self
 
     def former_stamps(self, runs: Sequence[range]) -> list[str]:
         """The stamps of release 0.1 for the runs whose rows it read rightly; others differ.
@@ -162,7 +220,10 @@ class Samples(ABC):
     def _summary(self) -> str:
         schema, n_rows = self.schema, self.n_rows
         facts = [] if n_rows is None else [f"{n_rows:,} rows"]
-        for role, labels in (("inputs", schema.input_labels), ("target", schema.output_labels)):
+        roles = {"inputs": schema.input_labels, "target": schema.output_labels}
+        roles["covariates"] = schema.covariate_names
+        roles["group"] = (schema.group_name,) if schema.group_name else ()
+        for role, labels in roles.items():
             if labels:
                 more = f", ... ({len(labels):,} in all)" if len(labels) > 6 else ""
                 facts.append(f"{role} {', '.join(labels[:6])}{more}")

@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -109,3 +110,30 @@ def from_series(series: Any, label: str) -> np.ndarray:
     if pd.api.types.is_string_dtype(dtype):
         raise text_error(label, next(iter(series.dropna()), None))
     return from_objects(series.to_numpy(dtype=object), label)
+
+
+def as_stored(series: Any, label: str) -> Any:
+    """As ``from_series``, but whole numbers stay exact, and text comes as an Arrow array."""
+    import pandas as pd
+    import pyarrow as pa
+
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        categories, codes = as_stored(series.dtype.categories, label), series.array.codes
+        if not isinstance(categories, np.ndarray):
+            return categories.take(pa.array(codes, mask=codes < 0))
+        if categories.dtype.kind in "iu" and len(categories):
+            return np.ma.masked_array(categories[codes], codes < 0)
+        return from_series(series, label)
+    kind = pd.api.types.infer_dtype(series, skipna=True)
+    if kind in ("string", "mixed-integer") or (kind == "empty" and series.dtype == object):
+        # A column of objects may have 101 beside "T1".
+        text = pa.array(series.astype("string[pyarrow]").array)
+        return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+    if kind == "integer" and (series.dtype == object or not isinstance(series.dtype, np.dtype)):
+        missing = np.asarray(series.isna())
+        known = np.asarray(series[~missing])
+        whole = np.zeros(len(series), np.int64 if (known < 0).any() else np.uint64)
+        with suppress(OverflowError):
+            whole[~missing] = known
+            return np.ma.masked_array(whole, missing)
+    return from_series(series, label)

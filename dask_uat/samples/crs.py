@@ -73,6 +73,10 @@ def has_heights(text: str) -> bool:
     return len(_parsed(text).axis_info) > 2
 
 
+def crs_parts(text: str) -> list["CRS"]:
+    return _parts(_parsed(text))
+
+
 def _parts(crs: "CRS") -> list["CRS"]:
     """The horizontal system and any vertical one, without the ways to other datums."""
     if crs.is_bound and crs.source_crs:

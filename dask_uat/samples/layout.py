@@ -1,7 +1,8 @@
 """Which columns are inputs, outputs and the weight, and the schema that follows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from itertools import accumulate, pairwise
 from typing import Generic, TypeVar
 
@@ -11,6 +12,11 @@ from dask_uat.samples.schema import Schema
 
 Item = TypeVar("Item")
 Other = TypeVar("Other")
+
+#: A scale with more decimal places than this was computed, and stands for no round number.
+_MOST_PLACES = 12
+#: In steps of the scale: more than unpacking in float32 can stray.
+_NEAR_A_STEP = 0.05
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,21 @@ class Packing:
     def unpack(self, stored: np.ndarray) -> np.ndarray:
         return stored.astype(np.float64) * self.scale + self.offset
 
+    def as_written(self, values: np.ndarray) -> np.ndarray:
+        """The decimals that packed integers stand for: 70 × 0.01 is 0.7, not 0.7000000000000001."""
+        if self.dtype.kind not in "iu" or values.dtype.kind != "f" or not self.scale:
+            return values
+        scale, offset = (Decimal(_shortest(float(each))) for each in (self.scale, self.offset))
+        places = -min(0, *(int(each.as_tuple().exponent) for each in (scale, offset)))
+        if places > _MOST_PLACES:
+            return values
+        with np.errstate(invalid="ignore"):
+            steps = (values.astype(np.float64) - self.offset) / self.scale
+            whole = np.rint(steps)
+            is_packed = np.abs(steps - whole) < _NEAR_A_STEP
+        exact = (whole * int(scale.scaleb(places)) + int(offset.scaleb(places))) / 10**places
+        return np.where(is_packed, exact, values)
+
     def reading_of(self, value: float) -> float:
         """What ``value`` would be read as, had it been written to this column."""
         with np.errstate(all="ignore"):
@@ -34,6 +55,14 @@ class Packing:
             return float(self.unpack(np.rint(stored))) if is_packed else value
 
 
+def _shortest(number: float) -> str:
+    """A float32 that was widened has digits that its writer never meant."""
+    is_widened = (
+        len(repr(number)) > 15 and abs(number) < 1e30 and np.float32(number).item() == number
+    )
+    return str(np.float32(number)) if is_widened else repr(number)
+
+
 @dataclass(frozen=True)
 class Column:
     """What is known of one column before it is read."""
@@ -41,7 +70,7 @@ class Column:
     name: str | None
     is_time: bool = False
     unit: str | None = None
-    #: Only ``where`` may name a column of text.
+    #: Only ``where``, a covariate or the group may be text.
     is_text: bool = False
     #: It has no values, so its type is unknown.
     is_blank: bool = False
@@ -64,12 +93,14 @@ class Roles(Generic[Item]):
     outputs: tuple[Item, ...] = ()
     #: One, or none.
     weights: tuple[Item, ...] = ()
-    #: Those that ``where`` names. They keep their own type.
+    #: Those that ``where`` names, the covariates and the group. They keep their own type.
     tested: tuple[Item, ...] = ()
     #: The names of the tested ones that are compared with something in quotes.
     quoted: frozenset[str] = frozenset()
     #: So many of the last tested ones are only copied to an output, and may have any type.
     n_kept: int = 0
+    #: The names of those that are wanted as text, from a format that declares no types.
+    textual: frozenset[str] = frozenset()
 
     @property
     def used(self) -> tuple[Item, ...]:
@@ -83,10 +114,10 @@ class Roles(Generic[Item]):
         """Other items in the same roles, given in the order of ``all``."""
         ends = accumulate(map(len, ((), self.inputs, self.outputs, self.weights, self.tested)))
         inputs, outputs, weights, tested = (tuple(items[a:b]) for a, b in pairwise(ends))
-        return Roles(inputs, outputs, weights, tested, self.quoted, self.n_kept)
+        return Roles(inputs, outputs, weights, tested, self.quoted, self.n_kept, self.textual)
 
     def for_queries(self) -> "Roles[Item]":
-        return Roles(self.inputs, tested=self.tested, quoted=self.quoted, n_kept=self.n_kept)
+        return replace(self, outputs=(), weights=())
 
 
 def make_schema(columns: Roles[Column], flat_output: bool, crs: str | None = None) -> Schema:

@@ -11,9 +11,12 @@ from itertools import accumulate, combinations
 from typing import cast
 
 import numpy as np
+from dask.delayed import Delayed
 
 from dask_uat.samples.agreement import agreed, with_given_crs
+from dask_uat.samples.axes import axis_roles
 from dask_uat.samples.base import Block, Keep, Part, Samples
+from dask_uat.samples.frames import FrameSource
 from dask_uat.samples.request import Request, picks
 from dask_uat.samples.schema import Schema
 from dask_uat.samples.selection import Source, fold, listed, match, side_by_side
@@ -47,14 +50,19 @@ class OpenedSamples(Samples):
                 match(name, sources[0].columns(), sources[0].label)
         self._members: Sequence[Samples] = ()
         self._starts = [0]
-        self.schema = Schema(0, len(full.names.outputs), crs=request.crs)
+        self.schema = Schema(0, len(full.names.outputs), crs=request.to_crs or request.crs)
         self.weighted, self.n_pieces = bool(full.names.weights), 0
 
     def _join(self, members: Sequence[Samples]) -> None:
         # The types of a file with no rows are a guess.
         pairs = [(m.schema, source.label) for m, source in zip(members, self._sources, strict=True)]
         typed = [pair for pair, member in zip(pairs, members, strict=True) if member.n_rows != 0]
-        self.schema = _joint_schema(typed or pairs[:1], self._request.crs)
+        request = self._request
+        self.schema = _joint_schema(typed or pairs[:1], request.to_crs or request.crs)
+        if len({schema.source_crs for schema, _ in typed}) > 1:
+            self.schema = replace(self.schema, source_crs=None)
+        if isinstance(self._sources[0], FrameSource):
+            self.in_memory, self.is_shuffled = members[0].in_memory, members[0].is_shuffled
         self._members, self.weighted = members, members[0].weighted
         self._starts = [0, *accumulate(member.n_pieces for member in members)]
         self.n_pieces = self._starts[-1]
@@ -67,7 +75,12 @@ class OpenedSamples(Samples):
                 break
             yield number, range(max(run.start, start) - start, min(run.stop, stop) - start)
 
-    def part(self, run: range) -> Part:
+    def runs(self, n_runs: int) -> list[range]:
+        return self._members[0].runs(n_runs) if len(self._members) == 1 else super().runs(n_runs)
+
+    def part(self, run: range) -> Part | Delayed:
+        if isinstance(self._sources[0], FrameSource):
+            return self._members[0].part(run)
         # No file's samples are backed by dask, so none gives a Delayed.
         return ChainedPart([cast(Part, self._members[n].part(own)) for n, own in self._split(run)])
 
@@ -102,7 +115,10 @@ class OpenedSamples(Samples):
 
     def queries(self, input_names: Sequence[str] | None = None) -> Samples:
         chosen, names = self._request.names.inputs, input_names
-        if chosen and names and not self._offers(names):
+        if chosen and self._request.to_crs:
+            # The model's names are for what these become.
+            names = chosen
+        elif chosen and names and not self._offers(names):
             if self.schema.input_names is not None:
                 raise ValueError(
                     f"The inputs opened from {self._label} are {listed(chosen)}, but the model's "
@@ -132,6 +148,27 @@ class OpenedSamples(Samples):
         kept = copy(self)
         kept._request = replace(self._request, keep=keep)
         return kept
+
+    def for_model(self, schema: Schema, *, group: bool = False) -> "OpenedSamples":
+        roles = axis_roles(schema)
+        if self._request.to_crs and (roles.get("X"), roles.get("Y")) != (0, 1):
+            raise ValueError(
+                "to_crs gives x and then y as the first inputs, but the model's inputs are "
+                f"{listed(schema.input_labels)}. Fit it with to_crs too, or in that order."
+            )
+        adapted = copy(self)
+        adapted._request = self._request.for_model(schema, self._sources[0], group)
+        return adapted
+
+    def with_target(self, input_names: Sequence[str] | None) -> "OpenedSamples":
+        """As ``queries``, but with the target and the weight."""
+        request = self._request
+        chosen = request.names.inputs
+        if input_names and not (chosen and (request.to_crs or not self._offers(input_names))):
+            request = replace(request, names=replace(request.names, inputs=tuple(input_names)))
+        opened = OpenedSamples(self._label, self._sources, request)
+        opened.storage_options = self.storage_options
+        return opened
 
     def _offers(self, names: Sequence[str]) -> bool:
         """Each name is one of the chosen inputs, or a part of one."""
@@ -190,4 +227,6 @@ def _joint_schema(sources: Sequence[tuple[Schema, str]], crs: str | None) -> Sch
 def _outline(schema: Schema) -> str:
     dates = f"dates as input {list(schema.time_inputs)}" if schema.time_inputs else "no dates"
     dates += f", with the periods {list(schema.periods)}" if schema.periods else ""
-    return f"{schema.n_inputs} input(s), {schema.n_outputs} output(s) and {dates}"
+    kinds = zip(schema.covariate_names, schema.covariate_kinds, strict=True)
+    covariates = "".join(f", the {kind} covariate {fold(name)!r}" for name, kind in kinds)
+    return f"{schema.n_inputs} input(s), {schema.n_outputs} output(s){covariates} and {dates}"

@@ -1,4 +1,4 @@
-"""What is done alike to the rows of every format: ``nodata``, parts of dates, and ``where``."""
+"""What is done alike to every format's rows: ``nodata``, ``where``, labels and projection."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
@@ -8,10 +8,14 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from dask_uat.samples.base import Block, Part, Samples, Unread
+from dask_uat.samples.axes import axis_roles
+from dask_uat.samples.base import Block, Labels, Part, Samples, Unread
 from dask_uat.samples.columns import to_floats
 from dask_uat.samples.date_parts import DatePart
+from dask_uat.samples.labels import to_labels
 from dask_uat.samples.layout import Column, Roles, make_schema
+from dask_uat.samples.projection import PROJECTED_NAMES, Projection
+from dask_uat.samples.schema import Schema
 from dask_uat.samples.stamps import digest
 from dask_uat.samples.stored import Range, StoredSamples
 from dask_uat.samples.where import Kind, Where
@@ -62,6 +66,52 @@ class Refinement:
     tested: Mapping[str, Pick]
     #: Rows outside these need only be counted.
     bounds: np.ndarray | None = None
+    #: Both are among the tested columns.
+    covariates: tuple[Pick, ...] = ()
+    group: Pick | None = None
+    #: Of the first two inputs.
+    projection: Projection | None = None
+
+    def projected(self, projection: Projection) -> "Refinement":
+        """With the inputs that run east and north first, and in another system."""
+        schema = self.schema(flat_output=True, crs=None)
+        roles = axis_roles(replace(schema, time_inputs=schema.time_inputs + schema.date_parts))
+        if "X" not in roles or "Y" not in roles:
+            raise ValueError(
+                "to_crs needs two inputs that are positions, but the inputs are "
+                f"{list(schema.input_labels)}. Name both, or leave it out."
+            )
+        order = [roles["X"], roles["Y"]]
+        order += [axis for axis in range(schema.n_inputs) if axis not in order]
+        for name in {schema.input_labels[axis].casefold() for axis in order[2:]} & {"x", "y"}:
+            raise ValueError(
+                f"to_crs calls the projected positions x and y, but another input is {name!r} "
+                "too. Give only one pair of positions as inputs."
+            )
+        inputs = tuple(self.inputs[axis] for axis in order)
+        return replace(self, inputs=inputs, projection=projection)
+
+    def schema(self, flat_output: bool, crs: str | None) -> Schema:
+        inputs = [pick.column(self.columns.inputs) for pick in self.inputs]
+        parts = [pick.date_part(self.columns.inputs) for pick in self.inputs]
+        periods = tuple(part.period if part else None for part in parts)
+        source_names: tuple[str, ...] = ()
+        if self.projection:
+            inputs = [replace(c, name=c.name or f"x{axis}") for axis, c in enumerate(inputs)]
+            source_names, crs = tuple(str(c.name) for c in inputs[:2]), self.projection.target
+            inputs[:2] = self.projection.columns(*inputs[:2])
+        covariates = [pick.column(self.columns.tested) for pick in self.covariates]
+        return replace(
+            make_schema(replace(self.columns, inputs=tuple(inputs)), flat_output, crs),
+            periods=periods if any(periods) else (),
+            date_parts=tuple(axis for axis, part in enumerate(parts) if part),
+            covariate_names=tuple(str(column.name) for column in covariates),
+            covariate_kinds=tuple(_kind(column) or "number" for column in covariates),
+            covariate_units=tuple(None if c.is_time else c.unit or None for c in covariates),
+            group_name=self.group.column(self.columns.tested).name if self.group else None,
+            source_names=source_names,
+            source_crs=self.projection.source if self.projection else None,
+        )
 
     def apply(self, block: Block) -> Block:
         if self.nodata:
@@ -69,12 +119,39 @@ class Refinement:
         inputs = tuple(pick.values(block.inputs, self.columns.inputs) for pick in self.inputs)
         excluded = None
         if self.where and len(block):
-            tested = {
-                n: p.values(block.tested, self.columns.tested) for n, p in self.tested.items()
-            }
+            tested = {name: self._tested(pick, block.tested) for name, pick in self.tested.items()}
             excluded = ~self.where.holds(tested)
             excluded = excluded if excluded.any() else None
-        return Block(inputs, block.outputs, block.weight, excluded, block.unread)
+        if self.projection and len(block):
+            inputs = (*self.projection.apply(inputs[0], inputs[1], excluded), *inputs[2:])
+        return Block(
+            inputs,
+            block.outputs,
+            block.weight,
+            excluded,
+            block.unread,
+            covariates=tuple(self._covariate(pick, block) for pick in self.covariates),
+            group=self._labels(self.group, block, may_be_numbers=True) if self.group else None,
+        )
+
+    def _covariate(self, pick: Pick, block: Block) -> np.ndarray | Labels:
+        column = pick.column(self.columns.tested)
+        if column.is_text:
+            return self._labels(pick, block, may_be_numbers=False)
+        values = pick.values(block.tested, self.columns.tested) if len(block) else np.empty(0)
+        has_markers = self.nodata and not pick.part
+        return to_floats(without_markers(values, column, self.nodata) if has_markers else values)
+
+    def _labels(self, pick: Pick, block: Block, may_be_numbers: bool) -> Labels:
+        if not len(block):
+            return Labels(np.empty(0, np.int32), [])
+        column, values = pick.column(self.columns.tested), self._tested(pick, block.tested)
+        return to_labels(values, column, may_be_numbers=may_be_numbers and column.is_untyped)
+
+    def _tested(self, pick: Pick, stored: Sequence[Any]) -> Any:
+        values = pick.values(stored, self.columns.tested)
+        packing = pick.column(self.columns.tested).packing
+        return packing.as_written(values) if packing else values
 
     def _without_markers(self, block: Block) -> Block:
         weights = () if block.weight is None else (block.weight,)
@@ -98,7 +175,9 @@ class Refinement:
             }
             if not self.where.may_hold({n: ends for n, ends in tested.items() if ends is not None}):
                 return Unread(filtered=n_rows)
-        for pick, (lower, upper) in zip(self.inputs, _rows(self.bounds), strict=False):
+        bounded = list(zip(self.inputs, _rows(self.bounds), strict=False))
+        # A file's index is in its own system.
+        for pick, (lower, upper) in bounded[len(PROJECTED_NAMES) if self.projection else 0 :]:
             ends = pick.range(by_role.inputs, self.columns.inputs)
             if ends is not None:
                 least, greatest = to_floats(ends).tolist()
@@ -137,16 +216,10 @@ class RefinedSamples(Samples):
             kinds = {n: _kind(p.column(columns.tested)) for n, p in refinement.tested.items()}
             refinement = replace(refinement, where=refinement.where.typed(kinds))
         self._stored, self._refinement = stored, refinement
-        inputs = tuple(pick.column(columns.inputs) for pick in refinement.inputs)
-        parts = [pick.date_part(columns.inputs) for pick in refinement.inputs]
-        periods = tuple(part.period if part else None for part in parts)
-        self.schema = replace(
-            make_schema(replace(columns, inputs=inputs), stored.schema.flat_output, stored.crs),
-            periods=periods if any(periods) else (),
-            date_parts=tuple(axis for axis, part in enumerate(parts) if part),
-        )
+        self.schema = refinement.schema(stored.schema.flat_output, stored.crs)
         self.weighted, self.n_pieces = stored.weighted, stored.n_pieces
         self.in_memory, self.is_filtered = stored.in_memory, refinement.where is not None
+        self.is_shuffled = stored.is_shuffled
 
     def part(self, run: range) -> Part | Delayed:
         stored, refinement = self._stored, self._refinement
@@ -180,9 +253,13 @@ class RefinedSamples(Samples):
 
     def _with_options(self, stamps: list[str]) -> list[str]:
         nodata, where = self._refinement.nodata, self._refinement.where
-        if not (nodata or where or self.schema.date_parts):
+        schema = self.schema
+        effects = schema.covariate_names, schema.group_name
+        projection = (schema.source_names, schema.source_crs, schema.crs) * bool(schema.source_crs)
+        newer = (*effects, *projection) if any(effects) or projection else ()
+        if not (nodata or where or schema.date_parts or newer):
             return stamps
-        options = self.schema.input_names, nodata, where and where.text
+        options = schema.input_names, nodata, where and where.text, *newer
         return [digest(stamp, *options) for stamp in stamps]
 
     def queries(self, input_names: Sequence[str] | None = None) -> Samples:

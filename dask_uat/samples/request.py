@@ -3,12 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import islice
 
+from dask_uat.samples.agreement import with_given_crs
 from dask_uat.samples.base import Keep, Samples
 from dask_uat.samples.date_parts import split_part
 from dask_uat.samples.keeping import Keeping
+from dask_uat.samples.projection import PROJECTED_NAMES, Projection
 from dask_uat.samples.refining import Pick, RefinedSamples, Refinement
-from dask_uat.samples.selection import Selection, Source
+from dask_uat.samples.schema import Schema
+from dask_uat.samples.selection import Selection, Source, fold, listed
 from dask_uat.samples.stored import StoredSamples
 from dask_uat.samples.where import Where
 
@@ -20,6 +24,11 @@ class Request:
     where: Where | None = None
     nodata: tuple[float, ...] = ()
     crs: str | None = None
+    covariates: tuple[str, ...] = ()
+    group: str | None = None
+    to_crs: str | None = None
+    #: What to project from, where neither ``crs`` nor the source says.
+    assumed_crs: str | None = None
     keep: Keep | None = None
 
     def stored_names(self, source: Source) -> Selection:
@@ -32,6 +41,39 @@ class Request:
         full = source.complete(asked)
         inputs = self.names.inputs or full.inputs
         return replace(self, names=replace(self.names, inputs=inputs, outputs=full.outputs))
+
+    def for_model(self, schema: Schema, source: Source, group: bool) -> "Request":
+        """See ``Samples.for_model``."""
+        has = cache(source.has)
+        if lacking := [n for n in schema.covariate_names if not has(split_part(n, has)[0])]:
+            raise ValueError(
+                f"The model needs the covariates {listed(schema.covariate_names)}, but "
+                f"{source.label} lacks {listed(lacking)}. It has {listed(source.columns())}."
+            )
+        kinds = zip(schema.covariate_names, schema.covariate_kinds, strict=True)
+        textual = frozenset(name for name, kind in kinds if kind == "text")
+        fitted = schema.group_name if group else None
+        fitted = fitted if fitted and has(split_part(fitted, has)[0]) else None
+        request = replace(
+            self,
+            names=replace(self.names, textual=textual),
+            covariates=schema.covariate_names,
+            group=(self.group or fitted) if group else None,
+        )
+        return request._projected_as(schema, has) if schema.source_names else request
+
+    def _projected_as(self, schema: Schema, has: Callable[[str], bool]) -> "Request":
+        chosen, others = self.names.inputs, schema.input_labels[2:]
+        offers = (lambda name: fold(name) in map(fold, chosen)) if chosen else has
+        inputs, assumed = (*schema.source_names, *others), schema.source_crs
+        if not all(map(offers, schema.source_names)):
+            if all(map(offers, PROJECTED_NAMES)):
+                # They have the model's own names, and not those that it projected from.
+                inputs, assumed = schema.input_labels, schema.crs
+            elif chosen:
+                inputs = chosen
+        names = replace(self.names, inputs=inputs)
+        return replace(self, names=names, to_crs=schema.crs, assumed_crs=assumed)
 
     def samples(self, source: Source) -> Samples:
         plan = _Plan(self, source)
@@ -51,13 +93,24 @@ class _Plan:
     def __init__(
         self, request: Request, source: Source, inputs: Sequence[str] | None = None
     ) -> None:
-        self._request, has = request, cache(source.has)
+        self._request, self._source, has = request, source, cache(source.has)
         where = request.where
         self._names = where.names if where else ()
         stored, self._inputs = picks(inputs or request.names.inputs, has)
-        tested, self._tested = picks(self._names, has)
+        groups = (request.group,) if request.group else ()
+        tested, chosen = picks(self._names + request.covariates + groups, has)
+        rest = iter(chosen)
+        self._tested, self._covariates = (
+            tuple(islice(rest, len(names))) for names in (self._names, request.covariates)
+        )
+        self._group = next(rest, None)
         quoted = frozenset(tested).intersection(where.text_names if where else ())
-        self.selection = replace(request.names, inputs=stored, tested=tested, quoted=quoted)
+        # A line may be 101 at the top of a file and T1 at its end; unless it must be a number.
+        numeric = {*self._names, *request.covariates, *request.names.used}
+        textual = request.names.textual.union(name for name in groups if name not in numeric)
+        self.selection = replace(
+            request.names, inputs=stored, tested=tested, quoted=quoted, textual=textual
+        )
 
     def with_kept(self, asked: Selection, source: Source) -> Selection:
         keep, inputs = self._request.keep, self.selection.inputs
@@ -83,9 +136,24 @@ class _Plan:
         tested = dict(zip(self._names, self._tested, strict=True))
         nodata, where = self._request.nodata, self._request.where
         refinement = Refinement(stored.columns, inputs, nodata, where, tested)
+        refinement = replace(refinement, covariates=self._covariates, group=self._group)
+        if to_crs := self._request.to_crs:
+            refinement = refinement.projected(Projection.checked(self._system(stored), to_crs))
         if self._request.keep:
             refinement = Keeping(**vars(refinement), keep=self._request.keep)
         return RefinedSamples(stored, refinement)
+
+    def _system(self, stored: StoredSamples) -> str:
+        request, source = self._request, self._source
+        system = with_given_crs(stored.schema, request.crs, source.label).crs
+        if system := system or (None if source.crs_problem else request.assumed_crs):
+            return system
+        cause = f"cannot be read ({source.crs_problem})" if source.crs_problem else "is not known"
+        raise ValueError(
+            f"There is no coordinate system to project from: that of "
+            f"{list(stored.schema.input_labels)} in {source.label} {cause}. Give it with crs=, or "
+            "--crs in a command, such as 4326 for longitude and latitude on WGS 84."
+        )
 
 
 def picks(

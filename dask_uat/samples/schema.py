@@ -24,6 +24,15 @@ class Schema:
     periods: tuple[float | None, ...] = ()
     #: The positions of the inputs that are parts of a date, and so whole numbers.
     date_parts: tuple[int, ...] = ()
+    covariate_names: tuple[str, ...] = ()
+    #: "number", "date" (in seconds, like an input) or "text", for each covariate.
+    covariate_kinds: tuple[str, ...] = ()
+    covariate_units: tuple[str | None, ...] = ()
+    group_name: str | None = None
+    #: If the first two inputs were projected to ``crs``, the columns that they came from...
+    source_names: tuple[str, ...] = ()
+    #: ...and the system of those, unless the files had several.
+    source_crs: str | None = None
 
     def input_unit(self, axis: int) -> str | None:
         return self.input_units[axis] if self.input_units else None
@@ -33,6 +42,17 @@ class Schema:
 
     def period(self, axis: int) -> float | None:
         return self.periods[axis] if self.periods else None
+
+    def refuse_effects(self, owner: str) -> None:
+        """For whatever cannot use covariates or a group, and must not pass over them."""
+        given = [f"covariates={list(self.covariate_names)}"] if self.covariate_names else []
+        given += [f"group={self.group_name!r}"] if self.group_name else []
+        if given:
+            raise ValueError(
+                f"These samples were opened with {' and '.join(given)}, which {owner} cannot use. "
+                "Open them without, or fit a SurfaceRegressor to the samples themselves "
+                "(`dask-uat surface`)."
+            )
 
     @property
     def input_labels(self) -> tuple[str, ...]:

@@ -110,6 +110,7 @@ class UniformRegressor(Estimator[Fitted]):
         from dask_uat.uniform import fitting
 
         source = source_of(X, y, sample_weight)
+        source.schema.refuse_effects(type(self).__name__)
         return self._adopt(fitting.fit(source, Options.parse(self.get_params(), source.schema)))
 
     def fine_tune(
@@ -123,6 +124,7 @@ class UniformRegressor(Estimator[Fitted]):
 
         one_of(unseen, "unseen", tuning.UNSEEN)
         source = source_of(X, y, sample_weight, like=self.schema_)
+        source.schema.refuse_effects(type(self).__name__)
         return clone(self)._adopt(tuning.fine_tune(self._fitted, source, unseen))
 
     def nearest_key(self, X: Any) -> Any:

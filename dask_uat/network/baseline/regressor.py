@@ -72,6 +72,7 @@ class RandomFeatureRegressor(RegressorMixin, BaseEstimator):
         device = one_of(self.device, "device", DEVICES)
         seed = draw_seed(self.random_state)
         samples = as_samples(X, y, sample_weight)
+        samples.schema.refuse_effects(type(self).__name__)
         schema = samples.schema
         shape = Architecture(schema.n_inputs, width, layers, projection, seed)
         self._fit, self.schema_ = fit_features(samples, shape, ridge, device), schema

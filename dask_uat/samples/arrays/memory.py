@@ -3,11 +3,12 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import numpy as np
 
 from dask_uat.samples.arrays.base import Array, Box, Read, box_shape, grown, tiles
-from dask_uat.samples.columns import to_floats
+from dask_uat.samples.columns import as_stored, from_series, to_floats
 from dask_uat.samples.layout import Column
 from dask_uat.samples.stamps import digest
 
@@ -42,6 +43,33 @@ class MemoryArray(Array):
             else:
                 hasher.update(np.ascontiguousarray(to_floats(values)).data)
         return hasher.hexdigest()
+
+
+class MemoryText(MemoryArray):
+    """A column of text in Arrow, where it takes no Python object for each row."""
+
+    def __init__(self, values: Any, label: str, first_row: int = 0) -> None:
+        self.values, self.label, self.first_row = values, label, first_row
+        self.shape, self.column = (first_row + len(values),), Column(None, is_text=True)
+
+    def _read(self, box: Box) -> Any:
+        return self.values[box[0].start - self.first_row : box[0].stop - self.first_row]
+
+    def for_rows(self, start: int, stop: int) -> Array:
+        import pyarrow as pa
+
+        # A slice would be pickled with all of its parent's rows.
+        return MemoryText(pa.concat_arrays([self._read((slice(start, stop),))]), self.label, start)
+
+
+def series_array(
+    frame: Any, key: Any, label: str, keeps_type: bool, first_row: int = 0
+) -> MemoryArray:
+    """A column of a pandas frame, or a level of its index. Only if it ``keeps_type``, text too."""
+    series = frame[key] if key in frame.columns else frame.index.get_level_values(key)
+    label = f"Column {key!r} of {label}"
+    values = as_stored(series, label) if keeps_type else from_series(series, label)
+    return (MemoryArray if isinstance(values, np.ndarray) else MemoryText)(values, label, first_row)
 
 
 class Positions(Array):

@@ -1,7 +1,10 @@
 """Samples of which some columns are dask arrays or frames."""
 
+import warnings
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -14,8 +17,9 @@ from dask.delayed import Delayed, delayed
 from dask_uat.runtime.scheduling import compute
 from dask_uat.runtime.settings import task_memory
 from dask_uat.samples.arrays.base import Array
-from dask_uat.samples.arrays.memory import MemoryArray
+from dask_uat.samples.arrays.memory import MemoryArray, series_array
 from dask_uat.samples.arrays.rows import RowPart, RowSamples, check_lengths, row_box
+from dask_uat.samples.arrays.shuffles import ON_DISK, partitions_of, shared_partitions, shuffles_in
 from dask_uat.samples.base import Block
 from dask_uat.samples.columns import block_rows, from_series
 from dask_uat.samples.layout import Column, Roles
@@ -23,6 +27,10 @@ from dask_uat.samples.stamps import digest, joint_version, spelt_schema
 from dask_uat.samples.stored import StoredSamples
 
 _MAX_PARTITIONS_PER_RUN = 8
+_PAIRING = (
+    "Pass the columns of one dask frame, not arrays made from them; or open_samples(frame, "
+    "inputs=..., target=...); or call frame = frame.persist() before taking it apart."
+)
 
 
 class Partitioned:
@@ -40,11 +48,23 @@ class Partitioned:
                 self._lengths = collection.chunks[0]
                 self.n_bytes = int(np.prod(collection.chunksize)) * collection.dtype.itemsize
         self.collection = collection
+        #: The one column of a frame that is meant, and whether it keeps its own type.
+        self.only: tuple[Any, bool] | None = None
 
     @cached_property
     def partitions(self) -> list[Delayed]:
-        partitions = self.collection.to_delayed()
-        return list(partitions.ravel() if isinstance(partitions, np.ndarray) else partitions)
+        return partitions_of(self.collection)
+
+    @cached_property
+    def shuffles(self) -> Counter[str]:
+        return shuffles_in(self.partitions[0].dask)
+
+    def column(self, key: Any, keeps_type: bool) -> "Partitioned":
+        """One column of a frame, from the very same partitions."""
+        column = copy(self)
+        column.only = key, keeps_type
+        column.partitions, column.shuffles = self.partitions, self.shuffles
+        return column
 
     @property
     def has_lengths(self) -> bool:
@@ -84,38 +104,83 @@ class PartitionPart:
 
 
 @dataclass(frozen=True)
+class _Awaited:
+    """Some partitions of a collection, which a task is handed."""
+
+    label: str
+    first_row: int
+    only: tuple[Any, bool] | None
+
+    def stack(self, partitions: list[Any]) -> list[list[Array]]:
+        starts = accumulate(map(len, partitions), initial=self.first_row)
+        return list(map(self._arrays, partitions, starts))
+
+    def _arrays(self, partition: Any, first_row: int) -> list[Array]:
+        if self.only:
+            key, keeps_type = self.only
+            return [series_array(partition, key, self.label, keeps_type, first_row)]
+        if not hasattr(partition, "iloc"):
+            return [MemoryArray(np.asanyarray(partition), self.label, first_row)]
+        frame = partition.to_frame() if partition.ndim == 1 else partition
+        values = [from_series(each, f"Column {n!r} of {self.label}") for n, each in frame.items()]
+        return [MemoryArray(each, self.label, first_row) for each in values]
+
+
+@dataclass(frozen=True)
 class _Assembly:
     """Makes a part from the partitions that dask hands it."""
 
-    #: An array, or the label and first row of some partitions.
-    sources: list[Array | tuple[str, int]]
+    sources: list[Array | _Awaited]
     columns: Roles[Column]
     start: int
-    #: None: up to the end of the partitions.
+    #: None: the partitions line up one for one, and are read to their end.
     stop: int | None
     max_rows: int
 
     def assemble(self, *groups: list[Any]) -> PartitionPart:
         remaining = iter(groups)
         sources = [
-            [[source]] if isinstance(source, Array) else _stack(next(remaining), *source)
+            [[source]] if isinstance(source, Array) else source.stack(next(remaining))
             for source in self.sources
         ]
-        stop = sources[0][-1][0].shape[0] if self.stop is None else self.stop
-        return PartitionPart(sources, self.columns, self.start, stop, self.max_rows)
+        if self.stop is not None:
+            return PartitionPart(sources, self.columns, self.start, self.stop, self.max_rows)
+        for partitions in zip(*groups, strict=True):
+            labels = (f"a partition of {source.label}" for source in self.sources)
+            check_lengths(list(zip(labels, map(len, partitions), strict=True)))
+        return PartitionPart(sources, self.columns, 0, sources[0][-1][0].shape[0], self.max_rows)
 
 
-def _stack(partitions: list[Any], label: str, first_row: int) -> list[list[Array]]:
-    stacked: list[list[Array]] = []
-    for partition in partitions:
-        if hasattr(partition, "iloc"):
-            frame = partition.to_frame() if partition.ndim == 1 else partition
-            values = [from_series(each, f"Column {n!r} of {label}") for n, each in frame.items()]
-        else:
-            values = [np.asanyarray(partition)]
-        stacked.append([MemoryArray(each, label, first_row) for each in values])
-        first_row += len(partition)
-    return stacked
+def _put_in_step(sources: Sequence[Array | Partitioned]) -> bool:
+    """See that a row has the same place in each. True if their partitions line up one for one."""
+    lazy = [source for source in sources if isinstance(source, Partitioned)]
+    if len(lazy) == len(sources) and all(each.collection is lazy[0].collection for each in lazy):
+        return True
+    frames = [each for each in lazy if not hasattr(each.collection, "chunks")]
+    if shared := shared_partitions([each.collection for each in frames]) if frames[1:] else None:
+        for frame, partitions in zip(frames, shared[0], strict=True):
+            frame.partitions = partitions
+        if len(frames) == len(sources):
+            return shared[1]
+    shuffled = [each for each in lazy if each.shuffles]
+    for other in (each for each in shuffled if each.shuffles != shuffled[0].shuffles):
+        raise _out_of_step(shuffled[0], other)
+    if shuffled and ON_DISK in shuffled[0].shuffles and len(shuffled) < len(sources):
+        fixed = next(each for each in sources if each not in shuffled)
+        warnings.warn(
+            f"dask shuffles the rows of {shuffled[0].label} each time that they are computed, but "
+            f"not those of {fixed.label}. Unless they are sorted by a key with no ties, they are "
+            f"paired wrongly. {_PAIRING}",
+            stacklevel=2,
+        )
+    return False
+
+
+def _out_of_step(first: Partitioned, second: Partitioned) -> ValueError:
+    return ValueError(
+        f"dask shuffles the rows of {first.label} in one way and those of {second.label} in "
+        f"another, so they cannot be paired. {_PAIRING}"
+    )
 
 
 class PartitionedSamples(StoredSamples):
@@ -125,10 +190,11 @@ class PartitionedSamples(StoredSamples):
         self, sources: Roles[Array | Partitioned], columns: Roles[Column], flat_output: bool
     ) -> None:
         super().__init__(columns, flat_output)
-        self._sources = sources
+        self._sources, self._is_aligned = sources, _put_in_step(sources.all)
         self._lazy = [source for source in sources.all if isinstance(source, Partitioned)]
         self._lead = max(self._lazy, key=lambda source: len(source.partitions))
         self.n_pieces = len(self._lead.partitions)
+        self.is_shuffled = any(ON_DISK in source.shuffles for source in self._lazy)
         if all(source.has_lengths for source in self._lazy):
             self._check_lengths()
 
@@ -144,14 +210,14 @@ class PartitionedSamples(StoredSamples):
         return self._lead.edges[run.start], self._lead.edges[run.stop]
 
     def part(self, run: range) -> Delayed:
-        sources: list[Array | tuple[str, int]] = []
+        sources: list[Array | _Awaited] = []
         groups = []
         stop: int | None
-        if len(self._sources.all) == 1:
+        if self._is_aligned:
             # With nothing to line up, the rows need not be counted.
             start, stop = 0, None
-            sources.append((self._lead.label, 0))
-            groups.append(self._lead.partitions[run.start : run.stop])
+            sources += [_Awaited(each.label, 0, each.only) for each in self._lazy]
+            groups += [each.partitions[run.start : run.stop] for each in self._lazy]
         else:
             self._check_lengths()
             start, stop = self._rows(run)
@@ -160,7 +226,7 @@ class PartitionedSamples(StoredSamples):
                     sources.append(source.for_rows(start, stop))
                     continue
                 first = bisect_right(source.edges, start) - 1
-                sources.append((source.label, source.edges[first]))
+                sources.append(_Awaited(source.label, source.edges[first], source.only))
                 groups.append(source.partitions[first : bisect_left(source.edges, stop)])
         assembly = _Assembly(sources, self.columns, start, stop, block_rows(len(self.columns.all)))
         return delayed(assembly.assemble, pure=False)(*groups)

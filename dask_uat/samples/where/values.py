@@ -24,7 +24,7 @@ OPERATORS = {
 def comparable(column: Any) -> tuple[Any, np.ndarray]:
     """A column as NumPy numbers or as Arrow text, and which of its values are not missing."""
     if not isinstance(column, np.ndarray) or column.dtype.kind in "OSUT":
-        text = _as_text(column)
+        text = as_text(column)
         return text.fill_null(""), np.asarray(text.is_valid())
     known, values = ~np.ma.getmaskarray(column), np.ma.getdata(column)
     if values.dtype.kind in "Mm":
@@ -34,7 +34,7 @@ def comparable(column: Any) -> tuple[Any, np.ndarray]:
     return values.view(np.uint8) if values.dtype.kind == "b" else values, known
 
 
-def _as_text(column: Any) -> Any:
+def as_text(column: Any) -> Any:
     import pyarrow as pa
 
     if isinstance(column, np.ndarray):

@@ -75,6 +75,7 @@ def _choose(selection: Selection, layout: Layout, body: list[str], label: str) -
     for name, i in places.items():
         known = [row[i] for row in rows if row[i] not in MISSING]
         kind = pa.float64() if name in used else _tested_type(known, name in selection.quoted)
+        kind = pa.string() if name in selection.textual else kind
         if dates := guess_dates(known):
             kind = pa.timestamp("us", "UTC" if re.search(r":.*[-+Z]", known[0]) else None)
         spelling = dates or (numbers.fitted(known) if layout.delimiter in ";\t" else numbers)

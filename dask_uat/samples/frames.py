@@ -1,0 +1,57 @@
+"""A pandas or dask frame as a source, whose columns are chosen by name."""
+
+from dataclasses import replace
+from typing import Any
+
+from dask.base import is_dask_collection
+
+from dask_uat.samples.arrays.base import Array
+from dask_uat.samples.arrays.memory import series_array
+from dask_uat.samples.arrays.partitions import Partitioned, from_sources
+from dask_uat.samples.layout import Column
+from dask_uat.samples.objects import is_instance
+from dask_uat.samples.selection import Selection, Source, matches
+from dask_uat.samples.stored import StoredSamples
+from dask_uat.samples.times import calendar_of
+
+
+def is_frame(value: Any) -> bool:
+    kinds = {"pandas": "DataFrame", "dask.dataframe": "DataFrame"}
+    kinds |= {"pyarrow": "Table", "polars": "DataFrame"}
+    return any(is_instance(value, module, name) for module, name in kinds.items())
+
+
+class FrameSource(Source):
+    """The named levels of its index are columns too."""
+
+    label = "the frame"
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame if hasattr(frame, "iloc") else frame.to_pandas()
+        self._meta = self._frame
+        if is_dask_collection(frame):
+            from dask.dataframe.utils import make_meta
+
+            self._meta = make_meta(frame)
+        stored = list(self._meta.columns)
+        levels = [name for name in self._meta.index.names if name and name not in stored]
+        self._keys = [*stored, *levels]
+
+    def columns(self) -> list[str]:
+        return list(map(str, self._keys))
+
+    def select(self, selection: Selection) -> StoredSamples:
+        keys = [self._keys[at] for at in matches(selection.all, self.columns(), self.label)]
+        chosen = [(key, number >= len(selection.used)) for number, key in enumerate(keys)]
+        arrays = [series_array(self._meta, key, self.label, as_stored) for key, as_stored in chosen]
+        columns = [self._described(key, array) for key, array in zip(keys, arrays, strict=True)]
+        sources: list[Array | Partitioned] = list(arrays)
+        if self._meta is not self._frame:
+            wanted = [key for key in dict.fromkeys(keys) if key in self._meta.columns]
+            lazy = Partitioned(self._frame[wanted], self.label)
+            sources = [lazy.column(key, as_stored) for key, as_stored in chosen]
+        return from_sources(selection.like(sources), selection.like(columns), flat_output=True)
+
+    def _described(self, key: Any, array: Array) -> Column:
+        calendar = calendar_of(self._meta[key]) if key in self._meta.columns else None
+        return replace(array.column, name=str(key), calendar=calendar)
