@@ -112,14 +112,14 @@ def _values(wanted: Wanted, batch: Any, n_rows: int) -> Any:
         return batch[wanted.column]
     if isinstance(wanted, Word):
         return pa.repeat(wanted.text, n_rows)
-    return _converted(batch[wanted]) if isinstance(wanted, str) else np.full(n_rows, wanted)
+    return from_arrow(batch[wanted]) if isinstance(wanted, str) else np.full(n_rows, wanted)
 
 
 def is_text(kind: pa.DataType) -> bool:
     return "string" in str(kind) and not pa.types.is_nested(kind)
 
 
-def _converted(values: pa.Array) -> Any:
+def from_arrow(values: pa.Array) -> Any:
     """Numbers and dates as NumPy holds them. Text stays in Arrow."""
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
@@ -162,7 +162,7 @@ class _Index:
             ends = self._ends(wanted, wanted, group)
             if ends and kind in _PLAIN:
                 return np.array(ends, _PLAIN[kind])
-            return _converted(pa.array(ends, kind)) if ends else None
+            return from_arrow(pa.array(ends, kind)) if ends else None
         except (pa.ArrowException, ValueError, OverflowError):
             # Such as half floats, and dates that Python cannot hold. The rows are then read.
             return None

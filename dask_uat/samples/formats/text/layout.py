@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from dask_uat.samples.formats.dialect import REMEDY
 from dask_uat.samples.formats.text.stream import BadLine
 from dask_uat.samples.formats.text.values import sort_of
 
@@ -16,8 +17,7 @@ MARK = re.compile(r"\s*(#+|/+|>|%+|!+|(?i:line|tie)(?=\s+[\w.:-]+\s*$))")
 _MARKED_CELL = re.compile(r"#([A-Z]+[/!?].*|(?i:n/?a)|\d+|##+)|> *[-+]?[\d.,]+|///+|/[a-z].*")
 PADDING = " \t\0\xa0"
 TOTALS = re.compile(r"(?i:(grand |sub-?)?totals?|sum|average):?")
-#: The stars of a number too large for its field fill it, and so touch the next.
-_GAP = re.compile(r"[ \t]+|(?<=[\d.])(?=\*{3})|(?<=\*{3})(?=[-\d])")
+_GAP = re.compile(r"[ \t]+")
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,8 @@ class Layout:
                 fault = "puts the columns in a new order. Split the file there"
             elif (n := len(cells)) != self.width:
                 fault = f"has {n} cell(s), but the table has {self.width}. If the file is not "
-                fault += "truncated, mend that row, or start it with # if it is a note"
+                fault += "truncated, mend that row, or start it with # if it is a note. "
+                fault += REMEDY.removesuffix(".")
             elif not self.has_totals and TOTALS.fullmatch(next(filter(None, cells), "")):
                 fault = "looks like totals and not like a sample. Remove it, or relabel it"
             else:

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from dask_uat.samples.formats.dialect import REMEDY
 from dask_uat.samples.formats.files import File
 from dask_uat.samples.formats.text.layout import PADDING, TOTALS, Layout
 from dask_uat.samples.formats.text.stream import BadLine, TextFile, to_lines
@@ -20,7 +21,11 @@ from dask_uat.samples.formats.text.values import MISSING, BadValue, Dates, Numbe
 WINDOW_BYTES = 2**18
 #: What is parsed at once. An odd line slows only this much of a file.
 _STEP_BYTES = 2**22
-_REMEDY = "Write numbers as 1234.5 and dates as 2024-01-31, in UTF-8; a blank is missing."
+#: A smaller file does not repay the loading of a kernel.
+_KERNEL_BYTES = 2**23
+_REMEDY = f"Write numbers as 1234.5 and dates as 2024-01-31, in UTF-8; a blank is missing. {REMEDY}"
+#: From here on, floats skip whole numbers.
+_EXACT = 2**53
 
 
 @dataclass(frozen=True)
@@ -29,23 +34,33 @@ class CsvColumn:
     position: int
     spelling: Numbers | Dates
     type: pa.DataType = field(repr=False)
+    #: It may hold identifiers, which must not be rounded.
+    is_exact: bool = field(default=False, repr=False)
 
     def convert(self, cells: pa.Array) -> Any:
         """The values, from cells that pyarrow has converted already or has left as text."""
         if cells.type != pa.string():
-            return _to_numpy(cells)
+            if self._may_be_rounded(values := _to_numpy(cells)):
+                raise BadValue("", "must be read from its text")
+            return values
         import pyarrow.compute as pc
 
         text = pc.utf8_trim(cells, PADDING + '"')
         if self.type == pa.string():
             # Only a blank is missing here, since NA may be a name.
             return pc.if_else(pc.equal(text, ""), None, text)
-        if self.type != pa.float64() or self.spelling.decimal_mark != ",":
+        known = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
+        for whole in (pa.int64(), pa.uint64()) if self.is_exact else ():
             with suppress(pa.ArrowInvalid):
-                known = pc.if_else(pc.is_in(text, pa.array(MISSING)), None, text)
+                return _to_numpy(known.cast(whole))
+        if self.spelling.decimal_mark != ",":
+            with suppress(pa.ArrowInvalid):
                 return _to_numpy(pc.replace_substring(known, "D", "E").cast(self.type))
         encoded = text.dictionary_encode()
         return self.spelling.parse(encoded.dictionary.to_pylist())[encoded.indices.to_numpy()]
+
+    def _may_be_rounded(self, values: np.ndarray) -> bool:
+        return self.is_exact and bool(np.ma.filled(np.abs(values) >= _EXACT, False).any())
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,13 +83,30 @@ class CsvReader:
 
     def read(self, run: range, max_rows: int) -> Iterator[list[Any]]:
         for offset, data in self._steps(run):
-            if b"\0" in data and bytes(16) in data:
-                raise ValueError("it has a run of zero bytes where rows should be")
             with self.text.placing(offset):
-                columns = self._read_plain(data) or [*self.read_lines(to_lines(data))]
+                columns = self._read_decimals(data) or self._read_any(data)
                 self._check_last_cell(data)
             for start in range(0, len(columns[0]), max_rows):
                 yield [column[start : start + max_rows] for column in columns]
+
+    def _read_decimals(self, data: bytes) -> list[Any] | None:
+        is_numeric = all(column.type == pa.float64() for column in self.columns)
+        layout, mark = self.layout, self._decimal_mark
+        if (self.file.size or 0) < _KERNEL_BYTES or not is_numeric or mark == layout.delimiter:
+            return None
+        from dask_uat.samples.formats.text.decimals import read_decimals
+
+        positions = [column.position for column in self.columns]
+        return read_decimals(data, layout.delimiter, mark, layout.width, positions)
+
+    def _read_any(self, data: bytes) -> list[Any]:
+        if b"\0" in data and bytes(16) in data:
+            raise ValueError("it has a run of zero bytes where rows should be")
+        return self._read_plain(data) or [*self.read_lines(to_lines(data))]
+
+    @property
+    def _decimal_mark(self) -> str:
+        return "," if any(each.spelling.decimal_mark == "," for each in self.columns) else "."
 
     def _steps(self, run: range) -> Iterator[tuple[int, bytes]]:
         """Whole records. Piece k begins at the first record after k times ``piece_bytes``."""
@@ -157,8 +189,7 @@ class CsvReader:
         # The first cell shows whether a line is a row at all.
         types = {"0": pa.binary()} | types
         typing = csv.ConvertOptions(column_types=types, include_columns=types, null_values=nulls)
-        marks = {column.spelling.decimal_mark for column in self.columns}
-        typing.decimal_point = "," if "," in marks else "."
+        typing.decimal_point = self._decimal_mark
         buffer = pa.py_buffer(_single_spaced(data) if layout.delimiter == " " else data)
         table = csv.read_csv(buffer, reading, parsing, typing)
         # A stray quote makes one record of several lines.
@@ -189,7 +220,7 @@ def _may_hide_remarks(first: pa.ChunkedArray, layout: Layout, data: bytes) -> bo
 def _to_numpy(cells: pa.Array) -> np.ndarray:
     # The array's own to_numpy imports pandas, which takes longer than a small job.
     is_known, buffer = cells.buffers()
-    dtype = {pa.float64(): "f8", pa.int64(): "i8"}.get(cells.type, "M8[us]")
+    dtype = {pa.float64(): "f8", pa.int64(): "i8", pa.uint64(): "u8"}.get(cells.type, "M8[us]")
     if not cells.null_count:
         return np.frombuffer(buffer, dtype, len(cells))
     mask = np.unpackbits(~np.frombuffer(is_known, np.uint8), count=len(cells), bitorder="little")

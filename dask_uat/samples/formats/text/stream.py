@@ -28,6 +28,17 @@ class TextFile:
     compression: str | None
     encoding: str
 
+    @classmethod
+    def of(cls, file: File) -> "TextFile":
+        text = cls(file, infer_compression(file.label.lower()), "utf-8")
+        with text.open() as stream:
+            # The standard library's reader of byte-order marks lives in json.
+            return replace(text, encoding=json.detect_encoding(stream.read(4)).removesuffix("-sig"))
+
+    @property
+    def label(self) -> str:
+        return self.file.label
+
     @property
     def can_seek(self) -> bool:
         return self.compression is None and self.encoding == "utf-8" and bool(self.file.size)
@@ -62,23 +73,21 @@ class TextFile:
                 with self.open() as stream:
                     ends = accumulate(map(len, io.TextIOWrapper(stream, "latin-1", newline="")))
                     place = f"line {index + 1 + sum(1 for _ in takewhile(offset.__ge__, ends))}"
-            raise UnreadableError(text.replace("<line>", f"{place} of {self.file.label}")) from None
+            raise UnreadableError(text.replace("<line>", f"{place} of {self.label}")) from None
 
-
-def read_top(file: File, n_bytes: int) -> tuple[TextFile, bytes]:
-    """The file, and its first whole lines."""
-    text = TextFile(file, infer_compression(file.label.lower()), "utf-8")
-    with text.open() as stream:
-        # The standard library's reader of byte-order marks lives in json.
-        text = replace(text, encoding=json.detect_encoding(stream.read(4)).removesuffix("-sig"))
-    with text.open() as stream:
-        top = stream.read(n_bytes)
-    if top.count(0) > 2 + len(top) // 500 or top.startswith((b"PK\x03\x04", b"\x1f\x8b")):
-        raise UnreadableError(
-            f"{file.label} is not text, Zarr, Parquet, NetCDF, LAS or LAZ, or else it is "
-            "corrupt. Save it in one of those formats; name a gzipped file *.gz."
-        )
-    return text, top[: max(map(top.rfind, b"\r\n")) + 1 or None] if len(top) == n_bytes else top
+    def top(self, n_bytes: int) -> bytes:
+        """The first whole lines."""
+        with self.open() as stream:
+            top = stream.read(n_bytes)
+        if top.count(0) > 2 + len(top) // 500 or top.startswith((b"PK\x03\x04", b"\x1f\x8b")):
+            raise UnreadableError(
+                f"{self.label} is not text, nor of another known format, or else it is corrupt. "
+                "Save it as CSV, xlsx, Parquet, NetCDF, GeoPackage, GeoTIFF or LAS, with that "
+                "suffix; name a gzipped file *.gz."
+            )
+        if not top.strip():
+            raise UnreadableError(f"{self.label} is empty.")
+        return top[: max(map(top.rfind, b"\r\n")) + 1 or None] if len(top) == n_bytes else top
 
 
 def to_lines(data: bytes) -> list[str]:

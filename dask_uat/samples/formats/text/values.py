@@ -17,9 +17,12 @@ _SPACING = re.compile(r"[ '\u00a0\u202f\u2019](?<=\d.)(?=\d{3})")
 #: 1,234 is a little over one in some countries, and over a thousand in others.
 _EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _GROUPED = {m: rf"[-+]?[1-9]\d{{0,2}}(?:[{o}]\d{{3}})+(?:[{m}]\d*)?" for m, o in (".,", ",.")}
-_VALUE = (
-    rf"[-+\u2212]?((\d+([.,]\d*)?|[.,]\d+)([ed]?[-+]\d+|[ed]\d+)?|inf)(?<!,)|true|false"
+_NUMBER = (
+    r"[-+\u2212]?((\d+([.,]\d*)?|[.,]\d+)([ed][-+]?\d+)?|inf)(?<!,)"
     rf"|{_GROUPED['.']}|{_GROUPED[',']}"
+)
+_VALUE = (
+    rf"{_NUMBER}|true|false|\d+-\d+"
     r"|(\d+[-/.]\w+[-/.]\d+|(\d+ [a-z]{3,9}|[a-z]{3,9} \d+,?) \d{4})?"
     r"([ t]?\d\d?:[\d:.]+ ?([ap]m|z|utc|gmt|[-+][\d:]+)?)?"
 )
@@ -59,10 +62,10 @@ class Numbers:
             if not self.grouped and re.fullmatch(_EITHER, text):
                 raise BadValue(cell, f"is ambiguous: its {other!r} may mark decimals or thousands")
             text = text.replace(other, "")
-        # Fortran writes D for double precision, and no letter before an exponent of three digits.
+        elif other in text and self.grouped:
+            raise BadValue(cell, f"is no number where the decimal mark is {mark!r}")
+        # Fortran writes D for double precision.
         text = text.replace(mark, ".").lower().replace("d", "e").replace("_", "?")
-        if text[-4:-3] in ("-", "+") and re.search(r"\.\d{3,}.[1-3]\d\d$", text):
-            text = f"{text[:-4]}e{text[-4:]}"
         try:
             return float(text == "true" if text in ("true", "false") else text)
         except ValueError:
@@ -120,6 +123,8 @@ def _read_dates(cells: list[str], format: str) -> np.ndarray:
 def guess_dates(known: list[str]) -> Dates | None:
     """How a column's dates are written, or None if it does not hold dates."""
     if not known or not re.search(r"\d[-/.]\w+[-/.]\d|^\d{4}-\d\d$|[A-Za-z]{3}.*\d{4}", known[0]):
+        return None
+    if re.fullmatch(_NUMBER, known[0], re.IGNORECASE):
         return None
     if re.match(r"\d{4}[-/.]\d", known[0]):
         return Dates("ISO8601")

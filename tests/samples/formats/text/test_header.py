@@ -53,7 +53,6 @@ NAMED = {
     "segments among labels": f"n x y z\nLine 10\nL10 {A}L10 {B}Tie 9\n# a 1 2 3\nT9 {C}",
     "labels with numbers": "n\tx\ty\tz\tby whom\n"
     + apart("\t", f"S_1 {A}S_2 {B}S_3 {C}").replace("_", " ").replace("\n", "\tme\n"),
-    "a column called #": f"# x y z\n1 {A}2 {B}3 {C}",
     "decimal commas and blanks": "x y z\n" + (A + B + C).replace(".", ","),
     "Latin-1": f"x y z\n{A}# 20 °C\n{B}{C}".encode("latin-1"),
     "UTF-16": ("Title\r\nx\ty\tz\r\n" + apart("\t")).encode("utf-16"),
@@ -90,11 +89,9 @@ def test_a_table_with_none(tmp_path, kind):
         ("nan,nan,nan\n2,3,4\n", NUMBERED, [[NAN] * 3, [2, 3, 4]]),
         ("/ x y z\nLine 1\n* 2 3\n1 2 *\n", "xyz", [[NAN, 2, 3], [1, 2, NAN]]),
         ("/ x y\nLine 1\n1 2\nTie 9\n3 4\n", "xy", [[1, 2], [3, 4]]),
-        (
-            "x y z\n   1.000********-300.000\n 1 2 0.1000-100\n",
-            "xyz",
-            [[1, NAN, -300], [1, 2, 1e-101]],
-        ),
+        ("x y z\n   1.000 ******* -300.000\n", "xyz", [[1, NAN, -300]]),
+        ("x,y\n1234.5e-3,1\n2024.1D-02,2\n", "xy", [[1.2345, 1], [20.241, 2]]),
+        ("x;y\n1.234.567;1,5\n2.000,5;2\n", "xy", [[1234567, 1.5], [2000.5, 2]]),
         ("x,y\n#N/A,1\n#DIV/0!,#N/A\n", "xy", [[NAN, 1], [NAN, NAN]]),
         ("n,x,y\n,,\n5,,\n6,1,2\n", "xy", [[NAN, NAN], [1, 2]]),
         ("site,2020,2021\na,1,2\nsite,2020,2021\nb,3,4\n", ["2020", "2021"], [[1, 2], [3, 4]]),
@@ -122,7 +119,9 @@ def test_rows_that_look_like_something_else(tmp_path, text, names, expected):
         ("x,y,z\n1.5,2\n" + apart(","), "xyz", "line 2 .* 2 cell"),
         ("x,y,z\n" + apart(",", "9 " + A + "9 " + B), "xyz", "line 2 .* 4 cell"),
         (f"# x y\n{A}{B}", "xy", "line 2 .* 3 cell"),
-        (f"{A}x y z\n{B}{C}", "xyz", "above the header, in line 1 "),
+        (f"{A}x y z\n{B}{C}", "xyz", "It has 'column0'.*header_line"),
+        ("x y z\n   1.000********-300.000\n 1 2 3\n", "xyz", "line 2 .* 1 cell"),
+        ("x y z\n1 2 0.1000-100\n", "xyz", "'0.1000-100' in line 2 "),
         (f"# x y z\n{A}# y x z\n{B}", "xyz", "line 3 .* new order"),
         ("x;y\n1;987\n2;1.200\n", "xy", "'1.200' in line 3 .* ambiguous"),
         ("x,y\n1_000,2\n", "xy", "'1_000' in line 2 "),
@@ -167,3 +166,54 @@ def test_units_reach_the_schema(tmp_path):
     assert samples.schema.output_units == ("degree_C",)
     assert_array_equal(read(samples), [[5, 1, 2]])
     assert opened(tmp_path, NAMED["Fortran"]).schema.output_units == ()
+
+
+TITLED = "Survey\nx;y\n1,000;2,500\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "options", "expected"),
+    [
+        (TITLED, "xy", {"separator": ";", "decimal": ".", "header_line": 2}, [[1000, 2500]]),
+        (TITLED, "xy", {"separator": ";", "decimal": ",", "header_line": 2}, [[1, 2.5]]),
+        (TITLED, "xy", {"decimal": "."}, [[1000, 2500]]),
+        ("x\ty\n1.200\t987\n", "xy", {"decimal": ",", "separator": "tab"}, [[1200, 987]]),
+        ('x,y\n"1,200",2\n', "xy", {"decimal": ","}, [[1.2, 2]]),
+        ("x:y\n1:2.5\n", "xy", {"separator": ":"}, [[1, 2.5]]),
+        ("1,5 2,5\n", NUMBERED[:2], {"separator": " ", "header_line": 0}, [[1.5, 2.5]]),
+        ("1,5 2,5\n", NUMBERED[::2], {"separator": ",", "header_line": 0}, [[1, 5]]),
+        ("10 20\n\nx y\nm m\n1 2\n", "xy", {"header_line": 3}, [[1, 2]]),
+        ("x,y\n9,9\nx,y\n1,2\n", "xy", {"header_line": 3}, [[1, 2]]),
+        ("# x y\n1 2 3\n", "xy", {"header_line": 1}, [[2, 3]]),
+        ("# x y\n2,3\n", "xy", {"header_line": 1}, [[2, 3]]),
+        ("1,2\n3,4\n", "12", {"header_line": 1}, [[3, 4]]),
+    ],
+    ids=repr,
+)
+def test_the_arguments_settle_it(tmp_path, text, names, options, expected):
+    assert_array_equal(read(opened(tmp_path, text, names, **options)), expected)
+
+
+@pytest.mark.parametrize(
+    "text", ["x:y\n1:2.5\n", "10 20\nx y\n1 2\n", "# x y\n1 2 3\n", "x\ty\n1,000\t2,500\n"]
+)
+def test_a_failed_guess_names_the_arguments(tmp_path, text):
+    with pytest.raises(ValueError, match="separator, decimal or header_line"):
+        read(opened(tmp_path, text, "xy"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"separator": ";;"}, "one ASCII character"),
+        ({"decimal": ";"}, "must be '.' or ','"),
+        ({"header_line": -1}, "counted from 1"),
+        ({"header_line": 9}, "no names there"),
+        ({"header_line": 0}, "no column 'x'"),
+        ({"decimal": ","}, "'1.5' in line 2 .* decimal mark is ','"),
+    ],
+    ids=repr,
+)
+def test_arguments_that_do_not_suit_the_file(tmp_path, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(opened(tmp_path, "x y\n1.5 1.250\n", "xy", **options))

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from dask_uat import denoise
 from dask_uat.samples import open_samples
-from dask_uat.samples.formats.text import reader, source
+from dask_uat.samples.formats.text import decimals, reader, source
 from tests.samples.reading import read
 
 CELLS = [
@@ -20,6 +20,11 @@ CELLS = [
     "*",
     '"4"',
     "1D2",
+    "-",
+    "-.5",
+    ".",
+    "1.5.2",
+    "0.12345678901234567",
     "oops",
     "#7",
     "a b",
@@ -40,18 +45,22 @@ def outcome(path, names):
         return str(error)
 
 
-def test_pyarrow_gives_what_reading_line_by_line_does(tmp_path, monkeypatch):
+def test_the_fast_ways_give_what_reading_line_by_line_does(tmp_path, monkeypatch):
     rng, path, n_read = np.random.default_rng(0), tmp_path / "a.csv", 0
     for _ in range(250):
         first = rng.choice(["1", "a"])
         rows = [[first, "2.5", "3"] for _ in range(40)]
         rows[rng.integers(20, 40)][rng.integers(3)] = rng.choice(CELLS)
         lines = ["x,y,z", *map(",".join, rows)]
-        lines.insert(rng.integers(20, 42), rng.choice(LINES))
+        if rng.random() < 0.7:
+            lines.insert(rng.integers(20, 42), rng.choice(LINES))
         text = rng.choice(["\n", "\r\n", "\r"]).join(lines) + rng.choice(["", "\n"])
         path.write_bytes(text.replace(",", rng.choice([",", ";", "\t", " ", "  "])).encode())
         names = ["x", "y", "z"][rng.integers(first == "a", 3) :]
         fast = outcome(path, names)
+        with monkeypatch.context() as patch:
+            patch.setattr(reader, "_KERNEL_BYTES", 0)
+            assert fast == outcome(path, names), (names, path.read_bytes())
         with monkeypatch.context() as patch:
             patch.setattr(reader.CsvReader, "_read_plain", lambda *_: None)
             assert fast == outcome(path, names), (names, path.read_bytes())
@@ -143,3 +152,25 @@ def test_ten_thousand_columns(tmp_path):
     np.savetxt(tmp_path / "a.csv", values, "%.17g", ",", header=",".join(names))
     samples = open_samples(tmp_path / "a.csv", inputs=names[0], target=names[1:])
     assert_array_equal(read(samples), values)
+
+
+@pytest.mark.parametrize(("separator", "mark"), [",.", ";,", "\t.", " ."])
+def test_plain_decimals_are_rounded_as_python_rounds_them(separator, mark):
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((2000, 3)) * 10.0 ** rng.integers(-3, 7, (2000, 3))
+    cells = [[f"{v:.{rng.integers(9)}f}" for v in row] for row in values]
+    text = "".join(" " + f"{separator}  ".join([*row, "é"]) + "\r\n" for row in cells)
+    columns = decimals.read_decimals(text.replace(".", mark).encode(), separator, mark, 4, [2, 0])
+    assert np.array(columns).tobytes() == np.array(cells, float).T[[2, 0]].tobytes()
+
+
+@pytest.mark.parametrize("first", [1, 2**63 + 1])
+@pytest.mark.parametrize("wanted", [2**53 + 1, 2**63 + 1, 2**64 - 1])
+def test_long_identifiers_are_told_apart_wherever_they_start(tmp_path, monkeypatch, first, wanted):
+    monkeypatch.setattr(source, "HEAD_BYTES", 64)
+    ids = [first + 7] * 20 + [wanted - 1, "", wanted]
+    rows = "".join(f"0,{row},{each}\n" for row, each in enumerate(ids))
+    (tmp_path / "a.csv").write_text(f"x,y,id\n{rows}")
+    samples = open_samples(tmp_path / "a.csv", inputs="x", target="y", where=f"id == {wanted}")
+    table = denoise(samples, q=1, bounds=[(0, 1)])
+    assert (table.count[0], table.mean[0]) == (1, 22)

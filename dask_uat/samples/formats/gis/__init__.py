@@ -1,0 +1,1 @@
+"""What GDAL reads: features and spreadsheets through pyogrio, and rasters through rasterio."""
