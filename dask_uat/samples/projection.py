@@ -102,13 +102,13 @@ def _horizontal(text: str) -> "CRS":
     return crs
 
 
-def _ends(source: str, target: str) -> list["CRS"]:
+def _ends(source: str, target: str) -> tuple["CRS", "CRS"]:
     """Without heights, but with any way to WGS 84 that the user has bound to a system."""
     from pyproj import CRS
 
     for text in (source, target):
         _horizontal(text)
-    return [CRS(text).to_2d() for text in (source, target)]
+    return CRS(source).to_2d(), CRS(target).to_2d()
 
 
 @lru_cache(maxsize=16)

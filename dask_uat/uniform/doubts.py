@@ -4,8 +4,7 @@ import warnings
 
 import numpy as np
 
-from dask_uat.cubes import CubeTable, PointTable
-from dask_uat.models.places import spelled_place
+from dask_uat.cubes import CubeTable
 
 #: A smaller share of copies moves the automatic choice too little to matter.
 _LEAST_SHARE_REPEATED = 0.1
@@ -37,20 +36,3 @@ def warn_of_repeats(fine: CubeTable, stacklevel: int) -> None:
             "and the errors given are too small. Remove the copies, or fit a SurfaceRegressor.",
             stacklevel=stacklevel,
         )
-
-
-def warn_of_wild(table: CubeTable | PointTable, rows: np.ndarray, stacklevel: int) -> None:
-    """Say which cubes are being left out."""
-    if len(rows) == 0:
-        return
-    means = table.moments.mean[rows]
-    row, output = np.unravel_index(np.argmax(np.abs(means)), means.shape)
-    place = spelled_place(table.centers[rows[row]], table.schema)
-    value = "is" if table.count[rows[row]] == 1 else "averages"
-    warnings.warn(
-        f"The target has wild values, far beyond all the others: near {place} it {value} "
-        f"{means[row, output]:.6g}. They would spoil the whole model, so the samples in their "
-        f"cubes ({table.count[rows].sum():,} in all) are counted as missing. If they mark missing "
-        "data, give nodata. If they are real, give q or spacing, and smoothing=0.",
-        stacklevel=stacklevel,
-    )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dask_uat.cubes import CubeTable
+from dask_uat.models.wild import without
 from dask_uat.network.readout import Readout, solve_readout
 from dask_uat.runtime.progress import stage
 from dask_uat.samples import Samples
@@ -20,7 +21,6 @@ from dask_uat.uniform.prediction import Lookup, keys_at
 from dask_uat.uniform.smoothing.convolving import smoothed
 from dask_uat.uniform.support import Denoised, Support
 from dask_uat.uniform.tabulating import Tabulated, tabulate
-from dask_uat.uniform.wild import without
 
 
 def fit(source: Samples | CubeTable, options: Options) -> Fitted:

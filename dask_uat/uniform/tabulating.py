@@ -1,21 +1,23 @@
 """From a fit's source to its table and bandwidths, with what the samples give cause to warn of."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from dask_uat.cubes import CubeTable, Passes, PointTable
 from dask_uat.models.strays import warn_of_strays
+from dask_uat.models.wild import TamePasses, find_wild, tamed, without
 from dask_uat.runtime.progress import stage
 from dask_uat.samples import Samples
-from dask_uat.uniform.doubts import warn_of_repeats, warn_of_wild
+from dask_uat.uniform.doubts import warn_of_repeats
 from dask_uat.uniform.options import Options
 from dask_uat.uniform.smoothing.choosing.choice import Choice, choose_on
 from dask_uat.uniform.smoothing.choosing.fine_table import choose_from
-from dask_uat.uniform.wild import wild_rows, without
 
 #: From a warning's own function out to the caller of ``UniformRegressor.fit``.
 _STACKLEVEL = 5
+_IF_REAL = "If they are real, give q or spacing, and smoothing=0."
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,23 +36,25 @@ def tabulate(source: Samples | CubeTable, options: Options) -> Tabulated:
         assert not isinstance(source, CubeTable)
         points = Passes(source, options.request, options.checkpoint).points()
         flat = (0.0,) * points.schema.n_inputs
-        return Tabulated(points, flat, None, 0.0, wild_rows(points, scattered=False))
+        return Tabulated(points, flat, None, 0.0, _wild_rows(points))
     regrid = not options.request.fixes_cubes
     # A wild value harms only its own cube if no values are shared between cubes.
     is_shared = regrid or options.smoothing is None or any(options.smoothing)
     fine: CubeTable
-    wild: np.ndarray
+    wild = np.empty(0, np.int64)
 
     def choose(table: CubeTable) -> Choice:
         nonlocal fine, wild
-        fine, wild = table, wild_rows(table, scattered=is_shared)
+        fine, wild = table, wild if is_shared else _wild_rows(table)
         with stage("choosing"):
             return choose_on(without(fine, wild), options.smoothing, regrid=regrid)
 
     if isinstance(source, CubeTable):
+        source = tamed(source, advice=_IF_REAL) if is_shared else source
         choice = choose(_on_requested_grid(source, options))
     else:
-        passes = Passes(source, options.request, options.checkpoint)
+        kind = partial(TamePasses, advice=_IF_REAL) if is_shared else Passes
+        passes = kind(source, options.request, options.checkpoint)
         if regrid:
             choice = choose_from(passes, choose, chooses_smoothing=options.smoothing is None)
         else:
@@ -59,10 +63,15 @@ def tabulate(source: Samples | CubeTable, options: Options) -> Tabulated:
         warn_of_strays(fine, _STACKLEVEL)
     if regrid or options.smoothing is None:
         warn_of_repeats(fine, _STACKLEVEL)
-    if not is_shared:
-        return Tabulated(fine, choice.smoothing, choice.error, choice.log_candidates, wild)
-    warn_of_wild(fine, wild, _STACKLEVEL)
-    return Tabulated(choice.table, choice.smoothing, choice.error, choice.log_candidates, wild[:0])
+    table = choice.table if is_shared else fine
+    return Tabulated(table, choice.smoothing, choice.error, choice.log_candidates, wild)
+
+
+def _wild_rows(table: CubeTable | PointTable) -> np.ndarray:
+    """The cubes to keep, but to judge nothing else by."""
+    wild = find_wild(table, scattered=False)
+    rows = wild.rows(table) if wild else np.empty(0, np.int64)
+    return rows if len(rows) < len(table) else rows[:0]
 
 
 def _on_requested_grid(table: CubeTable, options: Options) -> CubeTable:

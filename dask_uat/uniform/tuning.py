@@ -8,15 +8,14 @@ import numpy as np
 from dask_uat.cubes import CubeTable, Passes, PointTable
 from dask_uat.cubes.geometry.request import GridRequest
 from dask_uat.models.sources import on_inputs_of
+from dask_uat.models.wild import find_wild, warn_of_wild, without
 from dask_uat.network.readout import solve_readout
 from dask_uat.samples import Samples
-from dask_uat.uniform.doubts import warn_of_wild
 from dask_uat.uniform.fitted import Fitted
 from dask_uat.uniform.fitting import diagnostics
 from dask_uat.uniform.membership import Membership
 from dask_uat.uniform.prediction import Lookup
 from dask_uat.uniform.support import Support
-from dask_uat.uniform.wild import wild_rows, without
 
 UNSEEN = ("raise", "nan")
 
@@ -57,10 +56,11 @@ def new_task(
 ) -> tuple[CubeTable | PointTable, np.ndarray]:
     """The table of new samples, and the class of each of its cubes."""
     table = _table_like(fitted.support.table, source)
-    labels, wild = fitted.lookup.classes_of(table), wild_rows(table, scattered=True)
+    labels, found = fitted.lookup.classes_of(table), find_wild(table)
+    wild = found.rows(table) if found else np.empty(0, np.int64)
     # A class with no other samples may really have such a value.
     wild = wild[np.isin(labels[wild], np.delete(labels, wild))] if len(wild) else wild
-    warn_of_wild(table, wild, stacklevel=5)
+    warn_of_wild(table, wild)
     return without(table, wild), np.delete(labels, wild)
 
 

@@ -37,12 +37,12 @@ class Markers:
     ) -> None:
         """Take in a block of a column, whose ends are known. It is read only if one is suspect."""
         lo, hi = ends
-        if _is_customary(lo) or _is_customary(hi) or math.isinf(hi - lo):
+        if is_customary(lo) or is_customary(hi) or math.isinf(hi - lo):
             values = values[status == USABLE]
             for _ in range(2 * _MOST_PER_SIDE):
                 lo, hi = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
-                suspect = lo if _is_customary(lo) else hi
-                if not _is_customary(suspect):
+                suspect = lo if is_customary(lo) else hi
+                if not is_customary(suspect):
                     break
                 others, key = values[values != suspect], (column, suspect)
                 self.suspects[key] = self.suspects.get(key, 0) + len(values) - len(others)
@@ -103,7 +103,7 @@ class Markers:
         return cls(arrays["ranges"], suspects)
 
 
-def _is_customary(value: float) -> bool:
+def is_customary(value: float) -> bool:
     # Huge markers are often printed with fewer digits than they have.
     return value in _customary() or (1e15 < abs(value) < math.inf and _rounded(value) in _huge())
 
