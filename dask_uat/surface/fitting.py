@@ -1,6 +1,5 @@
 """A fit, stage by stage: bin, choose, calibrate, fit the levels tile by tile, round."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from operator import getitem
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 from dask.task_spec import TaskRef
 
-from dask_uat.models.places import spelled_place
 from dask_uat.runtime import settings
 from dask_uat.runtime.graph import Graph
 from dask_uat.runtime.progress import stage
@@ -46,7 +44,6 @@ _ROUNDING_SHARE = 0.4
 
 def fit(given: Samples | Table, options: Options) -> Fitted:
     analysis = analysis_of(given, options)
-    _warn_of_wild(analysis)
     source, choice, sums = analysis.source, analysis.choice, analysis.sums
     lattices, n_levels = choice.settings.lattices, _count_levels(analysis)
     chosen = replace(choice.settings, n_error_levels=_count_error_levels(analysis))
@@ -153,19 +150,3 @@ def _run(
 def _fits_the_client(n_bytes: int) -> bool:
     """A model that does is fetched too, so that it outlives the cluster."""
     return n_bytes <= settings.task_memory()
-
-
-def _warn_of_wild(analysis: Analysis) -> None:
-    sums = analysis.sums
-    if sums.first_wild is None:
-        return
-    place, values = sums.first_wild
-    where = spelled_place(place, analysis.source.table.schema)
-    value = values[np.argmax(np.abs(values))]
-    cubes = "A cube is" if sums.n_wild == 1 else f"{sums.n_wild:,} cubes are"
-    warnings.warn(
-        f"{cubes} left out of the surface for a wild value, such as {value:.6g} at {where}: the "
-        f"others are within ±{sums.largest.max():.6g}. If it marks missing data, name it with "
-        "nodata (--nodata in a command).",
-        stacklevel=4,
-    )

@@ -11,7 +11,6 @@ from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.models.keys import CubeKeys
 from dask_uat.store import Record
 from dask_uat.surface.model.rounding import narrowed
-from dask_uat.surface.rows.source import wild_rows
 from dask_uat.surface.splines.lattices import Box
 
 #: Means are rounded to this share of the usual step between neighbours, which the bound includes.
@@ -66,9 +65,6 @@ class EvidenceCodec:
         grid, occupied, rows = _pooled(self.grid, table.ids, self.occupied_shifts)
         _, ids, groups = _pooled(grid, occupied, self.mean_shifts)
         groups, moments = groups[rows], table.moments
-        if (is_wild := wild_rows(moments.mean)).any():
-            kept, groups = np.unique(groups[~is_wild], return_inverse=True)
-            ids, moments = ids[kept], moments.take(np.flatnonzero(~is_wild))
         moments = moments.pool(groups, len(ids))
         means = moments.mean - moments.mean[0]
         step = _STEP_SHARE * np.abs(np.diff(means, axis=0, append=means[-1:])).mean(axis=0)

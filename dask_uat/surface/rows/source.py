@@ -15,11 +15,6 @@ from dask_uat.surface.splines.lattices import Box, Lattices
 
 #: A table on this machine is cut into parts of this many rows, which threads take in turn.
 _PART_ROWS = 2**16
-#: A wild value is this many times as far from the median as any of the ordinary ones, and they
-#: are all but a few. It would cost every coarse level its digits.
-_WILD_GAP, _MOST_WILD_SHARE, _FEWEST_ORDINARY = 1e4, 0.01, 8
-#: The ordinary values must not thin out by such gaps themselves, as round a peak on a flat plain.
-_ORDINARY_RANGE = 1e3
 #: Lighter rows count as this share of a typical one, so that no ratio of weights overflows.
 _LEAST_WEIGHT = 1e-30
 
@@ -51,28 +46,7 @@ class Reader:
                 np.clip(points[:, axis], *ends, out=points[:, axis])
         values = np.array(self.values(table), np.float64, order="C")
         rows = Rows(np.empty(len(table)), lattices.inside(points), self.weight(table), values)
-        is_wild = wild_rows(values)
-        return (rows.take(~is_wild) if is_wild.any() else rows).on(lattices)
-
-
-def wild_rows(values: np.ndarray) -> np.ndarray:
-    """Which of n × D values' rows hold one so far from the rest that it cannot be of their kind."""
-    is_wild = np.zeros(len(values), bool)
-    n_suspects = min(max(3, int(_MOST_WILD_SHARE * len(values))), len(values) - _FEWEST_ORDINARY)
-    for column in values.T if n_suspects > 0 else ():
-        some = column[:: len(column) // 4096 + 1]
-        middle = np.median(some)
-        distances = np.abs(column - middle)
-        usual = np.quantile(np.abs(some - middle), 0.8) or abs(middle)
-        if usual == 0 or distances.max() <= _WILD_GAP * usual:
-            continue
-        top = np.maximum(np.sort(distances)[-n_suspects - 1 :], usual)
-        gaps = np.flatnonzero(
-            (top[1:] / _WILD_GAP > top[:-1]) & (top[:-1] < _ORDINARY_RANGE * usual)
-        )
-        if len(gaps):
-            is_wild |= distances > top[gaps[0]]
-    return is_wild
+        return rows.on(lattices)
 
 
 @dataclass(frozen=True, eq=False)

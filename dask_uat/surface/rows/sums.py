@@ -1,4 +1,4 @@
-"""Sums over a whole table: the spread inside its cubes, the size of its values, its wild ones."""
+"""Sums over a whole table: the spread inside its cubes, and the size of its values."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from dask_uat.cubes import CubeTable
 from dask_uat.runtime.graph import Graph
-from dask_uat.surface.rows.source import Reader, RowSource, wild_rows
+from dask_uat.surface.rows.source import Reader, RowSource
 
 #: Against the largest value: smaller differences may be float64's rounding.
 _ROUNDING = 2.0**-44
@@ -15,7 +15,7 @@ _LARGEST_VALUE, _SMALLEST_SPREAD = 1e140, 1e-130
 
 @dataclass(frozen=True, eq=False)
 class TableSums:
-    """Sums over a table's cubes, without its wild ones."""
+    """Sums over a table's cubes."""
 
     weight: float
     #: For each output, the sum of squares inside cubes; and its degrees of freedom, in weight.
@@ -25,18 +25,10 @@ class TableSums:
     n_repeats: int
     #: For each output, the largest size of a value.
     largest: np.ndarray
-    #: The wild cubes: how many, and the centre and the values of the first.
-    n_wild: int
-    first_wild: tuple[np.ndarray, np.ndarray] | None
 
     @classmethod
     def of(cls, table: CubeTable, reader: Reader) -> "TableSums":
         values, moments, weight = reader.values(table), table.moments, reader.weight(table)
-        wild = np.flatnonzero(is_wild := wild_rows(values))
-        first = (table.grid.centers(table.ids[wild[:1]])[0], values[wild[0]]) if len(wild) else None
-        if len(wild):
-            kept = np.flatnonzero(~is_wild)
-            values, moments, weight = values[kept], moments.take(kept), weight[kept]
         varies = (moments.m2.sum(axis=1) > 0) & (reader.statistic == "mean")
         return cls(
             float(weight.sum()),
@@ -44,8 +36,6 @@ class TableSums:
             float(moments.freedom.sum(where=varies)),
             int((moments.count - 1).sum(where=varies)),
             np.abs(values).max(axis=0),
-            len(wild),
-            first,
         )
 
     @classmethod
@@ -61,8 +51,6 @@ class TableSums:
             sum(part.freedom for part in parts),
             sum(part.n_repeats for part in parts),
             np.max([part.largest for part in parts], axis=0),
-            sum(part.n_wild for part in parts),
-            next((part.first_wild for part in parts if part.first_wild), None),
         )
         sums._check_squares_fit()
         return sums

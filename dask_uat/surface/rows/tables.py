@@ -11,6 +11,7 @@ from dask.delayed import Delayed
 from dask_uat.cubes import CubeTable, Passes, ShardedTable
 from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.models.strays import warn_of_strays
+from dask_uat.models.wild import TamePasses, tamed
 from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import compute
 from dask_uat.samples import Part, Samples
@@ -79,7 +80,7 @@ def analysis_of(source: Samples | Table, options: Options) -> Analysis:
             f"statistic={options.statistic!r} is a figure of each cube, so it needs a spacing "
             "(--spacing in a command). Give one at which most cubes hold several samples."
         )
-    passes = Passes(source, request, options.checkpoint)
+    passes = TamePasses(source, request, options.checkpoint)
     if request.spacing is None:
         return _automatic(passes, options)
     grid = request.grid(passes.bounds())
@@ -111,7 +112,7 @@ def _as_given(table: Table, options: Options) -> Table:
                 f"The table has {grid.describe()}, which spans more than the period {period:g}. "
                 "Denoise the samples again with that period."
             )
-    table = _collected(table)
+    table = _collected(tamed(table, options.statistic))
     _warn_of_strays(table, options)
     return replace(table, schema=request.resolve(table.schema))
 
