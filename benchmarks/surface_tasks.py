@@ -6,6 +6,7 @@ from functools import partial
 import matplotlib.image
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 from dask_uat.command.terrain import Terrain
 
@@ -25,6 +26,12 @@ class Task:
     def rmse(self, predictions):
         return float(np.sqrt(np.mean((predictions - self.truth) ** 2)))
 
+    def crps(self, predictions, spread):
+        """The mean continuous ranked probability score of normal forecasts."""
+        z = (self.truth - predictions) / spread
+        scores = z * (2 * norm.cdf(z) - 1) + 2 * norm.pdf(z) - 1 / np.sqrt(np.pi)
+        return float(np.mean(spread * scores))
+
 
 def held_out(X, y, is_held):
     return Task(X[~is_held], y[~is_held], X[is_held], y[is_held], is_survey=True)
@@ -39,13 +46,19 @@ def kilometres(frame):
     return KM_PER_DEGREE * np.column_stack([east, frame["latitude"]])
 
 
-def osborne(folder, by_lines):
-    frame = pd.read_parquet(folder / "osborne_magnetic.parquet")
+def magnetic(path, line_column, by_lines):
+    frame = pd.read_parquet(path)
     X, y = kilometres(frame), frame["total_field_anomaly_nt"].to_numpy(float)
     if not by_lines:
-        return at_random(X, y, N_TEST)
-    lines = frame["flight_line"].to_numpy()
+        return at_random(X, y, min(N_TEST, len(y) // 10))
+    lines = frame[line_column].to_numpy()
     return held_out(X, y, np.isin(lines, np.unique(lines)[5::10]))
+
+
+def with_own_split(path, target):
+    frame = pd.read_parquet(path)
+    X, y = frame[["x", "y"]].to_numpy(float), frame[target].to_numpy(float)
+    return held_out(X, y, ~frame["given"].to_numpy(bool))
 
 
 def gravity(folder):
@@ -91,17 +104,28 @@ def call_price(*unit_inputs):
     return spot * ndtr(upper) - 100 * np.exp(-rate * years) * ndtr(upper - spread)
 
 
-def tasks(folder):
+def surveys(folder):
+    rio = partial(magnetic, folder / "rio_magnetic.parquet", "line_number")
+    osborne = partial(magnetic, folder / "osborne_magnetic.parquet", "flight_line")
+    return {
+        "SIC97": partial(with_own_split, folder / "sic97.parquet", "rainfall"),
+        "Walker Lake": partial(with_own_split, folder / "walker.parquet", "V"),
+        "gravity": partial(gravity, folder),
+        "Rio survey": partial(rio, by_lines=False),
+        "Rio lines": partial(rio, by_lines=True),
+        "Osborne survey": partial(osborne, by_lines=False),
+        "Osborne lines": partial(osborne, by_lines=True),
+        "Autzen lidar": partial(autzen, folder, by_blocks=False),
+        "Autzen holes": partial(autzen, folder, by_blocks=True),
+    }
+
+
+def known_fields(folder):
     def camera(x, y):
         image = matplotlib.image.imread(folder / "camera.png")
         return image[(512 * x).astype(int), (512 * y).astype(int)].astype(float)
 
     return {
-        "Osborne survey": partial(osborne, folder, by_lines=False),
-        "Osborne lines": partial(osborne, folder, by_lines=True),
-        "gravity": partial(gravity, folder),
-        "Autzen lidar": partial(autzen, folder, by_blocks=False),
-        "Autzen holes": partial(autzen, folder, by_blocks=True),
         "noisy terrain": partial(known, terrain, 2, 4_000_000, 50),
         "exact terrain": partial(known, terrain, 2, 500_000, 0),
         "waves": partial(known, waves, 2, 1_000_000, 0.5),

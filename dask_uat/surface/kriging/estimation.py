@@ -1,0 +1,196 @@
+"""Fit the variogram to rows that are predicted across holes of every size.
+
+The cost does not grow with the data. The score is a Student's t density, and the fit is by
+Fisher's scoring with exact derivatives.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from dask_uat.surface.kriging.patches import Kriging, Sites, doubted_squares
+from dask_uat.surface.kriging.systems import Solution, sensitivities, solve
+from dask_uat.surface.kriging.variogram import N_KNOTS, Variogram, exponential, pieces_of
+
+_N_TRIALS, _N_NEAR, _N_FAR = 2400, 12, 8
+#: A trial hides this many nearest rows, its own among them, if that is a 16th of all or less.
+_HOLES = (1, 4, 16, 64, 256, 1024)
+#: Errors have heavier tails than a normal's, even against the local scale.
+DEGREES = 8
+#: The priors' standard deviations. The spectrum's slope changes by about one e-fold an octave
+#: at a knot, a map's stretch is modest, and other axes may compare in any way.
+_BEND, _MAP_STRETCH, _FREE_STRETCH, _VAGUE = 1.0, 0.22, 1.5, 10.0
+_USUAL_DOUBT, _DOUBT_SPREAD, _DOUBT_LIMITS = 0.01, 0.5, (1e-5, 0.05)
+_USUAL_STEADINESS = 4.5
+#: Scoring stops at a gain in log density that no data could tell from none.
+_MOST_STEPS, _LEAST_GAIN, _LONGEST_STEP = 20, 1.0, 2.0
+#: Neighbours are found again while the stretch has moved by more than this.
+_MOST_SEARCHES, _MOVED = 4, 0.35
+
+
+@dataclass(frozen=True, eq=False)
+class _Trials:
+    sites: Sites
+    targets: np.ndarray
+    neighbours: np.ndarray
+
+    @classmethod
+    def of(cls, kriging: Kriging, seed: int) -> "_Trials":
+        sites, random = kriging.sites, np.random.default_rng(seed)
+        n_rows = len(sites.values)
+        holes = [hole for hole in _HOLES if hole <= max(1, n_rows // 16)]
+        targets = [random.choice(n_rows, min(n_rows, _N_TRIALS // len(holes)), False) for _ in holes]
+        found = [
+            kriging.neighbours.around(kriging.embedded(sites.points[rows]), _N_NEAR, _N_FAR, hole)
+            for rows, hole in zip(targets, holes, strict=True)
+        ]
+        most = max(each.shape[1] for each in found)
+        padded = [np.pad(f, [(0, 0), (0, most - f.shape[1])], constant_values=-1) for f in found]
+        return cls(sites, np.concatenate(targets), np.vstack(padded))
+
+
+class _Outcome:
+    """The trials' errors under one variogram."""
+
+    def __init__(self, trials: _Trials, variogram: Variogram) -> None:
+        sites, targets = trials.sites, trials.targets
+        self.trials, self.variogram = trials, variogram
+        self.systems = sites.systems(sites.points[targets], trials.neighbours, variogram)
+        centres = np.zeros((len(targets), len(variogram.stretch))), np.arange(len(targets) + 1)
+        self.solution: Solution = solve(
+            self.systems, variogram, variogram.stretch, *centres, with_weights=True
+        )
+        self.errors = sites.values[targets] - self.solution.mean
+        self.noise = variogram.nugget / sites.weight[targets]
+        self.variance = self.solution.variance + self.noise
+
+    def loss(self, scale: np.ndarray) -> float:
+        return float(student_loss(self.errors**2, self.variance * scale).sum())
+
+    def score(self, scale: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The loss's gradient, and Fisher's information."""
+        mean, variance = self._derivatives(directions)
+        spread, log_variance = self.variance * scale, variance / self.variance[:, None]
+        pull = (DEGREES + 1) / ((DEGREES - 2) * spread + self.errors**2)
+        gradient = 0.5 * (1 - pull * self.errors**2) @ log_variance - (pull * self.errors) @ mean
+        information = mean.T @ (pull[:, None] * mean) + 0.4 * log_variance.T @ log_variance
+        return gradient, information
+
+    def _derivatives(self, directions: np.ndarray) -> np.ndarray:
+        """2 × trials × parameters, of the mean and of the variance."""
+        variogram, systems, weights = self.variogram, self.systems, self.solution.weights
+        knots, form = sensitivities(systems, variogram, weights)
+        of_noise = np.stack([-weights[:, 0] * weights[:, 1], np.square(weights[:, 1])], axis=1)
+        nugget = variogram.nugget / self.trials.sites.weight.take(self.trials.neighbours)
+        squares = doubted_squares(systems.offsets, systems.counts, variogram)
+        knots += variogram.doubt * of_noise @ variogram.derivatives.take(pieces_of(squares), axis=0)
+        noises = of_noise @ np.stack([nugget, systems.noise - nugget], axis=2)
+        noises[:, 1, 0] += self.noise
+        inverse, step = np.linalg.inv(variogram.stretch), 1e-6
+        changes = [
+            2 * (inverse @ exponential(variogram.log_stretch + step * each) - np.eye(len(each))) / step
+            for each in directions
+        ]
+        stretches = np.tensordot(form, np.reshape(changes, directions.shape), ([2, 3], [1, 2]))
+        return np.concatenate([knots, noises, stretches], axis=2).transpose(1, 0, 2)
+
+
+def student_loss(squares: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Less the log density of errors with these squares, up to a constant."""
+    return 0.5 * (np.log(variance) + (DEGREES + 1) * np.log1p(squares / variance / (DEGREES - 2)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Parameters:
+    """The spectrum, the log nugget, the log doubt and the stretch as one vector, with its prior."""
+
+    n_octaves: int
+    #: What each of the stretch's parameters adds to its logarithm.
+    directions: np.ndarray
+    start: np.ndarray
+    precision: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+    @classmethod
+    def of(cls, n_octaves: int, n_axes: int, is_map: bool, most_noise: float) -> "_Parameters":
+        unit, directions, spreads = np.eye(n_axes), [], []
+        for axis in range(1, n_axes):
+            directions.append(np.diag(unit[:axis].mean(axis=0) - unit[axis]))
+            spreads.append(_MAP_STRETCH if is_map and axis == 1 else _FREE_STRETCH)
+        for a, b in combinations(range(n_axes if n_axes <= 3 else 0), 2):
+            directions.append(np.outer(unit[a], unit[b]) + np.outer(unit[b], unit[a]))
+            spreads.append(_MAP_STRETCH)
+        # It starts as Brownian motion does, whose variance halves with each octave.
+        spectrum, n_turns = -math.log(2) * np.linspace(0, n_octaves, N_KNOTS), len(spreads)
+        start = np.r_[spectrum, spectrum[-1], math.log(_USUAL_DOUBT), np.zeros(n_turns)]
+        precision = np.diag(np.r_[[_VAGUE] * (N_KNOTS + 1), _DOUBT_SPREAD, spreads] ** -2.0)
+        bends = np.diff(np.eye(N_KNOTS), 2, axis=0) * N_KNOTS / (_BEND * n_octaves)
+        precision[:N_KNOTS, :N_KNOTS] += bends.T @ bends
+        least, most = np.log(_DOUBT_LIMITS)
+        lower = np.r_[[-60.0] * (N_KNOTS + 1), least, [-4.0] * n_turns]
+        upper = np.r_[[8.0] * N_KNOTS, math.log(np.clip(most_noise, 1e-26, 1e3)), most, [4.0] * n_turns]
+        return cls(n_octaves, np.reshape(directions, (-1, n_axes, n_axes)), start, precision, lower, upper)
+
+    def variogram(self, values: np.ndarray, steadiness: float) -> Variogram:
+        nugget, doubt = np.exp(values[N_KNOTS : N_KNOTS + 2])
+        log_stretch = np.tensordot(values[N_KNOTS + 2 :], self.directions, 1)
+        return Variogram(values[:N_KNOTS], self.n_octaves, nugget, doubt, log_stretch, steadiness)
+
+    def penalty(self, values: np.ndarray) -> float:
+        return float(0.5 * (values - self.start) @ self.precision @ (values - self.start))
+
+
+def estimate_variogram(sites: Sites, is_map: bool, most_noise: float, seed: int) -> Variogram:
+    """``is_map`` says that the first two axes share a unit. It needs two rows or more."""
+    n_axes = len(sites.space.axes)
+    plain = Variogram(np.zeros(N_KNOTS), 1, 0.0, 0.0, np.zeros((n_axes, n_axes)))
+    kriging = Kriging(sites, plain)
+    some = kriging.embedded(sites.points[:: len(sites.points) // _N_TRIALS + 1])
+    closest = np.quantile(kriging.neighbours.nearest(some, [2])[0], 0.1)
+    n_octaves = int(np.clip(3 - math.log2(closest + 1e-300), 4, 26))
+    parameters = _Parameters.of(n_octaves, n_axes, is_map, most_noise)
+    values = np.clip(parameters.start, parameters.lower, parameters.upper)
+    for _ in range(_MOST_SEARCHES):
+        values, outcome = _scored(_Trials.of(kriging, seed), parameters, values, np.inf)
+        moved = outcome.variogram.log_stretch - kriging.variogram.log_stretch
+        if np.abs(moved).max() < _MOVED:
+            break
+        kriging = Kriging(sites, outcome.variogram)
+    # Against the local scale, an anomaly counts for no more than a plain.
+    _, outcome = _scored(outcome.trials, parameters, values, _steadiness(outcome))
+    return replace(outcome.variogram, steadiness=_steadiness(outcome))
+
+
+def _scored(
+    trials: _Trials, parameters: _Parameters, values: np.ndarray, steadiness: float
+) -> tuple[np.ndarray, _Outcome]:
+    outcome, damping = _Outcome(trials, parameters.variogram(values, steadiness)), 0.1
+    scale, is_new = outcome.solution.scale(steadiness), True
+    for _ in range(_MOST_STEPS):
+        if is_new:
+            gradient, information = outcome.score(scale, parameters.directions)
+            gradient += parameters.precision @ (values - parameters.start)
+            information += parameters.precision
+            loss = outcome.loss(scale) + parameters.penalty(values)
+        is_free = np.where(gradient > 0, values > parameters.lower, values < parameters.upper)
+        system = information * np.outer(is_free, is_free) + damping * np.eye(len(values))
+        step = -np.linalg.solve(system, gradient * is_free)
+        if -0.5 * gradient @ step < _LEAST_GAIN:
+            break
+        step *= min(1.0, _LONGEST_STEP / np.abs(step).max())
+        moved = np.clip(values + step, parameters.lower, parameters.upper)
+        tried = _Outcome(trials, parameters.variogram(moved, steadiness))
+        if is_new := tried.loss(scale) + parameters.penalty(moved) < loss:
+            values, outcome = moved, tried
+        damping *= 0.5 if is_new else 16
+    return values, outcome
+
+
+def _steadiness(outcome: _Outcome) -> float:
+    departures = np.linspace(-4, 4, 17)
+    candidates = _USUAL_STEADINESS * np.exp(departures)
+    losses = [outcome.loss(outcome.solution.scale(each)) for each in candidates]
+    return float(candidates[np.argmin(losses + 0.5 * departures**2)])

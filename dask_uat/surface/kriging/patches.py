@@ -1,0 +1,159 @@
+"""Kriged values at many targets: patches of them share a system, and are blended."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dask_uat.surface.kriging.neighbours import Neighbours
+from dask_uat.surface.kriging.space import Space
+from dask_uat.surface.kriging.systems import Solution, Systems, solve
+from dask_uat.surface.kriging.variogram import Variogram, exponential
+
+#: The rows of a system: the nearest, and the nearest in each thinned set.
+_N_NEAR, _N_FAR = 24, 12
+#: A patch's reach is the distance from its centre to the row of this rank.
+REACH_RANK = 12
+#: On a map, each place may also be stretched by e to 1, in one of six directions.
+_TURNS = [
+    0.5 * np.array([[np.cos(angle), np.sin(angle)], [np.sin(angle), -np.cos(angle)]])
+    for angle in np.arange(6) * np.pi / 3
+]
+#: Neighbours' evidence for a direction is divided by this, since no direction is the true one.
+_TEMPER = 4
+#: Directions and patches with less than this share of a value are left out, to save time.
+_LEAST_SHARE = 0.05
+_BATCH_PATCHES = 2**10
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    """One output's rows, from coarse to fine. Values have unit variance, and weights mean 1."""
+
+    space: Space
+    points: np.ndarray
+    weight: np.ndarray
+    values: np.ndarray
+
+    def systems(self, centres: np.ndarray, rows: np.ndarray, variogram: Variogram) -> Systems:
+        offsets = self.space.offsets(self.points.take(rows, axis=0), centres[:, None])
+        counts = (rows >= 0).sum(axis=1)
+        doubt = variogram.doubt * variogram.at(doubted_squares(offsets, counts, variogram))
+        noise = variogram.nugget / self.weight.take(rows) + doubt
+        return Systems(counts, offsets, self.values.take(rows), noise)
+
+
+def doubted_squares(offsets: np.ndarray, counts: np.ndarray, variogram: Variogram) -> np.ndarray:
+    """The mean squared distance from each row to the targets of a patch."""
+    stretched = offsets.reshape(-1, offsets.shape[2]) @ variogram.stretch
+    squares = np.einsum("ij,ij->i", stretched, stretched).reshape(offsets.shape[:2])
+    return squares + squares[np.arange(len(counts)), np.minimum(counts, REACH_RANK) - 1, None] / 4
+
+
+@dataclass(frozen=True, eq=False)
+class Kriged:
+    mean: np.ndarray
+    variance: np.ndarray
+    #: The least and the greatest of the rows round the gap.
+    low: np.ndarray
+    high: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Kriging:
+    sites: Sites
+    variogram: Variogram
+
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        return Neighbours(self.embedded(self.sites.points))
+
+    def embedded(self, points: np.ndarray) -> np.ndarray:
+        return self.sites.space.embedded(points, self.variogram.stretch)
+
+    def at(self, targets: np.ndarray, n_hidden: int = 0) -> Kriged:
+        """With a patch for each target, from which its nearest rows may be hidden."""
+        each = np.arange(len(targets))
+        return self._blended(targets, targets, each, each, np.ones(len(each)), n_hidden)
+
+    def between(self, targets: np.ndarray, centres: np.ndarray) -> Kriged:
+        """With the patches of the nearest centres, whose weights fall smoothly to zero."""
+        from scipy.spatial import KDTree
+
+        n_blended = min(2 * len(self.sites.space.axes), len(centres))
+        tree = KDTree(self.embedded(centres), balanced_tree=False)
+        distances, patches = tree.query(self.embedded(targets), n_blended + 1)
+        shares = np.square(1 + 1e-9 - np.square(distances[:, :-1] / (distances[:, -1:] + 1e-300)))
+        shares = _without_slight(shares)
+        owners, ranks = np.nonzero(shares)
+        order = np.argsort(patches[owners, ranks], kind="stable")
+        owners, ranks = owners.take(order), ranks.take(order)
+        return self._blended(targets, centres, patches[owners, ranks], owners, shares[owners, ranks])
+
+    def _blended(
+        self,
+        targets: np.ndarray,
+        centres: np.ndarray,
+        patches: np.ndarray,
+        owners: np.ndarray,
+        shares: np.ndarray,
+        n_hidden: int = 0,
+    ) -> Kriged:
+        """Each of the ``owners`` takes a share of its value from one of the sorted ``patches``."""
+        used, counts = np.unique(patches, return_counts=True)
+        edges, found = np.append(0, np.cumsum(counts)), np.empty((4, len(owners)))
+        for first in range(0, len(used), _BATCH_PATCHES):
+            batch = slice(first, first + _BATCH_PATCHES)
+            pairs = slice(edges[first], edges[min(batch.stop, len(used))])
+            offsets = self.sites.space.offsets(
+                targets.take(owners[pairs], axis=0), centres.take(patches[pairs], axis=0)
+            )
+            found[:, pairs] = self._solved(centres[used[batch]], offsets, counts[batch], n_hidden)
+        return Kriged(*(np.bincount(owners, shares * each, len(targets)) for each in found))
+
+    def _solved(
+        self, centres: np.ndarray, targets: np.ndarray, counts: np.ndarray, n_hidden: int
+    ) -> list[np.ndarray]:
+        variogram = self.variogram
+        rows = self.neighbours.around(self.embedded(centres), _N_NEAR, _N_FAR, n_hidden)
+        systems = self.sites.systems(centres, rows, variogram)
+        first = np.repeat(systems.values[:, 0], counts)
+        mean, square = np.zeros((2, len(targets)))
+        for stretch, shares in zip(*self._directions(systems), strict=True):
+            patches, own = np.flatnonzero(shares), np.flatnonzero(np.repeat(shares, counts))
+            edges = np.append(0, np.cumsum(counts[patches]))
+            found = solve(systems.take(patches), variogram, stretch, targets.take(own, 0), edges)
+            share, step = np.repeat(shares[patches], counts[patches]), found.mean - first.take(own)
+            mean[own] += share * step
+            square[own] += share * (found.variance * found.scale(variogram.steadiness) + step**2)
+        ends = (np.repeat(each, counts) for each in _rim(systems, variogram))
+        return [first + mean, np.maximum(square - mean**2, 1e-12 * square), *ends]
+
+    def _directions(self, systems: Systems) -> tuple[list[np.ndarray], np.ndarray]:
+        """The stretches, and each patch's share of each, by how well it explains the rows."""
+        variogram, n_patches = self.variogram, len(systems.counts)
+        if len(variogram.log_stretch) != 2:
+            return [variogram.stretch], np.ones((1, n_patches))
+        stretches = [exponential(variogram.log_stretch + turn) for turn in (0.0, *_TURNS)]
+        nowhere = np.empty((0, 2)), np.zeros(n_patches + 1, np.int64)
+        found: list[Solution] = [solve(systems, variogram, each, *nowhere) for each in stretches]
+        evidence = np.array([each.evidence(systems.counts, variogram.steadiness) for each in found])
+        shares = np.exp((evidence - evidence.max(axis=0)) / _TEMPER)
+        return stretches, _without_slight(shares.T).T
+
+
+def _without_slight(shares: np.ndarray) -> np.ndarray:
+    """Each row made to sum to one. Slight shares fade out, so that no value jumps."""
+    shares = np.maximum(shares / shares.sum(axis=1, keepdims=True) - _LEAST_SHARE, 0.0)
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def _rim(systems: Systems, variogram: Variogram) -> tuple[np.ndarray, np.ndarray]:
+    """The range of the nearest rows, and of all those within twice their distance."""
+    squares = doubted_squares(systems.offsets, systems.counts, variogram)
+    ranks = np.arange(squares.shape[1])
+    is_rim = ((squares <= 4 * squares[:, :1]) | (ranks < _N_NEAR)) & (ranks < systems.counts[:, None])
+    return (
+        systems.values.min(axis=1, where=is_rim, initial=np.inf),
+        systems.values.max(axis=1, where=is_rim, initial=-np.inf),
+    )
