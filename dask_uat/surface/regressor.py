@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
+from numbers import Real
+from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
@@ -31,8 +33,8 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
     """A smooth surface through scattered, noisy samples, with errors that include its bias.
 
     ``std`` is the likely distance between the surface and the true field: small beside dense
-    samples, and larger in gaps. A new sample falls within about ``2 * hypot(std, noise)`` of the
-    prediction 19 times in 20, where ``noise`` is in ``diagnostics_``.
+    samples, and larger in gaps. A new sample falls within about ``2 * hypot(std, noise(X))`` of the
+    prediction 19 times in 20, which is its ``interval``.
 
     Parameters
     ----------
@@ -84,6 +86,32 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         source = source_or_shards(X, y, sample_weight)
         options = Options.parse(self.get_params(), source.schema, longitudes_of(source))
         return self._adopt(fitting.fit(source, options))
+
+    def noise(self, X: Any) -> Any:
+        """The scatter of one new sample about the true field, there, as a standard deviation."""
+        return self._map(X, Predictor(self._fitted.for_tasks(), value=False, noise=True), 1)[0]
+
+    def interval(self, X: Any, level: float = 0.95) -> tuple[Any, Any]:
+        """``(low, high)``, between which a new sample falls with the chance ``level``."""
+        if not isinstance(level, Real) or not 0 < level < 1:
+            raise ValueError(f"level is {level!r}. Give a chance between 0 and 1, such as 0.95.")
+        values, std, noise = self._map(
+            X, Predictor(self._fitted.for_tasks(), std=True, noise=True), 3
+        )
+        reach = NormalDist().inv_cdf(0.5 + level / 2) * np.hypot(std, noise)
+        return values - reach, values + reach
+
+    def predictor(
+        self,
+        return_std: bool = False,
+        max_distance: Any = None,
+        *,
+        gradient: bool = False,
+        noise: bool = False,
+    ) -> RowFunction:
+        """As for any model, with D columns of ``noise`` after the std's if they are asked for."""
+        fitted, distance = self._fitted.for_tasks(), self._distance(max_distance)
+        return self._wrapped(Predictor(fitted, distance, True, bool(return_std), gradient, noise))
 
     def gradient(self, X: Any) -> Any:
         """The slope of ``predict`` along each input: N × d, or N × D × d for several outputs."""

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -17,6 +18,13 @@ from dask_uat.surface.kriging.variogram import FIRST_PIECE, LAST_PIECE, PIECE_SH
 BLOCK = 16
 _FLOATS, _INTEGERS = ir.VectorType(ir.DoubleType(), BLOCK), ir.VectorType(ir.IntType(64), BLOCK)
 _FUSED = ("contract",)
+
+
+def aligned_zeros(n_rows: int, n_columns: int) -> np.ndarray:
+    """A matrix whose blocks each start a cache line."""
+    spare = np.zeros(n_rows * n_columns + 8)
+    start = -spare.ctypes.data % 64 // 8
+    return spare[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
 
 
 class _Code:
@@ -45,7 +53,9 @@ class _Code:
 
     def add_product(self, total: Any, first: Any, second: Any) -> None:
         product = self.builder.fmul(first, second, flags=_FUSED)
-        self.builder.store(self.builder.fadd(self.builder.load(total), product, flags=_FUSED), total)
+        self.builder.store(
+            self.builder.fadd(self.builder.load(total), product, flags=_FUSED), total
+        )
 
 
 def _block_operation(write: Callable[..., None]) -> Any:

@@ -41,7 +41,9 @@ class _Trials:
         sites, random = kriging.sites, np.random.default_rng(seed)
         n_rows = len(sites.values)
         holes = [hole for hole in _HOLES if hole <= max(1, n_rows // 16)]
-        targets = [random.choice(n_rows, min(n_rows, _N_TRIALS // len(holes)), False) for _ in holes]
+        targets = [
+            random.choice(n_rows, min(n_rows, _N_TRIALS // len(holes)), False) for _ in holes
+        ]
         found = [
             kriging.neighbours.around(kriging.embedded(sites.points[rows]), _N_NEAR, _N_FAR, hole)
             for rows, hole in zip(targets, holes, strict=True)
@@ -90,7 +92,9 @@ class _Outcome:
         noises[:, 1, 0] += self.noise
         inverse, step = np.linalg.inv(variogram.stretch), 1e-6
         changes = [
-            2 * (inverse @ exponential(variogram.log_stretch + step * each) - np.eye(len(each))) / step
+            2
+            * (inverse @ exponential(variogram.log_stretch + step * each) - np.eye(len(each)))
+            / step
             for each in directions
         ]
         stretches = np.tensordot(form, np.reshape(changes, directions.shape), ([2, 3], [1, 2]))
@@ -131,8 +135,12 @@ class _Parameters:
         precision[:N_KNOTS, :N_KNOTS] += bends.T @ bends
         least, most = np.log(_DOUBT_LIMITS)
         lower = np.r_[[-60.0] * (N_KNOTS + 1), least, [-4.0] * n_turns]
-        upper = np.r_[[8.0] * N_KNOTS, math.log(np.clip(most_noise, 1e-26, 1e3)), most, [4.0] * n_turns]
-        return cls(n_octaves, np.reshape(directions, (-1, n_axes, n_axes)), start, precision, lower, upper)
+        upper = np.r_[
+            [8.0] * N_KNOTS, math.log(np.clip(most_noise, 1e-26, 1e3)), most, [4.0] * n_turns
+        ]
+        return cls(
+            n_octaves, np.reshape(directions, (-1, n_axes, n_axes)), start, precision, lower, upper
+        )
 
     def variogram(self, values: np.ndarray, steadiness: float) -> Variogram:
         nugget, doubt = np.exp(values[N_KNOTS : N_KNOTS + 2])

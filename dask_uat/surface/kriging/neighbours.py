@@ -1,8 +1,5 @@
 """Neighbours at every scale. The nearest alone would all lie on one survey line."""
 
-from functools import cached_property
-from typing import Any
-
 import numpy as np
 
 #: Each of the thinned sets of rows is this many times smaller than the last.
@@ -16,7 +13,9 @@ class Neighbours:
 
         sizes = [len(points) // _THINNING**n for n in range(1 + _THINNED_SETS)]
         self._trees = [
-            KDTree(points[:size], balanced_tree=False) for size in sizes if size > 1 or size == len(points)
+            KDTree(points[:size], balanced_tree=False)
+            for size in sizes
+            if size > 1 or size == len(points)
         ]
 
     def nearest(self, targets: np.ndarray, ranks: list[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -40,7 +39,9 @@ class Neighbours:
                 radius, rows = distances[:, n_hidden - 1, None], rows[:, n_hidden:]
             elif n_hidden:
                 places = (distances <= radius).sum(axis=1, keepdims=True) + np.arange(wanted)
-                rows = np.take_along_axis(np.c_[rows, -np.ones(len(rows), int)], np.minimum(places, len(ranks)), 1)
+                rows = np.take_along_axis(
+                    np.c_[rows, -np.ones(len(rows), int)], np.minimum(places, len(ranks)), 1
+                )
             found.append(rows)
         return _distinct(np.hstack(found))
 

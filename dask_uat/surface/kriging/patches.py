@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from dask_uat.runtime.scheduling import in_threads
 from dask_uat.surface.kriging.neighbours import Neighbours
 from dask_uat.surface.kriging.space import Space
-from dask_uat.surface.kriging.systems import Solution, Systems, solve
+from dask_uat.surface.kriging.systems import Systems, solve
 from dask_uat.surface.kriging.variogram import Variogram, exponential
 
 #: The rows of a system: the nearest, and the nearest in each thinned set.
@@ -23,7 +24,7 @@ _TURNS = [
 _TEMPER = 4
 #: Directions and patches with less than this share of a value are left out, to save time.
 _LEAST_SHARE = 0.05
-_BATCH_PATCHES = 2**10
+_BATCH_PATCHES = 2**8
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,19 +77,21 @@ class Kriging:
         each = np.arange(len(targets))
         return self._blended(targets, targets, each, each, np.ones(len(each)), n_hidden)
 
-    def between(self, targets: np.ndarray, centres: np.ndarray) -> Kriged:
+    def between(self, targets: np.ndarray, centres: np.ndarray, n_threads: int = 1) -> Kriged:
         """With the patches of the nearest centres, whose weights fall smoothly to zero."""
         from scipy.spatial import KDTree
 
         n_blended = min(2 * len(self.sites.space.axes), len(centres))
         tree = KDTree(self.embedded(centres), balanced_tree=False)
-        distances, patches = tree.query(self.embedded(targets), n_blended + 1)
+        distances, patches = tree.query(self.embedded(targets), n_blended + 1, workers=n_threads)
         shares = np.square(1 + 1e-9 - np.square(distances[:, :-1] / (distances[:, -1:] + 1e-300)))
         shares = _without_slight(shares)
         owners, ranks = np.nonzero(shares)
         order = np.argsort(patches[owners, ranks], kind="stable")
         owners, ranks = owners.take(order), ranks.take(order)
-        return self._blended(targets, centres, patches[owners, ranks], owners, shares[owners, ranks])
+        return self._blended(
+            targets, centres, patches[owners, ranks], owners, shares[owners, ranks], 0, n_threads
+        )
 
     def _blended(
         self,
@@ -97,18 +100,23 @@ class Kriging:
         patches: np.ndarray,
         owners: np.ndarray,
         shares: np.ndarray,
-        n_hidden: int = 0,
+        n_hidden: int,
+        n_threads: int | None = None,
     ) -> Kriged:
         """Each of the ``owners`` takes a share of its value from one of the sorted ``patches``."""
         used, counts = np.unique(patches, return_counts=True)
         edges, found = np.append(0, np.cumsum(counts)), np.empty((4, len(owners)))
-        for first in range(0, len(used), _BATCH_PATCHES):
+        _ = self.neighbours, self.variogram.pieces
+
+        def fill(first: int) -> None:
             batch = slice(first, first + _BATCH_PATCHES)
             pairs = slice(edges[first], edges[min(batch.stop, len(used))])
             offsets = self.sites.space.offsets(
                 targets.take(owners[pairs], axis=0), centres.take(patches[pairs], axis=0)
             )
             found[:, pairs] = self._solved(centres[used[batch]], offsets, counts[batch], n_hidden)
+
+        in_threads(fill, range(0, len(used), _BATCH_PATCHES), n_threads)
         return Kriged(*(np.bincount(owners, shares * each, len(targets)) for each in found))
 
     def _solved(
@@ -136,9 +144,12 @@ class Kriging:
             return [variogram.stretch], np.ones((1, n_patches))
         stretches = [exponential(variogram.log_stretch + turn) for turn in (0.0, *_TURNS)]
         nowhere = np.empty((0, 2)), np.zeros(n_patches + 1, np.int64)
-        found: list[Solution] = [solve(systems, variogram, each, *nowhere) for each in stretches]
-        evidence = np.array([each.evidence(systems.counts, variogram.steadiness) for each in found])
-        shares = np.exp((evidence - evidence.max(axis=0)) / _TEMPER)
+        some = systems.thinned() if systems.counts.min() > 2 * _N_NEAR else systems
+        found = [solve(some, variogram, each, *nowhere) for each in stretches]
+        evidence = np.array([each.evidence(some.counts, variogram.steadiness) for each in found])
+        shares = np.exp(
+            (evidence - evidence.max(axis=0)) * (systems.counts / some.counts) / _TEMPER
+        )
         return stretches, _without_slight(shares.T).T
 
 
@@ -152,7 +163,9 @@ def _rim(systems: Systems, variogram: Variogram) -> tuple[np.ndarray, np.ndarray
     """The range of the nearest rows, and of all those within twice their distance."""
     squares = doubted_squares(systems.offsets, systems.counts, variogram)
     ranks = np.arange(squares.shape[1])
-    is_rim = ((squares <= 4 * squares[:, :1]) | (ranks < _N_NEAR)) & (ranks < systems.counts[:, None])
+    is_rim = ((squares <= 4 * squares[:, :1]) | (ranks < _N_NEAR)) & (
+        ranks < systems.counts[:, None]
+    )
     return (
         systems.values.min(axis=1, where=is_rim, initial=np.inf),
         systems.values.max(axis=1, where=is_rim, initial=-np.inf),

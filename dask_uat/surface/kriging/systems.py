@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_uat.runtime.jit import kernel
-from dask_uat.surface.kriging.blocks import BLOCK, eliminate, semivariances
+from dask_uat.surface.kriging.blocks import BLOCK, aligned_zeros, eliminate, semivariances
 from dask_uat.surface.kriging.variogram import N_KNOTS, Variogram, piece_of
 
 #: Against a row's variance: what is left of it below this share may be float64's rounding.
@@ -28,6 +28,11 @@ class Systems:
 
     def take(self, patches: np.ndarray) -> "Systems":
         return Systems(*(array.take(patches, axis=0) for array in vars(self).values()))
+
+    def thinned(self) -> "Systems":
+        """With every other row."""
+        arrays = (self.offsets, self.values, self.noise)
+        return Systems((self.counts + 1) // 2, *(array[:, ::2].copy() for array in arrays))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +75,7 @@ def solve(
     width = -(-(most + 1 + int(np.diff(edges).max(initial=0))) // BLOCK) * BLOCK
     found, rows = np.zeros((4, len(targets))), np.zeros((2, n_patches, most))
     rows[1], weights = 1.0, np.zeros((n_patches * with_weights, 2, most))
-    work = np.zeros((most, width)), np.zeros((n_axes, width)), *np.zeros((3, width))
+    work = aligned_zeros(most, width), np.zeros((n_axes, width)), *np.zeros((3, width))
     offsets = (systems.offsets.reshape(-1, n_axes) @ stretch).reshape(n_patches, most, n_axes)
     given = (systems.counts, offsets, systems.values, systems.noise, targets @ stretch, edges)
     _solve(*given, variogram.pieces, variogram.nugget, *work, found, rows, weights)
@@ -133,7 +138,9 @@ def _solve(
                 found[0, start + t] += gain * matrix[i, first + t]
                 found[1, start + t] -= inverse * matrix[i, first + t] * matrix[i, first + t]
         for t in range(n_targets):
-            found[1, start + t] = max(found[1, start + t], _ROUNDING * matrix[0, first + t] + 1e-300)
+            found[1, start + t] = max(
+                found[1, start + t], _ROUNDING * matrix[0, first + t] + 1e-300
+            )
         for i in range(one, k):
             pivot, square = rows[1, patch, i], rows[0, patch, i] * rows[0, patch, i]
             for t in range(start, start + n_targets):

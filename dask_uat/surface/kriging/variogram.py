@@ -73,7 +73,10 @@ def pieces_of(squares: np.ndarray) -> np.ndarray:
 
 @inlined
 def piece_of(square: float) -> np.uint64:
-    return np.uint64(min(max(np.float64(square).view(np.int64) >> PIECE_SHIFT, FIRST_PIECE), LAST_PIECE) - FIRST_PIECE)
+    return np.uint64(
+        min(max(np.float64(square).view(np.int64) >> PIECE_SHIFT, FIRST_PIECE), LAST_PIECE)
+        - FIRST_PIECE
+    )
 
 
 @cache

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from dask_uat.surface.levels.level import Cubes, fit_level
+from dask_uat.surface.levels.level import Evidence, fit_level
+from dask_uat.surface.levels.noise import local_noise, window_sums
+from dask_uat.surface.levels.variance import last_energy
 from dask_uat.surface.rows.rows import Rows, pool
 from dask_uat.surface.splines.basis import Basis, fold
 from dask_uat.surface.splines.knots import Knots
@@ -15,6 +18,12 @@ from dask_uat.surface.splines.spline import Level, Spline
 #: A tilt is taken out first only if it leaves less than this share of the variance. The levels
 #: fit any other, and unlike a plane they do not run on for ever across gaps.
 _PLANE_LEAVES = 0.02
+#: Samples crowd where the cells round about hold this many each; that many cells on either side.
+CROWD, _CROWD_REACH = 2.5, 16
+#: In knots: a finer level could only make a pimple at a row that is this far from any other.
+_ALONE = 4
+#: A cell whose energy is under this share of its noise is stored as having none.
+_IDLE = 1e-3
 
 
 def pooling_bits(lattices: Lattices, level: int) -> int:
@@ -31,8 +40,22 @@ class Settings:
     last: np.ndarray
     #: For each output: residuals this small are only float64's rounding.
     negligible: np.ndarray
-    #: The levels that keep their cells' fields, from which errors are worked out.
+    #: The levels that keep all their cells' fields, from which errors are worked out. Finer ones
+    #: keep them where samples crowd.
     n_error_levels: int
+
+    def base(self, rows: Rows) -> Spline:
+        return plane_of(self.lattices, rows)
+
+    def start(self, rows: Rows, spline: Spline) -> "Descent":
+        """From the end of a spline's levels."""
+        energy = np.ones_like(rows.values)
+        if spline.levels and len(rows):
+            # Energies vary slowly, so one look-up serves a whole cell of the next level.
+            edges = rows.edges(self.lattices.bits(len(spline.levels)))
+            places = pool(edges, rows.weight, rows.points)[1]
+            energy = np.repeat(last_energy(spline, places), np.diff(edges), axis=0)
+        return Descent.of(self, rows.with_values(rows.values - spline.at(rows.points)), energy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,30 +66,18 @@ class Descent:
     rows: Rows
     energy: np.ndarray
     neighbours: np.ndarray
+    #: Squared, in the first level's knots.
+    distances: np.ndarray
 
     def __sizeof__(self) -> int:
-        return self.rows.__sizeof__() + self.energy.nbytes + self.neighbours.nbytes
+        return self.rows.__sizeof__() + self.energy.nbytes + 2 * self.neighbours.nbytes
 
     @classmethod
-    def start(cls, settings: Settings, rows: Rows, spline: Spline) -> "Descent":
-        """From the end of a spline's levels."""
-        energy = np.ones_like(rows.values)
-        if spline.levels and len(rows):
-            # Energies vary slowly, so one look-up serves a whole cell of the next level.
-            edges = rows.edges(settings.lattices.bits(len(spline.levels)))
-            places = pool(edges, rows.weight, rows.points)[1]
-            energy = spline.last_energy(places)
-            energy = np.repeat(energy, np.diff(edges), axis=0)
-        rows = rows.with_values(rows.values - spline.at(rows.points))
-        return cls(settings, rows, energy, rows.neighbours(settings.lattices.spacing(0))[0])
+    def of(cls, settings: Settings, rows: Rows, energy: np.ndarray) -> "Descent":
+        return cls(settings, rows, energy, *rows.neighbours(settings.lattices.spacing(0)))
 
     def within(self, box: Box) -> "Descent":
-        kept = np.flatnonzero(self.settings.lattices.holds(box, self.rows.points))
-        if len(kept) == len(self.rows):
-            return self
-        rows = self.rows.take(kept)
-        neighbours = rows.neighbours(self.settings.lattices.spacing(0))[0]
-        return Descent(self.settings, rows, self.energy.take(kept, axis=0), neighbours)
+        return self._only(self.settings.lattices.holds(box, self.rows.points))
 
     def without(self, coefficients: Knots) -> "Descent":
         """With a level's fit taken off the residuals."""
@@ -78,11 +89,40 @@ class Descent:
 
     def fit(self, number: int) -> tuple[Level, "Descent"]:
         """A level, and the descent with its energies. Its fit is yet to be subtracted."""
+        settings, lattices = self.settings, self.settings.lattices
+        if number < settings.n_error_levels or not len(self.rows):
+            return self._fit(number, np.ones(len(self.rows), bool))
+        # The depth is local: past the last level, only crowds go on.
+        is_crowded = is_used = self._are_crowded(number)
+        if number <= settings.last.max():
+            reach = _ALONE * (lattices.spacing(number) / lattices.spacing(0)).max()
+            is_used = is_crowded | (self.distances < reach**2)
+        # Each new set of rows costs a search for neighbours, so a few idle ones stay.
+        if is_used.mean() > 0.75:
+            return self._fit(number, is_crowded)
+        level, some = self._only(is_used)._fit(number, is_crowded[is_used])
+        energy = self.energy.copy()
+        energy[is_used] = some.energy
+        return level, replace(self, energy=energy)
+
+    def noise(self) -> np.ndarray:
+        """n × D: the variance of a sample of weight 1 at each row, going by those round it."""
+        scatters = (self._scatter(residual) for residual in self.rows.values.T)
+        weight = np.ones(len(self.rows))
+        return np.column_stack([local_noise(each, weight, with_own=True) for each in scatters])
+
+    def _only(self, is_kept: np.ndarray) -> "Descent":
+        if is_kept.all():
+            return self
+        return Descent.of(self.settings, self.rows.take(is_kept), self.energy[is_kept])
+
+    def _are_crowded(self, number: int) -> np.ndarray:
+        counts = np.diff(self.rows.edges(self.settings.lattices.bits(number)))
+        return np.repeat(window_sums(counts - CROWD, _CROWD_REACH) > 0, counts)
+
+    def _fit(self, number: int, keeps_cell: np.ndarray) -> tuple[Level, "Descent"]:
         lattices, n_outputs = self.settings.lattices, self.energy.shape[1]
-        level, keeps_cells = (
-            Level.empty(lattices, number, n_outputs),
-            number < self.settings.n_error_levels,
-        )
+        level = Level.empty(lattices, number, n_outputs)
         if not len(self.rows):
             return level, self
         # A faint signal stands out better in wider cubes.
@@ -91,46 +131,60 @@ class Descent:
             lattices.bits(number + 1) if is_extra else pooling_bits(lattices, number)
         )
         firsts = self.rows.edges(lattices.bits(number))[:-1]
+        kept = np.flatnonzero(keeps_cell.take(firsts) & (self.settings.n_error_levels > 0))
         # Cells whose data show no signal have no energy, which sets them apart from gaps.
         fields, energy = np.zeros((2, n_outputs, len(firsts))), self.energy
         if outputs := self._worth_fitting(number, edges):
             basis = Basis(lattices, number, pool(edges, self.rows.weight, self.rows.points)[1])
             coefficients, energy = np.zeros((len(basis.knots), n_outputs)), energy.copy()
-            for output, cubes in outputs.items():
+            for output, evidence in outputs.items():
                 finer = min(self.settings.smoothing[output], 1) if number == lattices.finest else 1
-                fit = fit_level(basis, cubes, lattices.n_axes, finer)
+                fit = fit_level(basis, evidence, lattices.n_axes, finer)
                 coefficients[:, output] = fit.coefficients
                 energy[:, output] = np.repeat(fit.energy, np.diff(edges))
-                if keeps_cells:
+                if len(kept):
                     fields[:, output] = fit.by_cell(basis, lattices.n_axes)
+                    fields[:, output] *= fields[0, output] * fields[1, output] > _IDLE
             knots = Knots.unrolled(lattices, number, basis.knots, coefficients)
             level = replace(level, coefficients=knots)
-        if keeps_cells:
-            values = np.column_stack([np.ones(len(firsts)), *fields[0], *fields[1]])
-            level = replace(
-                level, cells=_centred(lattices, number, self.rows.points[firsts], values)
-            )
+        if len(kept):
+            values = np.column_stack([np.ones(len(firsts)), *fields[0], *fields[1]]).take(kept, 0)
+            places = self.rows.points.take(firsts.take(kept), axis=0)
+            level = replace(level, cells=_centred(lattices, number, places, values))
         return level, replace(self, energy=energy)
 
-    def _worth_fitting(self, number: int, edges: np.ndarray) -> dict[int, Cubes]:
-        weight, found = self.rows.weight, {}
-        pair_weight = 1 / (1 / weight + 1 / weight.take(self.neighbours))
-        columns = np.empty((len(weight), 3))
+    def _scatter(self, residual: np.ndarray) -> np.ndarray:
+        """The variance of a sample of weight 1, going by each row's neighbour."""
+        return np.square(residual - residual.take(self.neighbours)) * self._pair_weight
+
+    @cached_property
+    def _pair_weight(self) -> np.ndarray:
+        return 1 / (1 / self.rows.weight + 1 / self.rows.weight.take(self.neighbours))
+
+    def _worth_fitting(self, number: int, edges: np.ndarray) -> dict[int, Evidence]:
+        found, columns = {}, np.empty((len(self.rows), 3))
         for output, residual in enumerate(self.rows.values.T):
-            smoothing = self.settings.smoothing[output]
-            if is_extra := number > self.settings.last[output]:
-                smoothing = max(smoothing, 1.0)
+            smoothing, tails = self.settings.smoothing[output], None
             columns[:, 0], columns[:, 2] = residual, self.energy[:, output]
-            columns[:, 1] = np.square(residual - residual.take(self.neighbours)) * pair_weight
-            total, means = pool(edges, weight, columns)
+            columns[:, 1] = self._scatter(residual)
+            if number > self.settings.last[output]:
+                smoothing, tails = max(smoothing, 1.0), _kurtosis(columns[:, 1]) / np.diff(edges)
+            weight, means = pool(edges, self.rows.weight, columns)
             mean, scatter, parent = np.ascontiguousarray(means.T)
-            cubes = Cubes(
-                total, mean, smoothing * np.maximum(scatter, 0.0), np.abs(parent) + 1e-300
-            )
-            is_left = cubes.scale > self.settings.negligible[output]
-            if is_left and (not is_extra or cubes.shows_signal()):
-                found[output] = cubes
+            scatter = smoothing * np.maximum(scatter, 0.0)
+            scale = float(max(np.abs(mean).max(), np.sqrt((scatter / weight).max())))
+            if scale > self.settings.negligible[output]:
+                evidence = Evidence.of(weight, mean, scatter, np.abs(parent) + 1e-300, scale, tails)
+                if evidence.shows_signal():
+                    found[output] = evidence
         return found
+
+
+def _kurtosis(scatter: np.ndarray) -> float:
+    """The noise's excess kurtosis, which is twice that of the differences between neighbours."""
+    some = scatter[: 2**16] if len(scatter) <= 2**16 else scatter[:: len(scatter) >> 16]
+    ratios = some / (local_noise(some, np.ones(len(some)), with_own=True) + 1e-300)
+    return max(2 * (float(np.mean(ratios**2)) - 3), 0.0)
 
 
 def _centred(lattices: Lattices, number: int, points: np.ndarray, values: np.ndarray) -> Knots:
@@ -165,14 +219,14 @@ def plane_of(lattices: Lattices, rows: Rows) -> Spline:
     return Spline(lattices, lattices.box, plane, ())
 
 
-def descend(settings: Settings, rows: Rows, n_levels: int) -> Iterator[Spline]:
+def descend(settings: Settings, rows: Rows, n_levels: int) -> Iterator[tuple[Spline, Descent]]:
     """The spline of rows that are one tile: its plane alone, and then with each further level."""
-    spline = plane_of(settings.lattices, rows)
-    yield spline
-    descent = Descent.start(settings, rows, spline)
+    spline = settings.base(rows)
+    descent = settings.start(rows, spline)
+    yield spline, descent
     for number in range(n_levels):
         if spline.levels:
             descent = descent.without(spline.levels[-1].coefficients)
         level, descent = descent.fit(number)
         spline = replace(spline, levels=(*spline.levels, level))
-        yield spline
+        yield spline, descent

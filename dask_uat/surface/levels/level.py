@@ -3,11 +3,12 @@
 A level's *energy* is the variance of the signal at its scale. ``docs/surface.md`` has the steps.
 """
 
+import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from dask_uat.surface.levels.noise import local_noise
 from dask_uat.surface.splines.basis import Basis
 
 #: The finer levels' signal is noise to this one, and has about this share of its energy.
@@ -17,43 +18,64 @@ _FINER_SHARE = 0.6
 _COEFFICIENT_GAIN = 2.0
 #: Local evidence lowers the energy to no less than this share of what the parent level expects.
 _LEAST_SHARE = 0.3
-#: No cube's noise is taken to be less than this share of the median's.
-_NOISE_FLOOR = 0.05
 #: How far the energy at a knot may stray from the parent level's, as a relative variance.
 _VARIETY = 0.3
 #: In standard errors: evidence this strong is believed, however quiet the parent level was.
 _CERTAIN = 4.0
-#: In its own expected squares: no cube says more than this of the level as a whole, or one peak
-#: would make the plain around it rough.
+#: In its own expected squares: no cube says more than this of its class, or one peak would make
+#: the plain around it rough.
 _MOST_SAY = 10
+#: Cubes whose parents stood out about equally from the noise form a class of at least this many.
+_CLASS_CUBES = 64
 #: Against the largest square: it keeps every weight finite where the data are exact.
 _TINY = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
-class Cubes:
-    """One output's residuals, pooled in cubes narrower than the knots."""
+class Evidence:
+    """What one output's residuals show of a level, in cubes narrower than its knots."""
 
-    weight: np.ndarray
+    #: The unit of the means. The rest are variances, in its square.
+    scale: float
     mean: np.ndarray
-    #: The variance of a sample of weight 1, going by neighbours, times the smoothing.
-    scatter: np.ndarray
-    #: The parent level's energy, on any scale.
-    parent: np.ndarray
+    noise: np.ndarray
+    #: A cube's squared mean, less its own noise.
+    excess: np.ndarray
+    #: The energy that is expected before a cube's own neighbourhood is looked at.
+    prior: np.ndarray
+    #: Whether only what is beyond doubt may be fitted.
+    is_strict: bool
 
-    @cached_property
-    def scale(self) -> float:
-        return float(max(np.abs(self.mean).max(), np.sqrt((self.scatter / self.weight).max())))
+    @classmethod
+    def of(
+        cls,
+        weight: np.ndarray,
+        mean: np.ndarray,
+        scatter: np.ndarray,
+        parent: np.ndarray,
+        scale: float,
+        tails: np.ndarray | None,
+    ) -> "Evidence":
+        """``scatter`` is the variance at weight 1, and ``parent`` an energy on any scale.
+
+        ``tails`` makes it strict. It is the excess kurtosis of each cube's mean.
+        """
+        mean, scatter = mean / scale, scatter / (weight.mean() * scale * scale)
+        weight = weight / weight.mean()
+        noise = (local_noise(scatter, weight) + _TINY) / weight
+        excess = mean * mean - scatter / weight
+        prior, significance = _prior(parent / parent.max() + _TINY, noise, excess)
+        if tails is not None:
+            prior = np.where(significance > _CERTAIN, prior, _TINY * noise)
+            # Bernstein's inequality: heavy tails put a mean further out than a normal's would.
+            noise = noise * np.square(1 + _CERTAIN / 3 * np.sqrt(tails))
+        return cls(scale, mean, noise, excess, prior, tails is not None)
 
     def shows_signal(self) -> bool:
-        """Whether the means are beyond their noise, all together or at any one place."""
-        squares, own = (self.mean / self.scale) ** 2, self.scatter / self.scale / self.scale
-        typical = np.mean(own) + _TINY * self.weight.mean()
-        excess = squares * self.weight - own
-        if excess.sum() > _CERTAIN * np.sqrt(np.square(excess).sum()):
+        """Whether any class of cubes is beyond its noise, or any one cube."""
+        if not self.is_strict or np.any(self.prior > 2 * _TINY * self.noise):
             return True
-        largest = (squares * self.weight / np.maximum(own, typical)).max()
-        return bool(largest > _CERTAIN + 2 * np.log(len(own)))
+        return bool((self.excess / self.noise).max() > _CERTAIN + 2 * math.log(len(self.noise)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,59 +95,54 @@ class Fit:
         return energy, np.add.reduceat(1 / (self.noise + finer), starts)
 
 
-def fit_level(basis: Basis, cubes: Cubes, n_axes: int, finer: float) -> Fit:
+def fit_level(basis: Basis, evidence: Evidence, n_axes: int, finer: float) -> Fit:
     """``finer`` is how much to leave to finer levels: 1, or less if there are none."""
-    scale = cubes.scale
-    weight, mean = cubes.weight / cubes.weight.mean(), cubes.mean / scale
-    scatter = cubes.scatter / (cubes.weight.mean() * scale * scale)
-    nearby = basis.at_points(basis.at_knots(weight * scatter) / (basis.at_knots(weight) + 1e-300))
-    floor = _NOISE_FLOOR * np.median(nearby[:: len(nearby) // 1024 + 1]) + _TINY
-    noise, excess = (nearby + floor) / weight, mean * mean - scatter / weight
-
-    level_energy = _mean_energy(mean, excess, np.mean(weight * scatter) / weight)
-    prior = level_energy * (cubes.parent / cubes.parent.mean()) + _TINY
-    prior *= _correction(prior, noise, excess)
-    at_knots = _local_energy(basis, prior, noise, excess)
+    at_knots, scale = _local_energy(basis, evidence), evidence.scale
     energy = basis.at_points(at_knots)
-
-    information = 1 / (noise + finer * _FINER_SHARE * energy)
+    information = 1 / (evidence.noise + finer * _FINER_SHARE * energy)
     ridge = 1 / (_COEFFICIENT_GAIN * 2**n_axes * at_knots)
-    coefficients = basis.solve(mean, information, ridge)
-    return Fit(coefficients * scale, energy * scale**2, noise * scale**2)
+    coefficients = basis.solve(evidence.mean, information, ridge)
+    return Fit(coefficients * scale, energy * scale**2, evidence.noise * scale**2)
 
 
-def _mean_energy(mean: np.ndarray, excess: np.ndarray, noise: np.ndarray) -> float:
-    """The mean excess, weighted by how well each cube can tell it, which depends on the answer."""
-    energy = float(np.mean(mean * mean)) + _TINY
-    for _ in range(3):
-        trust = 1 / np.square(noise + energy)
-        total = trust.sum()
+def _prior(parent: np.ndarray, noise: np.ndarray, excess: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The parent's energy times the multiple that each class bears out, and its significance.
+
+    So a cliff or a dense patch keeps its detail, and a plain beside it gets none.
+    """
+    # The exponent of a float is its logarithm, so each bin is a factor of four wide.
+    bins = (parent / noise).view(np.int64) >> 53
+    bins -= bins.min()
+    before = np.cumsum(counts := np.bincount(bins)) - counts
+    ranks = np.minimum(before, max(len(bins) - _CLASS_CUBES, 0)) // _CLASS_CUBES
+    classes = np.unique(
+        np.minimum(ranks, ranks[-1] - (len(bins) - before[-1] < _CLASS_CUBES)).clip(0),
+        return_inverse=True,
+    )[1].take(bins)
+    multiples = np.bincount(classes, np.abs(excess) + _TINY) / (
+        np.bincount(classes, parent) + 1e-300
+    )
+    for _ in range(4):
+        prior = multiples.take(classes) * parent
+        share = prior / (inverse := noise + prior)
+        say = share * np.minimum(excess / inverse, _MOST_SAY)
+        total, found = np.bincount(classes, share * share) + 1e-300, np.bincount(classes, say)
         # An energy of zero could never be raised by local evidence.
-        energy = max((trust * excess).sum() / total, 1e-3 * np.sqrt(2 / total), _TINY)
-    return energy
+        multiples *= np.maximum(found / total, np.clip(0.1 * np.sqrt(2 / total), 1e-3, 1.0))
+    significance = found / np.sqrt(np.maximum(np.bincount(classes, say * say), 2 * total))
+    return multiples.take(classes) * parent + _TINY * _TINY, significance.take(classes)
 
 
-def _correction(prior: np.ndarray, noise: np.ndarray, excess: np.ndarray) -> float:
-    """The multiple of the prior that most cubes bear out, now that each has its own."""
-    multiple = 1.0
-    for _ in range(2):
-        share = 1 / (1 + noise / (multiple * prior))
-        say = np.minimum(excess / (noise + multiple * prior), _MOST_SAY)
-        total = np.square(share).sum()
-        multiple *= max((share * say).sum() / total, min(1.0, 0.1 * np.sqrt(2 / total)), 1e-3)
-    return multiple
-
-
-def _local_energy(
-    basis: Basis, prior: np.ndarray, noise: np.ndarray, excess: np.ndarray
-) -> np.ndarray:
+def _local_energy(basis: Basis, evidence: Evidence) -> np.ndarray:
     """At each knot, the prior, moved toward the local excess as far as that can be trusted."""
-    trust = 1 / np.square(noise + prior)
+    prior = evidence.prior
+    trust = 1 / np.square(evidence.noise + prior)
     share = 1 / (basis.at_knots(trust) + 1e-300)
-    local = basis.at_knots(trust * excess) * share
-    expected = basis.at_knots(trust * prior) * share + _TINY
+    local = basis.at_knots(trust * evidence.excess) * share
+    expected = basis.at_knots(trust * prior) * share + _TINY * _TINY
     doubt = 2 * (basis.squares_at_knots(trust) * share) * share
     variety = _VARIETY * expected * expected
-    energy = expected + variety / (variety + doubt) * (local - expected)
-    beyond_doubt = local - _CERTAIN * np.sqrt(doubt)
+    energy = expected + variety / (variety + doubt + 1e-300) * (local - expected)
+    # Among many knots, some stand out by chance.
+    beyond_doubt = local - (_CERTAIN + math.log(len(prior)) / 3) * np.sqrt(doubt)
     return np.maximum(np.maximum(energy, _LEAST_SHARE * expected), beyond_doubt)

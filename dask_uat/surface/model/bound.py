@@ -87,7 +87,11 @@ class Bound:
                 box = fitted.tiles.boxes[tile]
                 meets = ((boxes.lower < box.upper) & (boxes.upper > box.lower)).all(axis=1)
                 if meets.any():
-                    yield evidence, cubes[meets], Box(*extremes(fitted.tiles[tile], boxes[meets]))
+                    yield (
+                        evidence,
+                        cubes[meets],
+                        Box(*extremes(fitted.tiles[tile].surface, boxes[meets])),
+                    )
 
     def check_slope(self) -> None:
         parts, scales = self.fitted.evidence, []

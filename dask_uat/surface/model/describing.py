@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from dask_uat.models.storing import storable
+from dask_uat.surface.model.errors import Figures
 from dask_uat.surface.model.evidence import EvidenceCodec
 from dask_uat.surface.options import Options
+from dask_uat.surface.rows.inspection import Inspection
 from dask_uat.surface.rows.scales import Scales
 from dask_uat.surface.trials.analysis import Analysis
-from dask_uat.surface.trials.calibration import Errors
 
 #: Occupied cubes are kept down to one for this many samples, or to this many in all; but no finer
 #: than this many levels past where the samples part, since each level costs bits for every cube.
@@ -22,12 +23,12 @@ _EXACT_MEANS_PER_SAMPLE = 0.9
 _PARTED_SHARE = 0.7
 
 
-def evidence_codec(analysis: Analysis, options: Options) -> EvidenceCodec:
-    scales, table = analysis.scales, analysis.source.table
-    chosen = analysis.choice.scales.cells(max(int(analysis.choice.settings.last.max()), 0))
+def evidence_codec(inspection: Inspection, analysis: Analysis, options: Options) -> EvidenceCodec:
+    scales, table = inspection.scales, inspection.table
+    chosen = analysis.scales.cells(max(int(analysis.settings.last.max()), 0))
     most_occupied = max(table.n_samples / _SAMPLES_PER_OCCUPIED, _FEW_OCCUPIED)
     most_means = max(min(_MEANS_PER_CELL * chosen, table.n_samples / _SAMPLES_PER_MEAN), _FEW_MEANS)
-    if scales.shows_slopes(analysis.sums):
+    if scales.shows_slopes(inspection.sums):
         # With no noise to average away, the bound is as tight as its cubes are small.
         most_means = max(most_means, _EXACT_MEANS_PER_SAMPLE * table.n_samples)
         most_occupied = max(most_occupied, most_means)
@@ -38,7 +39,7 @@ def evidence_codec(analysis: Analysis, options: Options) -> EvidenceCodec:
             scales.level_for(most_cubes + 1) - (scales.n_rows > most_cubes),
             parted + _LEVELS_PAST_PARTING,
         )
-        sides = scales.lattices.spacing(max(level, 0)) * analysis.source.reader.frame.unit
+        sides = scales.lattices.spacing(max(level, 0)) * inspection.frame.unit
         ratios = np.divide(
             sides, table.grid.sides, out=np.ones(len(sides)), where=np.isfinite(sides)
         )
@@ -50,39 +51,23 @@ def evidence_codec(analysis: Analysis, options: Options) -> EvidenceCodec:
     return EvidenceCodec(table.grid, tuple(occupied.tolist()), tuple(means.tolist()))
 
 
-def coverage_of(analysis: Analysis) -> np.ndarray:
-    scales, frame = analysis.scales, analysis.source.reader.frame
+def coverage_of(inspection: Inspection) -> np.ndarray:
+    scales, frame = inspection.scales, inspection.frame
     step = len(scales.places) // 512 + 1
     counts = np.add.reduceat(scales.place_counts[:, -1], np.arange(0, len(scales.places), step))
     places = frame.origin + scales.places[::step] * np.nan_to_num(frame.unit, posinf=0.0)
-    return np.column_stack(
-        [places, np.ceil(counts * analysis.source.table.n_samples / counts.sum())]
-    )
-
-
-def noise_variance(analysis: Analysis, errors: Errors) -> np.ndarray:
-    """A sample's own: of rows about the surface, and inside cubes but for the slope across them."""
-    sums, table = analysis.sums, analysis.source.table
-    sides = table.grid.sides / analysis.source.reader.frame.unit
-    sloping = sums.freedom * (sides**2 @ errors.slopes) / 12
-    # Samples that vary far less than the slope would make them are not spread across their cubes.
-    inside = np.maximum(sums.squares - sloping * (sloping < 2 * sums.squares), 0.0)
-    return (len(table) * errors.noise + inside) / sums.weight
+    return np.column_stack([places, np.ceil(counts * inspection.table.n_samples / counts.sum())])
 
 
 def facts_of(
-    analysis: Analysis,
-    options: Options,
-    errors: Errors,
-    tolerance: np.ndarray,
-    floor: np.ndarray,
-    n_levels: int,
+    inspection: Inspection, analysis: Analysis, figures: Figures, options: Options, n_levels: int
 ) -> dict[str, Any]:
-    table, settings = analysis.source.table, analysis.choice.settings
-    unit = np.nan_to_num(analysis.source.reader.frame.unit, posinf=0.0)
+    table, settings = inspection.table, analysis.settings
+    unit = np.nan_to_num(inspection.frame.unit, posinf=0.0)
     spacing = options.request.spacing
     finest = np.minimum(settings.lattices.spacing(n_levels) * unit, np.ptp(table.bounds, axis=1))
-    noise = noise_variance(analysis, errors)
+    noise, errors = figures.noise, np.column_stack([each.errors for each in analysis.calibrations])
+    typical = np.array([each.typical for each in analysis.calibrations])
 
     def root(variances: np.ndarray) -> list[float | None]:
         return [math.sqrt(each) if math.isfinite(each) else None for each in variances]
@@ -90,17 +75,18 @@ def facts_of(
     facts = table.summary() | {
         "kind": "surface",
         "spacing": spacing or np.where(finest > 0, finest, 1.0),
-        "sample_spacing": spacing or _sample_spacing(analysis.scales) * unit,
+        "sample_spacing": spacing or _sample_spacing(inspection.scales) * unit,
         "smoothing": settings.smoothing,
-        "tolerance": tolerance,
+        "tolerance": figures.tolerance,
         "statistic": options.statistic,
         "automatic": options.automatic,
         "random_state": options.seed,
         "stretch": [2**octaves for octaves in settings.lattices.stretch],
+        "kriging_share": [mix.shares.tolist() if mix else [] for mix in analysis.mixes],
         "noise": root(noise),
-        "error": root(noise + errors.single),
-        "gap_error": root(noise + errors.blocks),
-        "std_near": root(errors.typical + floor),
+        "error": root(noise + errors[0]),
+        "gap_error": root(noise + errors[1]),
+        "std_near": root(typical + figures.model.floor),
     }
     return {name: storable(v) for name, v in facts.items() if name not in ("q", "statistics")}
 

@@ -10,12 +10,17 @@ from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.cubes.tables.table import with_tuples
 from dask_uat.runtime import settings
 from dask_uat.samples import Schema
+from dask_uat.surface.levels.variance import SURPRISE, ErrorModel, Spectrum
 from dask_uat.surface.model.evidence import Evidence, EvidenceCodec
 from dask_uat.surface.model.parts import Holder, LazyParts
-from dask_uat.surface.model.rounding import TileReader
+from dask_uat.surface.model.rounding import TileReader, TileSplines
 from dask_uat.surface.rows.frame import Frame
 from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
-from dask_uat.surface.splines.spline import Spline
+
+_DAMAGED = (
+    "The surface is damaged: its grid, levels and tiles do not fit each other. "
+    "Restore a copy, or make it again."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,13 +28,13 @@ class Fitted:
     schema: Schema
     frame: Frame
     lattices: Lattices
-    #: Levels × D: the rounding of the coefficients, and the fall in energy from each to the next.
+    #: Levels × D: the rounding of the coefficients.
     steps: np.ndarray
-    decays: np.ndarray
-    #: 3 × D: what the two shares of the variance are multiplied by, and what is added.
-    calibration: np.ndarray
+    errors: ErrorModel
+    #: 2 × D: the variance of a sample over the whole map, and what centres the map of its log.
+    noise: np.ndarray
     codec: EvidenceCodec
-    tiles: LazyParts[Spline]
+    tiles: LazyParts[TileSplines]
     evidence: LazyParts[Evidence]
     #: Where the samples were, coarsely: n × (d + 1), with the count last.
     coverage: np.ndarray
@@ -57,8 +62,10 @@ class Fitted:
         arrays = {
             "frame": np.array([self.frame.origin, self.frame.unit, self.frame.extent]),
             "steps": self.steps,
-            "decays": self.decays,
-            "calibration": self.calibration,
+            "decays": self.errors.spectrum.decays,
+            "surprises": self.errors.spectrum.surprises,
+            "calibration": np.array([self.errors.unsure, self.errors.unseen, self.errors.floor]),
+            "noise": self.noise,
             "coverage": self.coverage,
             "tiles": np.array([self.tiles.boxes.lower, self.tiles.boxes.upper]),
             "regions": np.array([self.evidence.boxes.lower, self.evidence.boxes.upper]),
@@ -69,6 +76,10 @@ class Fitted:
     @classmethod
     def from_record(cls, record: store.Record) -> "Fitted":
         fields, arrays = record.fields, record.parts["head"].load().arrays
+        if "noise" not in arrays:
+            arrays = arrays | _left_out_of_version_2(arrays, fields["facts"])
+        if len(arrays["calibration"]) != 3:
+            raise ValueError(_DAMAGED)
         parts: dict[str, Any] = dict(record.parts)
         # A small model is read whole, so that it outlives its store.
         is_small = sum(part.nbytes for part in parts.values()) <= settings.task_memory()
@@ -92,8 +103,10 @@ class Fitted:
             frame=frame,
             lattices=lattices,
             steps=arrays["steps"],
-            decays=arrays["decays"],
-            calibration=arrays["calibration"],
+            errors=ErrorModel(
+                Spectrum(arrays["decays"], arrays["surprises"]), *arrays["calibration"]
+            ),
+            noise=arrays["noise"],
             codec=codec,
             tiles=LazyParts(
                 *holders("tile", arrays["tiles"]), TileReader(lattices, arrays["steps"])
@@ -103,10 +116,7 @@ class Fitted:
             facts=fields["facts"],
         )
         if not (fitted._has_shapes() and fitted._has_a_domain() and fitted._has_boxes()):
-            raise ValueError(
-                "The surface is damaged: its grid, levels and tiles do not fit each other. "
-                "Restore a copy, or make it again."
-            )
+            raise ValueError(_DAMAGED)
         return fitted
 
     # The kernels check no index, so these refuse a store that would send them out of range.
@@ -115,11 +125,16 @@ class Fitted:
         frame, codec, grid = self.frame, self.codec, self.codec.grid
         shifts = (self.lattices.stretch, codec.occupied_shifts, codec.mean_shifts)
         by_axis = (frame.origin, frame.periodic, grid.lower, grid.upper, grid.q, *shifts)
-        by_output = (self.steps, self.decays, self.calibration)
+        by_output = (
+            self.steps,
+            *vars(self.errors.spectrum).values(),
+            self.noise,
+            self.errors.floor[None],
+        )
         return (
             all(len(each) == self.schema.n_inputs for each in by_axis)
             and all(len(a) and a.shape[1:] == (self.schema.n_outputs,) for a in by_output)
-            and len(self.calibration) == 3
+            and len(self.noise) == 2
         )
 
     def _has_a_domain(self) -> bool:
@@ -143,3 +158,12 @@ class Fitted:
             and np.all(tiles.lower < tiles.upper)
             and np.all((tiles.lower.min(axis=0) == 0) & (tiles.upper.max(axis=0) == extent))
         )
+
+
+def _left_out_of_version_2(
+    arrays: dict[str, np.ndarray], facts: dict[str, Any]
+) -> dict[str, np.ndarray]:
+    """Its noise is the same everywhere, and its surprises follow from its decays."""
+    noise = np.square(np.nan_to_num(np.array(facts["noise"], float), nan=np.inf))
+    surprises = SURPRISE * np.cumprod(arrays["decays"], axis=0)
+    return {"surprises": surprises, "noise": np.array([noise, np.zeros(len(noise))])}

@@ -8,7 +8,7 @@ import numpy as np
 
 from dask_uat.samples import Block
 from dask_uat.surface.model.fitted import Fitted
-from dask_uat.surface.splines.spline import Spline
+from dask_uat.surface.model.rounding import TileSplines
 
 #: A model of many tiles is asked about this many rows at once, so that it seldom unpacks a tile.
 _TILED_BLOCK_ROWS = 2**21
@@ -22,13 +22,14 @@ _SAME_VALUE = 2.0**-23
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """Gives whichever are asked for of D values, D standard errors and D × d slopes."""
+    """Gives whichever are asked for of D values, D standard errors, D noises and D × d slopes."""
 
     fitted: Fitted
     max_distance: np.ndarray | None = None
     value: bool = True
     std: bool = False
     gradient: bool = False
+    noise: bool = False
 
     @property
     def block_rows(self) -> int | None:
@@ -63,34 +64,39 @@ class Predictor:
         )
         if len(tiles) == 1 and not self.std:
             return self._in_tile(tiles[0], points, positions)
-        n_columns = self.value + self.std + self.gradient * lattices.n_axes
+        n_columns = self.value + self.std + self.noise + self.gradient * lattices.n_axes
         results = np.full((len(points), n_columns * self.fitted.schema.n_outputs), np.nan)
         for tile, rows in self._groups(points):
             results[rows] = self._in_tile(tile, points.take(rows, 0), positions.take(rows, 0))
         return results
 
-    def _groups(self, points: np.ndarray) -> Iterator[tuple[Spline, np.ndarray]]:
+    def _groups(self, points: np.ndarray) -> Iterator[tuple[TileSplines, np.ndarray]]:
         lattices = self.fitted.lattices
         for tile, rows in self.fitted.tiles.under(lattices, points):
             if self.std and len(rows) >= _WORTH_SORTING:
                 rows = rows[np.argsort(lattices.keys(points.take(rows, axis=0)))]
             yield tile, rows
 
-    def _in_tile(self, tile: Spline, points: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        fitted = self.fitted
+    def _in_tile(
+        self, splines: TileSplines, points: np.ndarray, positions: np.ndarray
+    ) -> np.ndarray:
+        fitted, tile = self.fitted, splines.surface
         columns = [tile.at(points)] if self.value else []
         if self.std or self.gradient:
             beyond = np.where(fitted.lattices.periodic, 0.0, positions - points)
         if self.std:
             with np.errstate(over="ignore", invalid="ignore"):
-                raw = tile.variance(points, fitted.decays, beyond if beyond.any() else None)
-            unsure, unseen, floor = fitted.calibration
-            std = np.sqrt(unsure * raw.unsure + unseen * raw.unseen + floor)
+                ratio = splines.log_ratio.at(points) if splines.log_ratio else 0.0
+                steps = beyond if beyond.any() else None
+                std = np.sqrt(fitted.errors.variance(tile, points, steps, ratio))
             if beyond.any() and tile.plane[1:].any():
                 # The plane is in no level's energy, and the surface stops following it at an end.
                 far = np.clip(beyond, -_FARTHEST, _FARTHEST)
                 std = np.hypot(std, np.abs(far) @ np.abs(tile.plane[1:]))
             columns.append(std)
+        if self.noise:
+            logs = splines.log_noise.at(points) if splines.log_noise else np.zeros((len(points), 1))
+            columns.append(np.sqrt(fitted.noise[0] * np.exp(logs + fitted.noise[1])))
         if self.gradient:
             slopes = np.stack([tile.at(points, axis) for axis in range(len(beyond.T))], axis=2)
             # Beyond an end the surface is level along that axis. A hair beyond is only rounding.

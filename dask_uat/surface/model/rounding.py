@@ -1,6 +1,6 @@
-"""A spline over one tile, rounded to small integers, as a record."""
+"""The splines over one tile, rounded to small integers, as a record."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from dask_uat.surface.splines.spline import Level, Spline
 _STEP_RATIO = 0.55
 #: Stands for an energy or information of zero among their logarithms.
 _NOTHING = -(2**15)
+#: The step of the coefficients of a log variance, which is a tenth of the std.
+_LOG_STEP = 0.2
 
 
 def rounding_steps(tolerance: np.ndarray, fullest: np.ndarray, n_levels: int) -> np.ndarray:
@@ -22,7 +24,23 @@ def rounding_steps(tolerance: np.ndarray, fullest: np.ndarray, n_levels: int) ->
     return 2 * tolerance * shares / shares.sum(axis=0)
 
 
-def tile_record(spline: Spline, steps: np.ndarray) -> Record:
+@dataclass(frozen=True, eq=False)
+class TileSplines:
+    surface: Spline
+    #: What kriging adds to the log variance, and the log noise. Version 2 has neither.
+    log_ratio: Spline | None
+    log_noise: Spline | None
+
+    def record(self, steps: np.ndarray) -> Record:
+        arrays = _arrays(self.surface, steps)
+        for name, spline in (("ratio", self.log_ratio), ("noise", self.log_noise)):
+            if spline is not None:
+                found = _arrays(spline, np.full((len(spline.levels), spline.n_outputs), _LOG_STEP))
+                arrays |= {f"{name}.{key}": array for key, array in found.items()}
+        return Record({}, arrays)
+
+
+def _arrays(spline: Spline, steps: np.ndarray) -> dict[str, np.ndarray]:
     arrays = {"plane": spline.plane}
     for number, (level, step) in enumerate(zip(spline.levels, steps, strict=False)):
         if not len(level.cells) and not len(level.coefficients):
@@ -32,12 +50,14 @@ def tile_record(spline: Spline, steps: np.ndarray) -> Record:
         kept = np.flatnonzero(counts.any(axis=1))
         arrays[f"{number}.knots"] = level.coefficients.ids[kept]
         arrays[f"{number}.coefficients"] = narrowed(counts[kept].T)
+        if not len(level.cells):
+            continue
         with np.errstate(divide="ignore"):
             octaves = np.maximum(np.rint(np.log2(level.cells.values[:, 1:].T)), _NOTHING)
         arrays[f"{number}.cells"] = level.cells.ids
         # Neighbours are alike, so differences compress better. They wrap, and sum back exactly.
         arrays[f"{number}.fields"] = np.diff(octaves.astype(np.int16), prepend=np.int16(0))
-    return Record({}, arrays)
+    return arrays
 
 
 def narrowed(values: np.ndarray) -> np.ndarray:
@@ -53,21 +73,40 @@ class TileReader:
     lattices: Lattices
     steps: np.ndarray
 
-    def __call__(self, record: Record, box: Box) -> Spline:
-        levels = tuple(self._level(record.arrays, number) for number in range(len(self.steps)))
-        plane = record.arrays["plane"].reshape(1 + self.lattices.n_axes, self.steps.shape[1])
+    def __call__(self, record: Record, box: Box) -> TileSplines:
+        maps: list[Spline | None] = []
+        for prefix in ("ratio.", "noise."):
+            own = {
+                k.removeprefix(prefix): a for k, a in record.arrays.items() if k.startswith(prefix)
+            }
+            n_levels = 1 + max(
+                (n for n in range(self.lattices.finest + 1) if f"{n}.knots" in own), default=-1
+            )
+            steps = np.full((n_levels, self.steps.shape[1]), _LOG_STEP)
+            maps.append(self._spline(own, steps, box) if own else None)
+        return TileSplines(self._spline(record.arrays, self.steps, box), *maps)
+
+    def _spline(self, arrays: dict[str, np.ndarray], steps: np.ndarray, box: Box) -> Spline:
+        levels = tuple(self._level(arrays, number, step) for number, step in enumerate(steps))
+        plane = arrays["plane"].reshape(1 + self.lattices.n_axes, steps.shape[1])
         return Spline(self.lattices, box, plane.astype(np.float64), levels)
 
-    def _level(self, arrays: dict[str, np.ndarray], number: int) -> Level:
-        step = self.steps[number]
-        if f"{number}.knots" not in arrays:
-            return Level.empty(self.lattices, number, len(step))
-        coefficients = arrays[f"{number}.coefficients"].T * np.where(step > 0, step, 1.0)
-        octaves = np.cumsum(arrays[f"{number}.fields"], axis=1, dtype=np.int16).T
-        fields = np.ones((len(octaves), 1 + 2 * len(step)))
-        np.ldexp(1.0, octaves.astype(np.int32), out=fields[:, 1:])
-        knots = self._knots(number, arrays[f"{number}.knots"], coefficients, len(step))
-        return Level(knots, self._knots(number, arrays[f"{number}.cells"], fields, fields.shape[1]))
+    def _level(self, arrays: dict[str, np.ndarray], number: int, step: np.ndarray) -> Level:
+        level = Level.empty(self.lattices, number, len(step))
+        if f"{number}.knots" in arrays:
+            values = arrays[f"{number}.coefficients"].T * np.where(step > 0, step, 1.0)
+            level = replace(
+                level,
+                coefficients=self._knots(number, arrays[f"{number}.knots"], values, len(step)),
+            )
+        if f"{number}.cells" in arrays:
+            octaves = np.cumsum(arrays[f"{number}.fields"], axis=1, dtype=np.int16).T
+            fields = np.ones((len(octaves), 1 + 2 * len(step)))
+            np.ldexp(1.0, octaves.astype(np.int32), out=fields[:, 1:])
+            level = replace(
+                level, cells=self._knots(number, arrays[f"{number}.cells"], fields, fields.shape[1])
+            )
+        return level
 
     def _knots(self, number: int, ids: np.ndarray, values: np.ndarray, width: int) -> Knots:
         # The kernels check no index, so a store that was altered must be refused here.

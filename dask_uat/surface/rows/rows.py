@@ -60,6 +60,12 @@ class Rows:
         np.not_equal(cubes[1:], cubes[:-1], out=is_edge[1:-1])
         return np.flatnonzero(is_edge)
 
+    def shared_bits(self) -> np.ndarray:
+        """For each row but the first, the leading bits of its key that the row before has too."""
+        differences = self.keys[1:] ^ self.keys[:-1]
+        # Without its second bit, a difference cannot round up to the next power of two.
+        return KEY_BITS - np.frexp(differences & ~(differences >> 1))[1].astype(np.int64)
+
     def pooled(self, edges: np.ndarray) -> "Rows":
         """One row for each run between ``edges``."""
         if len(edges) > len(self):

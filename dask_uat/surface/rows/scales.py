@@ -19,10 +19,6 @@ from dask_uat.surface.splines.lattices import KEY_BITS, Lattices
 _PLACES, _PLACES_PER_PART = 2**15, (16, 256)
 #: Splits are judged in groups of at least this many, which know their variance to a tenth.
 _GROUP_SPLITS = 200
-#: With fewer samples that share a cube, their spread is too uncertain to go by.
-_FEWEST_REPEATS = 30
-#: This share of the splits, the finest, part samples that are far closer than is usual.
-_CLOSE_SHARE = 0.25
 #: A scale holds signal if its splits vary this much more than the noise alone would make them.
 _SIGNAL_RATIO = 1.1
 
@@ -80,17 +76,16 @@ class Scales:
     def noise_range(self, sums: TableSums) -> np.ndarray:
         """2 × D: the least and the most that the variance of a sample of weight 1 can be.
 
-        No splits vary less than the noise. And it is all that makes them vary if they are far
-        closer than the rest, or if wider ones vary no more.
+        No splits vary less than the noise, and it is all that makes them vary if wider ones vary
+        no more.
         """
         _, sizes, variances = self._spectrum(sums)
         if len(sizes) == 0:
             return np.outer([0.0, np.inf], np.ones(len(sums.largest)))
         most = (variances * (1 + 3 * _spread(sizes))).min(axis=0)
-        close = _of_closest(sizes, variances, sums.n_repeats >= _GROUP_SPLITS)
-        # Where survey lines cross, the closest samples differ more than those along a line do.
-        least = np.maximum(np.where(close <= most, close, 0.0), _of_plateau(sizes, variances))
-        return np.array([least, np.maximum(least, most)])
+        # The plateau is twice the variance of half the splits, less that of a quarter.
+        plateau, doubt = _of_plateau(sizes, variances), 3 * np.sqrt(24 / sizes.sum())
+        return np.array([plateau * max(1 - doubt, 0.0), np.maximum(plateau, most)])
 
     def shows_slopes(self, sums: TableSums) -> bool:
         """Whether neighbouring samples differ by the slope rather than by noise, in any output."""
@@ -98,15 +93,6 @@ class Scales:
         if len(sizes) == 0:
             return False
         return bool(np.any((_of_plateau(sizes, variances) == 0) & variances.any(axis=0)))
-
-    def noise_share(self, sums: TableSums) -> np.ndarray:
-        """Of the scatter between neighbouring cubes, the share that the spread in them explains."""
-        if sums.n_repeats < _FEWEST_REPEATS or not self.splits.any():
-            return np.ones(len(sums.largest))
-        finer = np.cumsum(self.splits[::-1])[::-1]
-        first = int(np.flatnonzero(finer >= finer[0] / 2)[-1])
-        between, inside = self.squares[first:].sum(axis=0) / finer[first], sums.squares
-        return np.minimum(inside / sums.n_repeats / np.where(between > 0, between, np.inf), 1)
 
     def signal_bits(self, sums: TableSums) -> int:
         """The scale below which the rows differ by little more than their noise."""
@@ -119,13 +105,24 @@ class Scales:
         has_signal = (variances > noise * (_SIGNAL_RATIO + 3 * doubt)).any(axis=1)
         return int(bits[has_signal].max(initial=0))
 
-    def finest_ratio(self, sums: TableSums) -> float:
-        """The variance of the finest splits over that inside the cubes, for the worst output."""
-        variances = self._spectrum(sums)[2]
-        if sums.n_repeats < _GROUP_SPLITS or len(variances) < 2:
-            return 0.0
-        inside, between = variances[0], variances[1 : 1 + self.lattices.n_axes].max(axis=0)
-        return float((between[inside > 0] / inside[inside > 0]).max(initial=0.0))
+    def finest_ratios(self, sums: TableSums) -> np.ndarray:
+        """For each axis, the variance of its finest splits over that inside the cubes."""
+        ratios, varies = np.zeros(self.lattices.n_axes), sums.squares > 0
+        if sums.n_repeats >= _GROUP_SPLITS and varies.any():
+            inside = sums.squares[varies] / sums.n_repeats
+            for bit, axis in enumerate(self.lattices.split_axes):
+                if self.splits[bit] >= min(_GROUP_SPLITS, max(self.splits.max() // 4, 1)):
+                    ratios[axis] = (self.squares[bit, varies] / self.splits[bit] / inside).max()
+        return ratios
+
+    def crowded_levels(self, crowd: float) -> int:
+        """How many levels have that many rows to a cell at some place."""
+        for level in range(self.lattices.finest + 1):
+            # A place's first cell may have begun at the place before.
+            cells = self.place_counts[:, self.lattices.bits(level)] + 1
+            if not np.any(self.place_counts[:, -1] >= crowd * cells):
+                return level
+        return self.lattices.finest + 1
 
     def _spectrum(self, sums: TableSums) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For groups of scales, finest first: the finest of each, its splits and their variance."""
@@ -148,22 +145,6 @@ def _spread(sizes: np.ndarray) -> np.ndarray:
     return np.sqrt(2 / sizes)[:, None]
 
 
-def _of_closest(sizes: np.ndarray, variances: np.ndarray, starts_inside: bool) -> np.ndarray:
-    """The noise that the closest samples show. The first group may be of those in one cube."""
-    n_close = int(np.searchsorted(np.cumsum(sizes), _CLOSE_SHARE * sizes.sum()))
-    n_close = max(n_close, starts_inside)
-    if n_close == 0:
-        return np.zeros(variances.shape[1])
-    totals = np.cumsum(sizes[:n_close])
-    pooled = np.cumsum(sizes[:n_close, None] * variances[:n_close], axis=0) / totals[:, None]
-    best = (pooled * (1 + 3 * _spread(totals))).argmin(axis=0)
-    found = pooled[best, np.arange(len(best))]
-    if starts_inside:
-        return found
-    # If the second group varies more already, that rise is the slope's, and is taken off.
-    return np.where(best > 0, found, 2 * found * (1 - _spread(sizes)[0]) - variances[1])
-
-
 def _of_plateau(sizes: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """The variance of the finer half of the splits, less its rise to the next quarter."""
     ranks = np.cumsum(sizes) / sizes.sum()
@@ -177,10 +158,8 @@ def _of_plateau(sizes: np.ndarray, variances: np.ndarray) -> np.ndarray:
 
 
 def _count(rows: Rows, lattices: Lattices, n_places: int) -> Scales:
-    differences = rows.keys[1:] ^ rows.keys[:-1]
-    # Without its second bit, a difference cannot round up to the next power of two.
-    shared = KEY_BITS - np.frexp(differences & ~(differences >> 1))[1].astype(np.int64)
-    step, n_scales = -(-len(rows) // n_places), KEY_BITS + 1
+    shared = rows.shared_bits()
+    step, n_scales = max(-(-len(rows) // n_places), min(len(rows) // 32, 32)), KEY_BITS + 1
     # A row starts a cube at each scale with more bits than it shares with the row before.
     slots = np.arange(len(rows)) // step * (n_scales + 1) + np.append(0, shared + 1)
     places = rows.points[np.minimum(np.arange(0, len(rows), step) + step // 2, len(rows) - 1)]

@@ -9,6 +9,7 @@ from dask.task_spec import TaskRef
 
 from dask_uat.cubes import CubeTable, ShardedTable
 from dask_uat.runtime.graph import Graph
+from dask_uat.surface.rows.copies import without_copies
 from dask_uat.surface.rows.frame import Frame
 from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.splines.lattices import Box, Lattices
@@ -46,7 +47,7 @@ class Reader:
                 np.clip(points[:, axis], *ends, out=points[:, axis])
         values = np.array(self.values(table), np.float64, order="C")
         rows = Rows(np.empty(len(table)), lattices.inside(points), self.weight(table), values)
-        return rows.on(lattices)
+        return without_copies(rows.on(lattices))
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,9 +18,9 @@ from dask_uat.samples import Part, Samples
 from dask_uat.samples.axes import is_longitude
 from dask_uat.surface.options import Options
 from dask_uat.surface.rows.frame import SPARE_BITS, Frame, lengths_in_one_unit
+from dask_uat.surface.rows.inspection import Inspection
 from dask_uat.surface.splines.lattices import KEY_BITS
 from dask_uat.surface.tiles.plan import check_tiles_fit
-from dask_uat.surface.trials.analysis import Analysis
 
 Table = CubeTable | ShardedTable
 
@@ -37,6 +37,8 @@ _MOST_REFINEMENTS = 3
 _FEW_CUBES = 2**10
 #: The finest splits must vary this much more than the samples in a cube for finer cubes to help.
 _WORTH_REFINING = 1.5
+#: An axis whose splits show this many times less signal than another's is left as it is.
+_LAGGING = 8
 #: Strays are left out if they leave the others fewer than this share of the finest cubes a side.
 _LEAST_SHARE_LEFT = 2**-14
 #: Samples that given bounds leave fewer cubes than this along an axis draw a warning.
@@ -71,10 +73,10 @@ def _usual_sizes(part: Part, axes: list[int]) -> list[float]:
     return [0.0] * len(axes)
 
 
-def analysis_of(source: Samples | Table, options: Options) -> Analysis:
+def inspected(source: Samples | Table, options: Options) -> Inspection:
     request = options.request
     if not isinstance(source, Samples):
-        return Analysis.of(_as_given(source, options), options)
+        return Inspection.of(_as_given(source, options), options)
     if request.spacing is None and options.statistic != "mean":
         raise ValueError(
             f"statistic={options.statistic!r} is a figure of each cube, so it needs a spacing "
@@ -88,7 +90,7 @@ def analysis_of(source: Samples | Table, options: Options) -> Analysis:
     check_tiles_fit(grid, passes.n_rows, passes.schema.n_outputs)
     table = _binned(passes, grid, options)
     _warn_of_strays(table, options)
-    return Analysis.of(table, options)
+    return Inspection.of(table, options)
 
 
 def _as_given(table: Table, options: Options) -> Table:
@@ -139,7 +141,7 @@ def _warn_of_strays(table: Table, options: Options) -> np.ndarray | None:
     return None
 
 
-def _automatic(passes: Passes, options: Options) -> Analysis:
+def _automatic(passes: Passes, options: Options) -> Inspection:
     """Few samples each get a cube. Many are binned coarsely, and again while detail shows."""
     schema, bounds = passes.schema, passes.bounds()
     n_axes, n_rows = max(1, int(np.sum(bounds[:, 1] > bounds[:, 0]))), passes.n_rows
@@ -150,7 +152,7 @@ def _automatic(passes: Passes, options: Options) -> Analysis:
         n_rows = table.n_samples
         if n_rows * schema.n_outputs > _FEW_VALUES:
             _warn_of_strays(table, options)
-            return _refined(passes, Analysis.of(table, options), bits, options)
+            return _refined(passes, Inspection.of(table, options), bits, options)
     finest = np.full(schema.n_inputs, _MOST_BITS)
     table = _binned(passes, _grid(passes, bounds, finest), options, n_rows)
     body = _warn_of_strays(table, options)
@@ -162,7 +164,7 @@ def _automatic(passes: Passes, options: Options) -> Analysis:
         )
         table = _without_strays(passes, table, body, options)
     _warn_of_wide_bounds(table, options)
-    return Analysis.of(table, options)
+    return Inspection.of(table, options)
 
 
 def _warn_of_wide_bounds(table: Table, options: Options) -> None:
@@ -209,31 +211,33 @@ def _grid(passes: Passes, bounds: np.ndarray, bits: np.ndarray) -> Grid:
     return Grid.over(bounds, np.maximum(np.rint(lengths * 2.0**bits), 1).astype(int).tolist())
 
 
-def _refined(passes: Passes, analysis: Analysis, bits: np.ndarray, options: Options) -> Analysis:
+def _refined(
+    passes: Passes, inspection: Inspection, bits: np.ndarray, options: Options
+) -> Inspection:
     may_be_blind = True
     for _ in range(_MOST_REFINEMENTS):
-        coarse, bits = analysis.source.table, bits + _more_bits(analysis, may_be_blind)
+        coarse, bits = inspection.table, bits + _more_bits(inspection, may_be_blind)
         grid = _grid(passes, coarse.bounds, bits)
         if grid == coarse.grid:
             break
-        analysis = Analysis.of(_binned(passes, grid, options, coarse.n_samples), options)
+        inspection = Inspection.of(_binned(passes, grid, options, coarse.n_samples), options)
         # If finer cubes parted no samples, these lie on a few points.
-        may_be_blind = len(coarse) < len(analysis.source.table) < 2**_FIRST_BITS
-    return analysis
+        may_be_blind = len(coarse) < len(inspection.table) < 2**_FIRST_BITS
+    return inspection
 
 
-def _more_bits(analysis: Analysis, may_be_blind: bool) -> np.ndarray:
+def _more_bits(inspection: Inspection, may_be_blind: bool) -> np.ndarray:
     """How many more times to halve the cubes along each axis."""
-    table, chosen = analysis.source.table, analysis.choice.settings
-    last, is_spread = int(chosen.last.max()), table.grid.sides > 0
-    wanting = is_spread & (chosen.lattices.spacing(max(last, 0)) <= 2) & (last >= 0)
-    ratio = analysis.scales.finest_ratio(analysis.sums)
+    table, scales = inspection.table, inspection.scales
+    ratios, is_spread = scales.finest_ratios(inspection.sums), table.grid.sides > 0
+    ratio = ratios.max()
+    wanting = is_spread & (ratios - 1 > (ratio - 1) / _LAGGING)
     # The signal in a split falls with its size, and the samples in it with its volume.
     more = math.ceil(math.log2(max(ratio - 1, 2)) / (wanting.sum() + 2))
     more *= ratio > _WORTH_REFINING
-    if may_be_blind and isinstance(table, CubeTable) and analysis.sums.n_repeats:
+    if may_be_blind and isinstance(table, CubeTable) and inspection.sums.n_repeats:
         shares = table.count / table.n_samples
-        if shares @ shares > 1 / _FEW_CUBES or last < 0:
+        if shares @ shares > 1 / _FEW_CUBES or scales.signal_bits(inspection.sums) == 0:
             # The field may hide inside the cubes: a stray has stretched them, or it is too fine.
             wanting = is_spread
             more = max(1, int(_FIRST_BITS + math.log2(shares @ shares)) // max(wanting.sum(), 1))

@@ -4,14 +4,17 @@ Knots are in row-major order, so the 4ᵈ over a point are 4ᵈ⁻¹ *lines* of 
 keeps where each of its lines starts, and a point the weight of each line and of each place in one.
 """
 
+import warnings
+
 import numpy as np
 
 from dask_uat.runtime.jit import kernel
 from dask_uat.surface.splines import cubic
 from dask_uat.surface.splines.lattices import Lattices
 
-#: The solve may stop early, because the next level is fitted to whatever it leaves.
-_MOST_STEPS, _RESIDUAL_SHARE = 10, 0.02
+#: A rough solve is enough, because the next level is fitted to whatever it leaves. It takes about
+#: ten steps.
+_RESIDUAL_SHARE, _MOST_STEPS = 0.02, 200
 
 
 class Basis:
@@ -58,9 +61,15 @@ class Basis:
         size = first_size = float(np.einsum("i,i->", residual, direction))
         for _ in range(_MOST_STEPS):
             if not size > _RESIDUAL_SHARE**2 * first_size:
-                break
+                return solution
             image = self._transposed(self._unfold(direction), weight)
             size = _advance(solution, residual, direction, image, ridge, inverse, size)
+        warnings.warn(
+            f"A level's solve stopped after {_MOST_STEPS} steps with "
+            f"{(size / first_size) ** 0.5:.0%} of its residual left, so the surface may miss its "
+            "samples. Weights of very different sizes can cause this.",
+            stacklevel=2,
+        )
         return solution
 
     def _transposed(self, coefficients: np.ndarray, values: np.ndarray) -> np.ndarray:

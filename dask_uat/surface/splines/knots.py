@@ -59,6 +59,15 @@ class Knots:
         values = np.concatenate([part.values for part in filled]).take(order, axis=0)
         return cls(parts[0].lattices, parts[0].level, ids.take(order), values)
 
+    def plus(self, other: "Knots") -> "Knots":
+        if not len(self) or not len(other):
+            return self if len(self) else other
+        ids = np.concatenate([self.ids, other.ids])
+        order = np.argsort(ids, kind="stable")
+        firsts = np.flatnonzero(np.diff(ids.take(order), prepend=-1))
+        values = np.add.reduceat(np.vstack([self.values, other.values]).take(order, axis=0), firsts)
+        return Knots(self.lattices, self.level, ids.take(order.take(firsts)), values)
+
     def where(self, is_kept: np.ndarray) -> "Knots":
         rows = np.flatnonzero(is_kept)
         return Knots(self.lattices, self.level, self.ids.take(rows), self.values.take(rows, axis=0))

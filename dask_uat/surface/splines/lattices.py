@@ -15,6 +15,8 @@ import numpy as np
 #: Keys and knot ids are int64.
 KEY_BITS = 62
 _LOOKUP_BITS = 12
+#: With more inputs than this, a tile or a window is nearly all margin.
+MOST_TILED_AXES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,10 +159,14 @@ class Lattices:
         return keys
 
     @cached_property
+    def split_axes(self) -> np.ndarray:
+        """The axis that each bit of a key halves, from the leading bit on."""
+        return np.nonzero(np.diff(np.minimum(self._shifts, self.depths), axis=0) < 0)[1]
+
+    @cached_property
     def _key_tables(self) -> list[list[np.ndarray]]:
         """For each axis, what each group of a number's bits adds to the key, lowest group first."""
-        splits = np.diff(np.minimum(self._shifts, self.depths), axis=0) < 0
-        axes = np.nonzero(splits)[1]
+        axes = self.split_axes
         worth = 1 << (KEY_BITS - 1 - np.arange(len(axes), dtype=np.int64))
         tables: list[list[np.ndarray]] = []
         for axis in range(self.n_axes):

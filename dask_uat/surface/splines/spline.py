@@ -14,14 +14,6 @@ from dask_uat.surface.splines.lattices import Box, Lattices
 #: Levels are summed into one dense lattice while it has at most this many values for each that
 #: they list, or is tiny, and never past the limit. A look-up there costs a fifth of a search.
 _DENSE_PER_LISTED, _ALWAYS_DENSE, _MOST_DENSE = 16, 2**16, 2**24
-#: Past the last level the energy falls as it did before, and to no more than this share.
-_UNRESOLVED_SHARE = 0.25
-#: Deep in a gap, however quiet its edges, this share of the level's mean energy is expected too.
-_SURPRISE = 0.5
-#: A level that was not worth fitting still hands some energy down to the next.
-_LEAST_DECAY = 1e-3
-#: In squared widths of the domain: the variance stops growing here, so that it stays finite.
-_FARTHEST = 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,15 +50,6 @@ class DenseLevel:
 
 
 @dataclass(frozen=True, eq=False)
-class Variance:
-    """n × D each, before calibration."""
-
-    #: What the data leave unsure, and what lies where there are none.
-    unsure: np.ndarray
-    unseen: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
 class Spline:
     lattices: Lattices
     #: Where it may be evaluated.
@@ -96,7 +79,7 @@ class Spline:
     def at(self, points: np.ndarray, slope_axis: int = -1) -> np.ndarray:
         """n × D values, or slopes along an axis."""
         sums = np.zeros((len(points), self.n_outputs))
-        if self.levels:
+        if any(len(level.coefficients) for level in self.levels):
             dense = self._dense
             lattice = (self.lattices.spacing(dense.level), dense.first.astype(np.float64))
             values = dense.values.reshape(-1, self.n_outputs)
@@ -109,51 +92,30 @@ class Spline:
             sums += points[:, axis, None] * self.plane[1 + axis]
         return sums + self.plane[0]
 
-    def variance(
-        self, points: np.ndarray, decays: np.ndarray, beyond: np.ndarray | None = None
-    ) -> Variance:
-        """Each level that has a row of ``decays`` adds its energy, and then what its data tell.
+    def plus(self, other: "Spline") -> "Spline":
+        """With the coefficients of another spline, which has at least as many levels."""
+        levels = list(other.levels)
+        for number, level in enumerate(levels):
+            own = (
+                self.levels[number]
+                if number < len(self.levels)
+                else Level.empty(self.lattices, number, self.n_outputs)
+            )
+            levels[number] = Level(own.coefficients.plus(level.coefficients), own.cells)
+        return replace(
+            self, plane=self.plane + other.plane, levels=(*levels, *self.levels[len(levels) :])
+        )
 
-        Away from data a level has its parent's energy times its decay. ``beyond`` is n × d steps
-        from the points to queries outside the domain.
-        """
-        shape = (len(points), self.n_outputs)
-        total, unseen, energy, outer = np.zeros(shape), np.zeros(shape), np.ones(shape), 0.0
-        mean = np.ones(self.n_outputs)
-        for number, (level, decay) in enumerate(zip(self.levels, decays, strict=False)):
-            sums = np.zeros((len(points), 1 + 2 * self.n_outputs))
-            level.cells.add_to(sums, points, offset=0.5)
-            gap, mean = np.maximum(1 - sums[:, :1], 0.0), mean * decay
-            energy *= decay * gap
-            energy += _SURPRISE * mean * np.square(gap)
-            unseen += energy
-            energy += sums[:, 1 : 1 + self.n_outputs]
-            total += energy
-            left = 1 / (1 + total * sums[:, 1 + self.n_outputs :])
-            total *= left
-            unseen *= left
-            if beyond is not None:
-                steps = np.square(beyond / self.lattices.spacing(number)).sum(axis=1, keepdims=True)
-                outer = outer + energy * np.minimum(steps, 1.0 if number else _FARTHEST)
-        finer = np.minimum(decays[-1] if len(decays) > 1 else 1.0, _UNRESOLVED_SHARE) * energy
-        unsure = np.maximum(total - unseen, 0.0) + finer
-        return Variance(unsure, unseen + outer)
-
-    def last_energy(self, points: np.ndarray) -> np.ndarray:
-        """n × D, at points with data: that of the finest level that has any there."""
-        energy = np.ones((len(points), self.n_outputs))
-        for level in self.levels:
-            sums = np.zeros((len(points), 1 + 2 * self.n_outputs))
-            level.cells.add_to(sums, points, offset=0.5)
-            own = sums[:, 1 : 1 + self.n_outputs]
-            np.divide(own, sums[:, :1], out=energy, where=own > 0)
-        return energy
-
-    def energy_sums(self) -> np.ndarray:
-        """Levels × D: the energy summed over the cells in the box."""
-        cells = (level.cells for level in self.levels)
-        sums = [c.values[c.lie_in(self.box), 1 : 1 + self.n_outputs].sum(axis=0) for c in cells]
-        return np.reshape(sums, (-1, self.n_outputs))
+    def columns(self, first: int, stop: int) -> "Spline":
+        """Some outputs' values, without their cells."""
+        levels = []
+        for number, level in enumerate(self.levels):
+            knots = replace(
+                level.coefficients, values=level.coefficients.values[:, first:stop].copy()
+            )
+            cells = Level.empty(self.lattices, number, stop - first).cells
+            levels.append(Level(knots.where(knots.values.any(axis=1)), cells))
+        return replace(self, plane=self.plane[:, first:stop], levels=tuple(levels))
 
     def summed(self, box: Box, last: int) -> DenseLevel:
         """The levels up to ``last``, which may be finer than any, refined exactly and added."""
@@ -197,13 +159,3 @@ class Spline:
             if len(level.coefficients) and size <= most:
                 last = number
         return self.summed(self.box, last)
-
-
-def decays_of(energy_sums: np.ndarray, n_cells: np.ndarray) -> np.ndarray:
-    """Each level's mean energy over its parent's, as far as any has one; for the first, its own."""
-    n_levels = int(np.flatnonzero(energy_sums.any(axis=1)).max(initial=0)) + 1
-    decays, parent = (energy_sums / n_cells[:, None])[:n_levels], np.ones(energy_sums.shape[1])
-    for number, mean in enumerate(decays.copy()):
-        mean = np.maximum(mean, _LEAST_DECAY * parent) if number else mean
-        decays[number], parent = mean / np.where(parent > 0, parent, 1.0), mean
-    return decays

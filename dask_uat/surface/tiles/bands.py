@@ -4,19 +4,22 @@ A tile solves a level with a margin of its neighbours' rows, and keeps the knots
 Neighbours then swap the knots along their borders, so that every tile subtracts the same spline.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import getitem
+from typing import Any
 
 import numpy as np
 from dask.task_spec import TaskRef
 
 from dask_uat.runtime.graph import Graph
-from dask_uat.surface.levels.descent import Descent, Settings, plane_of
+from dask_uat.surface.levels.descent import Settings
+from dask_uat.surface.levels.nodes import Approximation
 from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.rows.source import RowPart
 from dask_uat.surface.splines.knots import REACH, Knots
-from dask_uat.surface.splines.lattices import Box, Lattices
+from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
 from dask_uat.surface.splines.spline import Level, Spline
 from dask_uat.surface.tiles.plan import MARGIN, Band
 
@@ -25,7 +28,8 @@ from dask_uat.surface.tiles.plan import MARGIN, Band
 class Tile:
     #: The levels that are finished, over the tile's own box.
     spline: Spline
-    descent: Descent
+    #: A ``Descent`` or a ``NodeDescent``: the rows, less those levels.
+    descent: Any
     #: The knots that it owns of the level in hand.
     own: Level
 
@@ -33,17 +37,28 @@ class Tile:
         return sum(each.__sizeof__() for each in vars(self).values())
 
 
+@dataclass(frozen=True, eq=False)
+class Tasks:
+    #: For each of the last band's tiles: the whole spline, and the ``Tile`` at the last level.
+    splines: list[TaskRef]
+    tiles: list[TaskRef]
+    #: Every step on the way.
+    steps: list[TaskRef]
+
+
 def add_bands(
-    graph: Graph, parts: Sequence[RowPart], bands: Sequence[Band], settings: Settings
-) -> tuple[list[TaskRef], list[TaskRef]]:
-    """The whole spline over each of the last band's tiles, and every step on the way."""
+    graph: Graph,
+    parts: Sequence[RowPart],
+    bands: Sequence[Band],
+    settings: Settings | Approximation,
+) -> Tasks:
     splines: list[TaskRef] = []
     steps: list[TaskRef] = []
     coarser: list[Box] = []
     lattices = settings.lattices
     for band in bands:
-        halos = [_halo(lattices, tile, band.levels[0]) for tile in band.tiles]
-        pieces, tiles = _deal(graph, parts, band.bits, lattices, halos), []
+        halos = [halo_of(lattices, tile, band.levels[0]) for tile in band.tiles]
+        pieces, tiles = deal(graph, parts, partial(_pooled, bits=band.bits), lattices, halos), []
         parents = _meeting(lattices, halos, coarser)
         for box, halo, rows, above in zip(band.tiles, halos, pieces, parents, strict=True):
             covers = [graph.call(Spline.over, splines[number], halo) for number in above]
@@ -51,7 +66,7 @@ def add_bands(
         reaches = [box.grown(_reach(lattices, band.levels[0])) for box in band.tiles]
         neighbours = _meeting(lattices, reaches, band.tiles)
         for level in band.levels:
-            steps += tiles
+            steps, last = steps + tiles, tiles
             borders = [graph.call(_border, tile) for tile in tiles] if len(tiles) > 1 else []
             step = _finish if level == band.levels[-1] else _descend
             tiles = [
@@ -59,10 +74,10 @@ def add_bands(
                 for own, near in enumerate(neighbours)
             ]
         splines, coarser = tiles, band.tiles
-    return splines, steps
+    return Tasks(splines, last, steps)
 
 
-def _halo(lattices: Lattices, box: Box, level: int) -> Box:
+def halo_of(lattices: Lattices, box: Box, level: int) -> Box:
     return box.grown(MARGIN * lattices.spacing(level))
 
 
@@ -79,8 +94,12 @@ def _meeting(lattices: Lattices, boxes: Sequence[Box], others: Sequence[Box]) ->
     return [np.flatnonzero(lattices.overlaps(box, stacked)).tolist() for box in boxes]
 
 
-def _deal(
-    graph: Graph, parts: Sequence[RowPart], bits: int, lattices: Lattices, halos: Sequence[Box]
+def deal(
+    graph: Graph,
+    parts: Sequence[RowPart],
+    pooled: Callable[[Rows], Rows],
+    lattices: Lattices,
+    halos: Sequence[Box],
 ) -> list[list[TaskRef]]:
     """For each halo, the pooled rows that each part has in it."""
     takers: list[list[int]] = [[] for _ in parts]
@@ -90,26 +109,32 @@ def _deal(
     pieces: list[list[TaskRef]] = [[] for _ in halos]
     for part, own in zip(parts, takers, strict=True):
         boxes = Box.stacked([halos[taker] for taker in own])
-        cut = graph.call(_cut, part.rows(graph), bits, lattices, boxes)
+        cut = graph.call(_cut, part.rows(graph), pooled, lattices, boxes)
         for number, taker in enumerate(own):
             pieces[taker].append(graph.call(getitem, cut, number))
     return pieces
 
 
-def _cut(rows: Rows, bits: int, lattices: Lattices, boxes: Box) -> list[Rows]:
-    rows = rows.pooled(rows.edges(bits))
+def _pooled(rows: Rows, bits: int) -> Rows:
+    return rows.pooled(rows.edges(bits))
+
+
+def _cut(rows: Rows, pooled: Callable[[Rows], Rows], lattices: Lattices, boxes: Box) -> list[Rows]:
+    rows = pooled(rows)
     return [rows.take(lattices.holds(boxes[n], rows.points)) for n in range(len(boxes.lower))]
 
 
-def _start(settings: Settings, box: Box, halo: Box, bits: int, *given: Rows | Spline) -> Tile:
+def _start(
+    settings: Settings | Approximation, box: Box, halo: Box, bits: int, *given: Rows | Spline
+) -> Tile:
     rows = Rows.joined([each for each in given if isinstance(each, Rows)])
-    rows = rows.pooled(rows.edges(bits))
+    rows = rows if bits == KEY_BITS else _pooled(rows, bits)
     covers = [each for each in given if isinstance(each, Spline)]
-    spline = Spline.union(covers, halo) if covers else plane_of(settings.lattices, rows)
-    return _fit(spline.over(box), Descent.start(settings, rows, spline))
+    spline = Spline.union(covers, halo) if covers else settings.base(rows)
+    return _fit(spline.over(box), settings.start(rows, spline))
 
 
-def _fit(spline: Spline, descent: Descent) -> Tile:
+def _fit(spline: Spline, descent: Any) -> Tile:
     level, descent = descent.fit(len(spline.levels))
     own = (knots.where(knots.lie_in(spline.box)) for knots in (level.coefficients, level.cells))
     return Tile(spline, descent, Level(*own))
@@ -133,7 +158,7 @@ def _finish(tile: Tile, *borders: Level) -> Spline:
 
 def _descend(tile: Tile, *borders: Level) -> Tile:
     spline = _finish(tile, *borders)
-    halo = _halo(spline.lattices, spline.box, len(spline.levels))
+    halo = halo_of(spline.lattices, spline.box, len(spline.levels))
     beyond = [border.coefficients.over(halo) for border in borders]
     whole = Knots.union([tile.own.coefficients, *beyond])
     return _fit(spline, tile.descent.within(halo).without(whole))

@@ -12,8 +12,8 @@ from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import active_client
 from dask_uat.surface.levels.descent import pooling_bits
 from dask_uat.surface.rows.scales import Scales
-from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
-from dask_uat.surface.trials.scoring import MOST_TILED_AXES
+from dask_uat.surface.splines.lattices import MOST_TILED_AXES, Box, Lattices
+from dask_uat.surface.trials.scoring import finest_bits
 
 #: In knots: a tile is solved with the rows this far beyond it. A row's pull on a coefficient
 #: halves with each knot or faster, and the next level is fitted to what the tiles left together.
@@ -26,8 +26,6 @@ _LOCAL_ROWS, _FEWEST_ROWS = (2**17, 2**17, 2**20), 2**12
 _MOST_TILES = 2**12
 #: What a level's solve holds for each row, and what the rows hold for each output.
 _BYTES_PER_ROW, _BYTES_PER_OUTPUT = 400, 100
-#: Without tiles, the table is pooled until its rows lie under this many splines in all.
-_MOST_SPLINES = 2**27
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +35,6 @@ class Band:
     levels: range
     bits: int
     tiles: list[Box]
-
-
-def finest_bits(scales: Scales) -> int:
-    n_axes = scales.lattices.n_axes
-    return KEY_BITS if n_axes <= MOST_TILED_AXES else scales.bits_for(_MOST_SPLINES / 4**n_axes)
 
 
 def tile_rows(n_cubes: int, n_axes: int, n_outputs: int, is_local: bool) -> int:
@@ -92,11 +85,25 @@ def plan_bands(scales: Scales, n_levels: int, most_rows: int) -> list[Band]:
             return [Band(range(n_levels), bits, [lattices.box]), *bands]
         first = scales.level_for(1.5 * n_tiles * _LEAST_CELLS[lattices.n_axes - 1])
         first = int(np.clip(first, 1, n_levels - 1))
-        tiles = _split(
-            lattices, first, lattices.box, scales.places, scales.place_counts[:, bits], most_rows
-        )
+        counts = scales.place_counts[:, bits]
+        tiles = _split(lattices, first, lattices.box, scales.places, counts, most_rows)
+        # A dense patch can be cut only at knots that are finer than it is.
+        while (
+            first < n_levels - 1
+            and _fullest(lattices, first, tiles, scales.places, counts) > 3 * most_rows
+        ):
+            first += 1
+            tiles = _split(lattices, first, lattices.box, scales.places, counts, most_rows)
         bands.insert(0, Band(range(first, n_levels), bits, tiles))
         n_levels = first
+
+
+def _fullest(
+    lattices: Lattices, level: int, tiles: list[Box], places: np.ndarray, counts: np.ndarray
+) -> int:
+    """The most rows that any tile has, with its margin."""
+    margin = MARGIN * lattices.spacing(level)
+    return max(int(counts @ lattices.holds(tile.grown(margin), places)) for tile in tiles)
 
 
 def _split(

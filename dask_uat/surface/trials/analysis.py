@@ -1,28 +1,116 @@
-"""A table, with what has been found out about it before the fit itself."""
+"""Everything that trials settle before the fit itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from dask_uat.cubes import CubeTable, ShardedTable
+import numpy as np
+
+from dask_uat.runtime.progress import stage
+from dask_uat.surface.levels.descent import CROWD, Settings
 from dask_uat.surface.options import Options
-from dask_uat.surface.rows.frame import Frame
+from dask_uat.surface.rows.inspection import Inspection
 from dask_uat.surface.rows.scales import Scales
-from dask_uat.surface.rows.source import Reader, RowSource
-from dask_uat.surface.rows.sums import TableSums
-from dask_uat.surface.trials.choosing import Choice, choose
+from dask_uat.surface.splines.lattices import MOST_TILED_AXES
+from dask_uat.surface.trials.calibration import Calibration
+from dask_uat.surface.trials.choosing import chosen, stretched
+from dask_uat.surface.trials.folds import folds_of
+from dask_uat.surface.trials.hiding import Rehearsal
+from dask_uat.surface.trials.mixing import Mix, fit_mix
+from dask_uat.surface.trials.sample import Sample
+from dask_uat.surface.trials.scoring import finest_bits, has_room
+from dask_uat.surface.trials.variograms import FittedVariogram, fit_variograms
+
+#: Errors are worked out from the levels with up to this many cells for each sample, or in all.
+#: Finer ones would double the model's size only to show a dip at each sample.
+_CELLS_PER_SAMPLE, _FEW_CELLS = 0.6, 2**12
+_EVERY_LEVEL = 2**16
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    source: RowSource
-    sums: TableSums
-    #: On the lattices with no stretch. The choice has the scales of its own.
+    #: On the chosen lattices.
     scales: Scales
-    choice: Choice
+    sample: Sample
+    settings: Settings
+    n_levels: int
+    rehearsal: Rehearsal
+    #: For each output. One that is not kriged has no mix.
+    calibrations: list[Calibration]
+    mixes: list[Mix | None]
 
-    @classmethod
-    def of(cls, table: CubeTable | ShardedTable, options: Options) -> "Analysis":
-        frame = Frame.of(table.grid, table.schema, options.request.spacing)
-        source = RowSource(table, Reader(frame, options.statistic))
-        sums, scales = TableSums.of_source(source), Scales.of(source, frame.lattices())
-        choice = choose(source, scales, sums, options.smoothing, options.seed)
-        return cls(source, sums, scales, choice)
+
+def analyse(inspection: Inspection, options: Options) -> Analysis:
+    source, sums, scales, seed = inspection.source, inspection.sums, inspection.scales, options.seed
+    ones = np.ones(len(sums.largest))
+    smoothing = ones if options.smoothing is None else options.smoothing
+    settings = Settings(scales.lattices, smoothing, _EVERY_LEVEL * ones, sums.negligible, 0)
+    sample = Sample.of(source, scales, sums)
+    with stage("Fitting the variogram"):
+        variograms = fit_variograms(inspection, sample.kriging_rows, smoothing, seed)
+    with stage("Choosing the settings"):
+        folds = folds_of(sample.sets, seed)
+        if folds[0].is_hidden.any():
+            lattices = stretched(folds, settings, _mean_lengths(variograms, scales))
+            if lattices != scales.lattices:
+                scales, settings = Scales.of(source, lattices), replace(settings, lattices=lattices)
+                sample = Sample.of(source, scales, sums)
+                folds = folds_of(sample.sets, seed)
+        if folds[0].is_hidden.any():
+            settings = chosen(folds, settings, with_smoothing=options.smoothing is None)
+        else:
+            settings = replace(settings, last=scales.level_for(scales.n_rows) * ones)
+    n_levels = _count_levels(scales, settings)
+    settings = replace(
+        settings, n_error_levels=_count_error_levels(scales, inspection.table.n_samples)
+    )
+    with stage("Calibrating the errors"):
+        # Other folds than those that chose the settings, whose errors are flattered.
+        folds = folds_of(sample.sets, seed + 1)
+        rehearsal = Rehearsal.of(folds, settings, n_levels, inspection.sides)
+        noises = inspection.scales.noise_range(sums)
+        calibrations = [
+            Calibration.of(rehearsal.hidden, output, *noises[:, output], sample.roughness[output])
+            for output in range(len(ones))
+        ]
+        mixes: list[Mix | None] = [None] * len(ones)
+        # The levels fit a plane exactly, and leave the kriging nothing to gain.
+        is_open = [
+            variograms[output] and (each.errors.max() + each.noise) ** 0.5 > sums.negligible[output]
+            for output, each in enumerate(calibrations)
+        ]
+        if any(is_open) and scales.lattices.n_axes <= MOST_TILED_AXES:
+            rows, hidden = sample.kriging_rows, rehearsal.hidden
+            if not sample.is_shared:
+                folds = folds_of([rows.with_values(rows.values[:, : len(ones)])], seed + 1)
+                hidden = Rehearsal.of(
+                    folds, settings, n_levels, inspection.sides, rehearsal.spectrum
+                ).hidden
+            for output, fitted in enumerate(variograms):
+                if fitted and is_open[output]:
+                    most = min(1.0, 1 / smoothing[output])
+                    mixes[output], calibrations[output] = fit_mix(
+                        fitted, rows, folds, hidden, calibrations[output], most
+                    )
+    return Analysis(scales, sample, settings, n_levels, rehearsal, calibrations, mixes)
+
+
+def _mean_lengths(variograms: list[FittedVariogram | None], scales: Scales) -> np.ndarray:
+    found = [each.lengths for each in variograms if each]
+    return (
+        np.prod(np.power(found, 1 / len(found)), axis=0)
+        if found
+        else np.ones(scales.lattices.n_axes)
+    )
+
+
+def _count_levels(scales: Scales, settings: Settings) -> int:
+    """Levels past the last that was chosen are still looked at wherever samples crowd."""
+    lattices, bits = scales.lattices, finest_bits(scales)
+    last = max(int(settings.last.max()), scales.crowded_levels(CROWD) - 1, 0)
+    while last and not has_room(lattices, last, scales.count(min(bits, lattices.bits(last)))):
+        last -= 1
+    return last + 1
+
+
+def _count_error_levels(scales: Scales, n_samples: int) -> int:
+    most = max(_CELLS_PER_SAMPLE * n_samples, _FEW_CELLS)
+    return max(1, scales.level_for(most)) if scales.n_rows >= most else scales.lattices.finest + 1

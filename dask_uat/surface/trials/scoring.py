@@ -1,4 +1,4 @@
-"""Fit folds with some settings, and compare their errors on the rows that were held out."""
+"""Fit folds with some settings, and compare their errors on the rows that were hidden."""
 
 import math
 from collections.abc import Sequence
@@ -9,17 +9,20 @@ import numpy as np
 from dask_uat.runtime.scheduling import in_threads
 from dask_uat.surface.levels.descent import Settings, descend
 from dask_uat.surface.rows.rows import Rows
-from dask_uat.surface.splines.lattices import Lattices
+from dask_uat.surface.rows.scales import Scales
+from dask_uat.surface.splines.lattices import KEY_BITS, MOST_TILED_AXES, Lattices
 from dask_uat.surface.trials.folds import Fold, threads_for
 
-#: Held rows are scored in this many regions of a fold, since neighbours' errors go together.
+#: Hidden rows are scored in this many regions of a fold, since neighbours' errors go together.
 _REGIONS = 48
 #: Once cells number this share of the rows, a finer level is tried only if the last gained this.
 _APART, _WORTH_GOING_ON = 0.8, 0.02
 #: Detail may hide below any number of idle levels, but not once cells number this share of rows.
 _NEARLY_APART = 1 / 8
-#: With more inputs than this there are no tiles, so a level's knots are limited.
-MOST_TILED_AXES, _MOST_KNOTS = 3, 2**22
+#: With too many inputs for tiles, a level's knots are limited.
+_MOST_KNOTS = 2**22
+#: And the table is pooled until its rows lie under this many splines in all.
+_MOST_SPLINES = 2**27
 #: To be fitted whatever it shows, a finer level must gain this many standard errors, or this share
 #: of the squared error, as it may at a single peak.
 _WORTH_A_LEVEL, _WORTH_A_LEVEL_ANYWHERE = 0.5, 0.002
@@ -32,8 +35,6 @@ class Score:
     last: np.ndarray
     single: np.ndarray
     blocks: np.ndarray
-    #: For each output, the sum over the single rows at the finest level that was tried.
-    deepest: np.ndarray
 
 
 def gain(old: np.ndarray, new: np.ndarray) -> float:
@@ -52,6 +53,11 @@ def gain(old: np.ndarray, new: np.ndarray) -> float:
     return found if agrees else 0.0
 
 
+def finest_bits(scales: Scales) -> int:
+    n_axes = scales.lattices.n_axes
+    return KEY_BITS if n_axes <= MOST_TILED_AXES else scales.bits_for(_MOST_SPLINES / 4**n_axes)
+
+
 def has_room(lattices: Lattices, level: int, n_cells: int) -> bool:
     knots = min(math.prod(lattices.shape(level)), n_cells * 4**lattices.n_axes)
     return lattices.n_axes <= MOST_TILED_AXES or knots <= _MOST_KNOTS
@@ -65,16 +71,16 @@ def scores(folds: Sequence[Fold], trials: Sequence[Settings]) -> list[Score]:
 
 def _errors(fold: Fold, settings: Settings) -> list[np.ndarray]:
     """After the plane and after each level: 2 × regions × D sums, of single rows and of blocks."""
-    lattices, held = settings.lattices, fold.held
+    lattices, hidden = settings.lattices, fold.hidden
     kept, errors = fold.kept.on(lattices), []
-    regions = np.arange(len(held)) * _REGIONS // len(held) + _REGIONS * fold.in_block
-    fitted = np.zeros_like(held.values)
-    for spline in descend(settings, kept, lattices.finest + 1):
+    regions = np.arange(len(hidden)) * _REGIONS // len(hidden) + _REGIONS * fold.in_block
+    fitted = np.zeros_like(hidden.values)
+    for spline, _ in descend(settings, kept, lattices.finest + 1):
         if spline.levels:
-            spline.levels[-1].coefficients.add_to(fitted, held.points)
+            spline.levels[-1].coefficients.add_to(fitted, hidden.points)
         else:
-            fitted += spline.at(held.points)
-        squares = held.weight * np.square(held.values - fitted).T
+            fitted += spline.at(hidden.points)
+        squares = hidden.weight * np.square(hidden.values - fitted).T
         sums = [np.bincount(regions, column, 2 * _REGIONS) for column in squares]
         errors.append(np.transpose(sums).reshape(2, _REGIONS, -1))
         if _is_done(lattices, kept, [each[0].sum(axis=0) for each in errors]):
@@ -108,4 +114,4 @@ def _best(by_fold: list[list[np.ndarray]]) -> Score:
         while steps[output] and _is_as_good(single[steps[output] - 1], single[best]):
             steps[output] -= 1
     chosen = np.take_along_axis(errors, steps[None, None, None], axis=0)[0]
-    return Score(steps - 1, chosen[0], chosen[1], errors[-1, 0].sum(axis=0))
+    return Score(steps - 1, chosen[0], chosen[1])

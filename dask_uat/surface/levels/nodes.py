@@ -1,0 +1,84 @@
+"""A spline through given values at *nodes*, which are as close together as the values need.
+
+A node's weight is the volume that it stands for, and only levels that coarse are fitted to it.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dask_uat.surface.rows.rows import Rows
+from dask_uat.surface.splines.basis import Basis
+from dask_uat.surface.splines.knots import Knots
+from dask_uat.surface.splines.lattices import Box, Lattices
+from dask_uat.surface.splines.spline import Level, Spline
+
+
+@dataclass(frozen=True, eq=False)
+class Approximation:
+    """Nodes have C values, and then the logarithm of the least coefficient worth keeping for each."""
+
+    lattices: Lattices
+    width: int
+    #: Against the weight of a level's cell. Nodes that leave gaps need more, lest they swing there.
+    ridge: float
+    #: Whether it tends to the nodes' mean far from them, or to zero.
+    is_centred: bool
+
+    def base(self, rows: Rows) -> Spline:
+        plane = np.zeros((1 + self.lattices.n_axes, self.width))
+        if self.is_centred:
+            plane[0] = rows.weight @ rows.values[:, : self.width] / rows.weight.sum()
+        return Spline(self.lattices, self.lattices.box, plane, ())
+
+    def start(self, rows: Rows, spline: Spline) -> "NodeDescent":
+        return NodeDescent(self, rows)._less(spline.at(rows.points))
+
+
+@dataclass(frozen=True, eq=False)
+class NodeDescent:
+    settings: Approximation
+    rows: Rows
+
+    def __sizeof__(self) -> int:
+        return self.rows.__sizeof__()
+
+    def within(self, box: Box) -> "NodeDescent":
+        is_inside = self.settings.lattices.holds(box, self.rows.points)
+        return self if is_inside.all() else replace(self, rows=self.rows.take(is_inside))
+
+    def without(self, coefficients: Knots) -> "NodeDescent":
+        if not len(coefficients):
+            return self
+        fitted = np.zeros((len(self.rows), self.settings.width))
+        coefficients.add_to(fitted, self.rows.points)
+        return self._less(fitted)
+
+    def fit(self, number: int) -> tuple[Level, "NodeDescent"]:
+        lattices, width = self.settings.lattices, self.settings.width
+        level, volume = Level.empty(lattices, number, width), lattices.spacing(number).prod()
+        is_fine = self.rows.weight <= volume
+        rows = self.rows if is_fine.all() else self.rows.take(is_fine)
+        nodes = rows.pooled(rows.edges(lattices.bits(number + 1)))
+        values, least = nodes.values[:, :width], nodes.values[:, width:]
+        # A coefficient is at least twice what it adds to any value.
+        columns = np.flatnonzero((2 * np.abs(values) > np.exp(least)).any(axis=0))
+        if len(columns):
+            basis, weight = Basis(lattices, number, nodes.points), nodes.weight / volume
+            totals, ridge = (
+                basis.at_knots(weight) + 1e-300,
+                np.full(len(basis.knots), self.settings.ridge),
+            )
+            coefficients = np.zeros((len(basis.knots), width))
+            for column in columns:
+                found = basis.solve(values[:, column].copy(), weight, ridge)
+                smallest = np.exp(basis.at_knots(weight * least[:, column]) / totals)
+                coefficients[:, column] = np.where(np.abs(found) > smallest, found, 0.0)
+            knots = Knots.unrolled(lattices, number, basis.knots, coefficients)
+            level = replace(level, coefficients=knots.where(knots.values.any(axis=1)))
+        return level, replace(self, rows=rows)
+
+    def _less(self, fitted: np.ndarray) -> "NodeDescent":
+        values = self.rows.values.copy()
+        values[:, : self.settings.width] -= fitted
+        return replace(self, rows=self.rows.with_values(values))

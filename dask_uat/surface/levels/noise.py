@@ -1,0 +1,56 @@
+"""The noise at each row, from the scatter of the rows round it in Morton order.
+
+A row's own scatter is left out. Among counts or payoffs it grows with the row's value, and weights
+that followed it would pull the surface down.
+"""
+
+import numpy as np
+
+#: Rows go in blocks of this many, which is as far as a row looks for its neighbour.
+_BLOCK = 4
+#: In blocks: how far each window reaches. The last window is all the rows.
+_REACHES = (3, 12, 48, 192)
+#: The windows' shares are fitted on about this many blocks, in this many steps.
+_FITTED_BLOCKS, _STEPS = 2**11, 12
+
+
+def local_noise(scatter: np.ndarray, weight: np.ndarray, *, with_own: bool = False) -> np.ndarray:
+    """A mix of the means over windows of several widths: that which best foretells the scatter."""
+    starts = np.arange(0, len(scatter), _BLOCK)
+    sums, weights = (np.add.reduceat(each, starts) for each in (weight * scatter, weight))
+    overall = sums.sum() / weights.sum()
+    reaches = [reach for reach in _REACHES if 2 * reach < len(starts)]
+    if not reaches or not overall > 0:
+        return np.full(len(scatter), overall)
+    totals = [_over_windows(each, [1, *reaches]) for each in (sums / overall, weights)]
+    whole, apart = np.ones((2, len(reaches) + 1, len(starts)))
+    tiny = 1e-12 * weights.sum()
+    apart[:-1] = (np.abs(totals[0][1:] - totals[0][0]) + tiny) / (
+        np.abs(totals[1][1:] - totals[1][0]) + tiny
+    )
+    some = slice(None, None, len(starts) // _FITTED_BLOCKS + 1)
+    shares = _shares(apart[:, some], sums[some] / weights[some] / overall)
+    if with_own:
+        whole[:-1] = (np.abs(totals[0][1:]) + tiny) / (np.abs(totals[1][1:]) + tiny)
+    return np.repeat(overall * shares @ (whole if with_own else apart), _BLOCK)[: len(scatter)]
+
+
+def window_sums(values: np.ndarray, reach: int) -> np.ndarray:
+    """The sum of each value and those within ``reach`` places of it."""
+    return _over_windows(values, [reach])[0]
+
+
+def _over_windows(values: np.ndarray, reaches: list[int]) -> np.ndarray:
+    most, n = max(reaches), len(values)
+    running = np.cumsum(np.concatenate([np.zeros(most + 1), values, np.zeros(most)]))
+    return np.array([running[most + r + 1 :][:n] - running[most - r :][:n] for r in reaches])
+
+
+def _shares(means: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """They sum to one, and raise the Gaussian likelihood by multiplicative steps."""
+    shares = np.full(len(means), 1 / len(means))
+    for _ in range(_STEPS):
+        inverse = 1 / (shares @ means)
+        shares *= (means @ (seen * inverse**2) + 1e-9) / (means @ inverse)
+        shares = shares / shares.sum() + 1e-9
+    return shares

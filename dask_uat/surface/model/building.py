@@ -1,0 +1,101 @@
+"""Run a fit's graph, and keep its tiles: here, or on the workers that made them."""
+
+from collections.abc import Sequence
+from operator import getitem
+from typing import Any
+
+import numpy as np
+from dask.task_spec import TaskRef
+
+from dask_uat.runtime import settings
+from dask_uat.runtime.graph import Graph
+from dask_uat.runtime.scheduling import active_client
+from dask_uat.store import Record
+from dask_uat.store.packing import pack
+from dask_uat.surface.model.describing import coverage_of, evidence_codec, facts_of
+from dask_uat.surface.model.errors import Figures
+from dask_uat.surface.model.fitted import Fitted
+from dask_uat.surface.model.parts import Holder, LazyParts, Packed
+from dask_uat.surface.model.rounding import TileReader, TileSplines
+from dask_uat.surface.options import Options
+from dask_uat.surface.rows.inspection import Inspection
+from dask_uat.surface.splines.lattices import Box
+from dask_uat.surface.splines.spline import Spline
+from dask_uat.surface.tiles.assembly import Assembly
+from dask_uat.surface.trials.analysis import Analysis
+
+
+def build(
+    graph: Graph,
+    assembly: Assembly,
+    inspection: Inspection,
+    analysis: Analysis,
+    figures: Figures,
+    options: Options,
+) -> Fitted:
+    source, lattices, steps = inspection.source, analysis.scales.lattices, figures.steps
+    codec = evidence_codec(inspection, analysis, options)
+    splines = zip(assembly.levels, assembly.kriged, assembly.noise, strict=True)
+    rounded = [graph.call(_rounded, *each, steps) for each in splines]
+    records = [graph.call(getitem, each, 0) for each in rounded]
+    records += [graph.call(codec.record, table) for table in source.tables(graph)]
+    results = [*(graph.call(getitem, each, 1) for each in rounded), *assembly.noise_sums]
+    holders, found = _run(graph, records, results, assembly.steps, is_local=source.is_local)
+
+    counts, noise = np.sum(found[: len(rounded)], axis=0), np.sum(found[len(rounded) :], axis=0)
+    n_levels = int(np.flatnonzero(counts).max(initial=0)) + 1
+    sizes = {"n_levels": n_levels, "n_coefficients": int(counts.sum()), "n_tiles": len(rounded)}
+    return Fitted(
+        schema=source.table.schema,
+        frame=inspection.frame,
+        lattices=lattices,
+        steps=steps,
+        errors=figures.model,
+        noise=np.array([figures.noise, -np.log(noise[1:] / noise[0] + 1e-300)]),
+        codec=codec,
+        tiles=LazyParts(
+            Box.stacked(assembly.boxes), holders[: len(rounded)], TileReader(lattices, steps)
+        ),
+        evidence=LazyParts(Box.stacked(source.boxes()), holders[len(rounded) :], codec),
+        coverage=coverage_of(inspection),
+        facts=facts_of(inspection, analysis, figures, options, n_levels) | sizes,
+    )
+
+
+def _rounded(
+    levels: Spline, kriged: Spline | None, noise: Spline, steps: np.ndarray
+) -> tuple[Record, list[int]]:
+    width, ratio = levels.n_outputs, None
+    if kriged is not None:
+        levels, ratio = levels.plus(kriged.columns(0, width)), kriged.columns(width, 2 * width)
+    record = TileSplines(levels, ratio, noise).record(steps)
+    return record, [len(record.arrays.get(f"{level}.knots", ())) for level in range(len(steps))]
+
+
+def _run(
+    graph: Graph,
+    records: Sequence[TaskRef],
+    results: Sequence[TaskRef],
+    steps: Sequence[TaskRef],
+    *,
+    is_local: bool,
+) -> tuple[list[Holder], list[Any]]:
+    if not is_local:
+        records = [graph.call(pack, record) for record in records]
+    client = None if is_local else active_client()
+    if client is None:
+        found = graph.run([*records, *results], "Fitting the levels", steps, "tiles")
+        holders = [each if is_local else Packed(each) for each in found[: len(records)]]
+        return holders, found[len(records) :]
+    sizes = [graph.call(len, record) for record in records]
+    futures, found = graph.keep(
+        client, records, [*sizes, *results], "Fitting the levels", steps, "tiles"
+    )
+    is_small = _fits_the_client(sum(found[: len(records)]))
+    contents = client.gather(futures) if is_small else [None] * len(futures)
+    return [Packed(*each) for each in zip(contents, futures, strict=True)], found[len(records) :]
+
+
+def _fits_the_client(n_bytes: int) -> bool:
+    """A model that does is fetched too, so that it outlives the cluster."""
+    return n_bytes <= settings.task_memory()

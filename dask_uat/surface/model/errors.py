@@ -1,0 +1,64 @@
+"""The figures of a fit that hold for the whole map: its noise, its tolerance, its least variance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_uat.surface.levels.variance import ErrorModel
+from dask_uat.surface.model.rounding import rounding_steps
+from dask_uat.surface.rows.inspection import Inspection
+from dask_uat.surface.trials.analysis import Analysis
+
+#: The automatic tolerance, over the usual std. It adds under a percent to the error.
+_TOLERANCE_PER_STD = 0.5
+#: A surface through cubes' means bends less than the field, most of all where that matters.
+_BEND_GAIN = 2.0
+#: The share of a coefficient's rounding variance that is left once the splines have averaged it.
+_ROUNDING_SHARE = 0.4
+#: Far fewer rows than this cannot tell noise from detail between them, so half may be either.
+_ROWS_TO_TELL = 50
+#: Nor can cubes so wide that fewer than this span the map, of what varies inside them.
+_CUBES_TO_TELL = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Figures:
+    """For each output."""
+
+    #: The variance of a sample of the mean weight.
+    noise: np.ndarray
+    tolerance: np.ndarray
+    #: Levels × D.
+    steps: np.ndarray
+    model: ErrorModel
+
+    @classmethod
+    def of(
+        cls, inspection: Inspection, analysis: Analysis, tolerance: np.ndarray | None, n_levels: int
+    ) -> "Figures":
+        sums, n_rows, rehearsal = inspection.sums, inspection.scales.n_rows, analysis.rehearsal
+        between = n_rows * np.array([each.noise for each in analysis.calibrations]) / sums.weight
+        sloping = sums.freedom * (inspection.sides**2 @ rehearsal.slopes) / 12
+        # Samples that vary far less than the slope would make them are not spread across their cubes.
+        inside = (
+            np.maximum(sums.squares - sloping * (sloping < 2 * sums.squares), 0.0) / sums.weight
+        )
+        floor = (between + inside) / inspection.table.n_samples
+        if tolerance is None:
+            typical = np.array([each.typical for each in analysis.calibrations])
+            usual = np.sqrt(typical + np.nan_to_num(floor, posinf=0.0))
+            tolerance = np.maximum(_TOLERANCE_PER_STD * usual, sums.negligible)
+        steps = rounding_steps(
+            tolerance, np.clip(analysis.settings.last, 0, n_levels - 1), n_levels
+        )
+
+        floor = floor + _ROUNDING_SHARE * np.square(steps).sum(axis=0) / 12
+        # Hidden cubes share the bias of pooling, so they cannot show it. A lone sample has none.
+        floor += _BEND_GAIN * rehearsal.bend * (sums.freedom / sums.weight) ** 2
+        width = min(1.0, _CUBES_TO_TELL * (inspection.sides / inspection.frame.extent).max())
+        if width:
+            floor += 0.5 * (between + inside * width**2) / (1 + (n_rows / _ROWS_TO_TELL) ** 2)
+        factors = np.column_stack([each.factors for each in analysis.calibrations])
+        return cls(
+            between + inside, tolerance, steps, ErrorModel(rehearsal.spectrum, *factors, floor)
+        )
