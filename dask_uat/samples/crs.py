@@ -1,7 +1,9 @@
 """Coordinate systems: their text, whether two are the same, and the units of their axes."""
 
 import json
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -111,6 +113,16 @@ def axis_units(text: str | None) -> dict[str, str]:
     if crs.is_geographic and not crs.is_derived and names[0].lower().startswith("degree"):
         names[:2] = "degrees_east", "degrees_north"
     return dict(zip("z" if len(names) == 1 else "xyz", names, strict=False))
+
+
+def named_length(unit: str) -> str:
+    """``ft`` for ``0.3048 metre``, which is how pyproj spells it for CF; else the unit itself."""
+    factor, _, base = unit.partition(" ")
+    with suppress(ValueError):
+        for name, metres in _LENGTHS.items() if same_unit(base, "m") else ():
+            if math.isclose(float(factor), metres, rel_tol=1e-9):
+                return _CF_UNITS[name]
+    return unit
 
 
 def metres_in(unit: str) -> float:

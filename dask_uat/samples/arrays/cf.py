@@ -12,6 +12,7 @@ from dask_uat.samples.arrays.base import Array, Box, Read, WrappedArray, grown, 
 from dask_uat.samples.arrays.marks import Marks, markers_of, marks_of, meant_type, packing_of
 from dask_uat.samples.arrays.rows import PIECE_ROWS
 from dask_uat.samples.columns import to_floats
+from dask_uat.samples.crs import named_length
 from dask_uat.samples.errors import reading
 from dask_uat.samples.layout import Packing
 from dask_uat.samples.stamps import digest
@@ -81,7 +82,7 @@ def _time_of(attributes: Mapping[str, Any]) -> dict[str, str] | None:
 
 def unit_of(attributes: Mapping[str, Any]) -> str | None:
     unit = attributes.get("units")
-    return unit.strip() or None if isinstance(unit, str) else None
+    return named_length(unit.strip()) or None if isinstance(unit, str) else None
 
 
 def cf_decoded(

@@ -1,6 +1,7 @@
 """The coordinate system of some CF variables, from their ``grid_mapping``."""
 
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -10,6 +11,7 @@ import numpy as np
 from dask_uat.samples.arrays.cf import unit_of
 from dask_uat.samples.axes import is_latitude, is_longitude, named_role
 from dask_uat.samples.crs import (
+    crs_parts,
     crs_text,
     geographic_base,
     in_unit,
@@ -39,8 +41,18 @@ def mapped_crs(
             # A projected grid often carries the longitude and latitude of each cell too.
             return geographic_base(_read(mapping, None))
         crs = _read(mapping, None)
-        return in_unit(_read(mapping, unit), unit) if unit and is_projected(crs) else crs
+        if not (unit and is_projected(crs)) or _is_own_unit(unit, crs):
+            return crs
+        return in_unit(_read(mapping, unit), unit)
     return None
+
+
+def _is_own_unit(unit: str, crs: str) -> bool:
+    """Old systems are in links, chains or Clarke's feet, which CF spells as so many metres."""
+    own = crs_parts(crs)[0].axis_info[0]
+    factor = re.fullmatch(r"(\d+\.\d+) (?:m|metres?|meters?)", unit)
+    is_spelt = factor and math.isclose(float(factor[1]), own.unit_conversion_factor, rel_tol=1e-9)
+    return bool(is_spelt) or (unit == own.unit_name and own.unit_conversion_factor != 1)
 
 
 def _is_position(variable: Variable) -> bool:

@@ -14,7 +14,7 @@ from dask_uat.samples.columns import to_floats
 from dask_uat.samples.errors import missing_extra, reading
 from dask_uat.samples.formats.files import File
 from dask_uat.samples.formats.las_crs import Reference, read_reference
-from dask_uat.samples.formats.laz import Chunks, as_damage, copc_boxes
+from dask_uat.samples.formats.laz import Chunks, as_damage, boxes_hold, copc_boxes
 from dask_uat.samples.formats.table import Batch, IndexedSamples
 from dask_uat.samples.layout import Column, Packing
 from dask_uat.samples.selection import Selection, Source, matches
@@ -28,6 +28,8 @@ _BATCH_POINTS = 2**17
 _AXES = ("x", "y", "z")
 #: Every point format starts with three 32-bit integers.
 _XYZ_BYTES = 12
+_DEGREES = "scan_angle_degrees"
+_IN_DEGREES = Column(_DEGREES, unit="degree")
 #: Point formats 6 to 10 compress these layers apart. Any other name is in the extra bytes.
 _LAYERS = {
     "XY_RETURNS_CHANNEL": "x y return_number number_of_returns scanner_channel",
@@ -35,7 +37,7 @@ _LAYERS = {
     "CLASSIFICATION": "classification",
     "FLAGS": "synthetic key_point withheld overlap scan_direction_flag edge_of_flight_line",
     "INTENSITY": "intensity",
-    "SCAN_ANGLE": "scan_angle",
+    "SCAN_ANGLE": "scan_angle scan_angle_degrees",
     "USER_DATA": "user_data",
     "POINT_SOURCE_ID": "point_source_id",
     "GPS_TIME": "gps_time",
@@ -45,6 +47,8 @@ _LAYERS = {
     "return_point_wave_location x_t y_t z_t",
 }
 _LAYER_OF = {name: layer for layer, names in _LAYERS.items() for name in names.split()}
+#: For each version of a COPC file, whether its nodes' boxes held. A process looks once.
+_audits: dict[tuple, bool] = {}
 
 
 @contextmanager
@@ -117,8 +121,12 @@ class LasReader:
             yield everything
         elif chunks := Chunks.read(header, stream, points):
             boxes = copc_boxes(header, stream, chunks) if screen else {}
-            selection = cloud.decompression_selection
-            yield from chunks.decode(selection, max_rows, lambda i, n: unread(boxes.get(i), n))
+
+            def ruled_out(chunk: int, n_points: int) -> Unread | None:
+                found = unread(boxes.get(chunk), n_points)
+                return found if found and _has_true_octree(self.file) else None
+
+            yield from chunks.decode(cloud.decompression_selection, max_rows, ruled_out)
         else:
             yield from _in_sequence(cloud, points, min(max_rows, PIECE_POINTS))
 
@@ -126,7 +134,7 @@ class LasReader:
         withheld = _withheld(points, header)
         columns = []
         for number, name in enumerate(self.names):
-            values = np.asarray(points[name]).reshape(-1)
+            values = _dimension(points, name)
             missing = withheld if number < self.n_used else np.False_
             if name in markers:
                 missing = missing | (points.array[name] == markers[name])
@@ -134,6 +142,16 @@ class LasReader:
                 np.where(missing, np.nan, to_floats(values)) if missing.any() else values
             )
         return columns
+
+
+def _dimension(points: Any, name: str) -> np.ndarray:
+    stored = points.array.dtype.names
+    if name != _DEGREES or name in stored:
+        return np.asarray(points[name]).reshape(-1)
+    if "scan_angle_rank" in stored:
+        return points.array["scan_angle_rank"].astype(np.float64)
+    # Steps of 0.006°. One division leaves 2,500 of them at exactly 15.
+    return points.array["scan_angle"] * 6.0 / 1000
 
 
 def _in_sequence(cloud: Any, points: range, n_points: int) -> Iterator[Any]:
@@ -151,6 +169,13 @@ def _in_sequence(cloud: Any, points: range, n_points: int) -> Iterator[Any]:
         if at >= points.start:
             yield some
         at += wanted
+
+
+def _has_true_octree(file: File) -> bool:
+    if (version := (file.url, file.seen)) not in _audits:
+        with _open(file, _AXES) as (cloud, stream):
+            _audits[version] = boxes_hold(cloud.header, stream, cloud.decompression_selection)
+    return _audits[version]
 
 
 def _withheld(points: Any, header: Any) -> np.ndarray:
@@ -207,10 +232,15 @@ class LasSource(Source):
             header = cloud.header
             reference = read_reference(header, stream, self)
         columns = [_column(each, header) for each in header.point_format.dimensions]
-        return {c.name: c for c in columns if c and c.name}, header.point_count, reference
+        named = {c.name: c for c in columns if c and c.name}
+        named.setdefault(_DEGREES, _IN_DEGREES)
+        return named, header.point_count, reference
 
     def columns(self) -> list[str]:
         return list(self._described[0])
+
+    def row_columns(self, selection: Selection) -> list[str]:
+        return [name for name, column in self._described[0].items() if column is not _IN_DEGREES]
 
     def header(self) -> Any:
         with reading(self.label), _open(self.file) as (cloud, _):
@@ -228,9 +258,12 @@ class LasSource(Source):
         (columns, n_points, reference), names = self._described, self.columns()
         chosen = selection.like([names[at] for at in matches(selection.all, names, self.label)])
         n_full, rest = divmod(n_points, PIECE_POINTS)
+        described = [columns[name] for name in chosen.all]
         return IndexedSamples(
             LasReader(self.file, chosen.all, len(chosen.used)),
-            chosen.like([replace(columns[n], unit=reference.units.get(n)) for n in chosen.all]),
+            chosen.like(
+                [replace(c, unit=reference.units.get(str(c.name), c.unit)) for c in described]
+            ),
             [PIECE_POINTS] * n_full + [rest] * bool(rest),
             reference.crs if {"x", "y"} <= set(chosen.inputs) else None,
         )

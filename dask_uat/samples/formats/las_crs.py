@@ -2,10 +2,19 @@
 
 import struct
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from dask_uat.samples.crs import axis_units, crs_name, crs_text, in_unit
+from dask_uat.samples.crs import (
+    axis_units,
+    crs_name,
+    crs_text,
+    has_heights,
+    in_unit,
+    is_projected,
+    same_crs,
+)
 from dask_uat.samples.selection import Source
 
 _WKT_RECORD = (b"LASF_Projection", 2112)
@@ -32,13 +41,41 @@ def read_reference(header: Any, stream: IO[bytes], source: Source) -> Reference:
         for key in record.geo_keys
         if key.tiff_tag_location == 0
     }
-    crs = None
+    crs, has_true_keys = None, True
     with source.reading_crs():
-        wkt = _wkt(header, stream)
-        crs = crs_text(wkt) if wkt else _from_keys(keys)
+        wkt, from_keys = _wkt(header, stream), None
+        # Keys may name a system only in part, which WKT beside them then spells out.
+        with suppress(ValueError) if wkt else nullcontext():
+            from_keys = _from_keys(keys)
+        crs = from_keys
+        if wkt and (header.global_encoding.wkt or not from_keys):
+            crs = crs_text(wkt)
+            has_true_keys = not from_keys or same_crs(crs, from_keys)
+            if not header.global_encoding.wkt and is_projected(crs):
+                crs = _in_keyed_unit(crs, keys.get(_LINEAR_UNIT))
+        elif wkt and from_keys:
+            crs = _fuller(from_keys, wkt)
     units = {"x": _LINEAR_UNIT, "y": _LINEAR_UNIT, "z": _VERTICAL_UNIT}
     keyed = {axis: _UNITS[keys[key]] for axis, key in units.items() if keys.get(key) in _UNITS}
-    return Reference(crs, keyed | axis_units(crs))
+    return Reference(crs, (keyed if has_true_keys else {}) | axis_units(crs))
+
+
+def _fuller(from_keys: str, wkt: str) -> str:
+    """WKT that agrees with the keys may add heights to them."""
+    with suppress(ValueError):
+        if not has_heights(from_keys) and same_crs(from_keys, text := crs_text(wkt)):
+            return text if has_heights(text) else from_keys
+    return from_keys
+
+
+def _in_keyed_unit(crs: str, code: int | None) -> str:
+    if code in _UNITS:
+        return in_unit(crs, _UNITS[code])
+    from pyproj import CRS
+
+    if code in _EPSG_CODES and CRS(crs).axis_info[0].unit_code != str(code):
+        raise ValueError(f"its GeoTIFF keys give it another unit, EPSG:{code}")
+    return crs
 
 
 def _wkt(header: Any, stream: IO[bytes]) -> str:
@@ -58,16 +95,16 @@ def _wkt(header: Any, stream: IO[bytes]) -> str:
 
 
 def _from_keys(keys: Mapping[int, int]) -> str | None:
-    is_projected = keys.get(_PROJECTED, 0) > 0 or keys.get(_MODEL) == 1
-    code = keys.get(_PROJECTED if is_projected else _GEOGRAPHIC, 0)
+    has_projection = keys.get(_PROJECTED, 0) > 0 or keys.get(_MODEL) == 1
+    code = keys.get(_PROJECTED if has_projection else _GEOGRAPHIC, 0)
     if code == 0:
         return None
     if code not in _EPSG_CODES:
         # The geographic key then names only the datum under the projection.
         raise ValueError("its GeoTIFF keys define a system that has no EPSG code")
     crs = crs_text(f"EPSG:{code}")
-    if is_projected and keys.get(_LINEAR_UNIT) in _UNITS:
-        crs = in_unit(crs, _UNITS[keys[_LINEAR_UNIT]])
+    if has_projection:
+        crs = _in_keyed_unit(crs, keys.get(_LINEAR_UNIT))
     return _with_heights(crs, keys)
 
 

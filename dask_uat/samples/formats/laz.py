@@ -1,7 +1,7 @@
 """The chunks of a LAZ file, decoded side by side, and where a COPC file says that each lies."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -11,6 +11,8 @@ from dask_uat.samples.base import Unread
 
 #: A chunk is decoded whole. Writers keep them far below this, which takes some 150 MB.
 LARGEST_CHUNK = 2**22
+#: So many points are decoded to test an octree: a few tenths of a second, and ten nodes or so.
+AUDITED_POINTS = 2**19
 #: The first field of the LAZ record has these values when the points are in chunks.
 _POINTWISE, _LAYERED = b"\2\0", b"\3\0"
 #: The layers in a chunk, by point format. Each extra byte adds one.
@@ -88,20 +90,20 @@ class Chunks:
             n_points = len(self._wanted(chunk, chunk))
             skipped = unread(chunk, n_points) if n_points else Unread()
             if batch and (skipped or self.firsts[chunk + 1] - self.firsts[batch[0]] > max_points):
-                yield self._decode(batch, selection)
+                yield self.points_of(batch, selection)
                 batch = []
             if skipped is None:
                 batch.append(chunk)
             elif n_points:
                 yield skipped
         if batch:
-            yield self._decode(batch, selection)
+            yield self.points_of(batch, selection)
 
     def _wanted(self, first: int, last: int) -> range:
         start, stop = self.firsts[first], self.firsts[last + 1]
         return range(max(start, self.points.start), min(stop, self.points.stop))
 
-    def _decode(self, batch: list[int], selection: Any) -> Any:
+    def points_of(self, batch: list[int], selection: Any) -> Any:
         """lazrs holds the GIL, but spreads the chunks of one call over every core."""
         import laspy
         import lazrs
@@ -151,6 +153,26 @@ def copc_boxes(header: Any, stream: IO[bytes], chunks: Chunks) -> dict[int, np.n
     return dict(
         zip(numbers[fits].tolist(), np.stack([lower, lower + sides], -1)[fits], strict=True)
     )
+
+
+def boxes_hold(header: Any, stream: IO[bytes], selection: Any) -> bool:
+    """Whether some nodes of an octree, drawn from all over the file, lie within their boxes.
+
+    Writers that get the cube or the keys wrong do so throughout, so a few nodes show it.
+    """
+    chunks, n_points = Chunks.read(header, stream, range(header.point_count)), 0
+    boxes = copc_boxes(header, stream, chunks) if chunks else {}
+    for number in np.random.default_rng(0).permutation(sorted(boxes)).tolist():
+        if chunks is None or n_points >= AUDITED_POINTS:
+            break
+        n_points += chunks.firsts[number + 1] - chunks.firsts[number]
+        # Damage says nothing of a box, and is reported where the points are wanted.
+        with suppress(ValueError, RuntimeError):
+            points = chunks.points_of([number], selection)
+            places = np.column_stack([points.x, points.y, points.z])
+            if (np.abs(places - np.clip(places, *boxes[number].T)) > np.abs(header.scales)).any():
+                return False
+    return True
 
 
 def _pages(stream: IO[bytes], info: Any) -> Iterator[np.ndarray]:

@@ -81,7 +81,9 @@ def _new_handle(file: File) -> _Handle:
             engine = "netcdf4" if file.is_local else "h5netcdf"
         source = Path(file.path) if file.is_local else stream
         if signature == b"\x89HDF":
-            groups = xr.open_groups(source, engine=engine, **_AS_STORED)
+            # Plain HDF5 names no axes. This numbers them as netCDF-C does.
+            naming = {"phony_dims": "sort"} if engine == "h5netcdf" else {}
+            groups = xr.open_groups(source, engine=engine, **_AS_STORED | naming)
         else:
             groups = {"/": xr.open_dataset(source, engine=engine, **_AS_STORED)}
         variables = {

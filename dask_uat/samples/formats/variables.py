@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import combinations
 
 from dask_uat.samples.arrays.base import Array, Shape
 from dask_uat.samples.arrays.grid import Field, GridSamples
@@ -180,7 +181,8 @@ class VariableSource(Source):
         sizes = dict(zip(lead.axes, lead.shape, strict=True))
         fields, columns = [], []
         for variable, array in zip(chosen.all, self._open(chosen).all, strict=True):
-            dims = variable.dims or self._guess_dims(variable, lead)
+            is_foreign = bool(chosen.outputs) and _has_own_axes(variable, lead)
+            dims = (not is_foreign and variable.dims) or self._guess_dims(variable, lead)
             for dim, size in zip(dims, variable.shape, strict=True):
                 if not chosen.outputs:
                     sizes.setdefault(dim, size)
@@ -196,17 +198,31 @@ class VariableSource(Source):
         return GridSamples(chosen.like(fields), tuple(sizes.values()), chosen.like(columns), crs)
 
     def _guess_dims(self, variable: Variable, lead: Variable) -> tuple[str, ...]:
-        """Where an array with unnamed axes lies: all over the grid, or along one axis."""
-        if variable.shape == lead.shape or not variable.shape:
-            return lead.axes[: len(variable.shape)]
-        axes = [axis for axis, size in enumerate(lead.shape) if (size,) == variable.shape]
-        if len(axes) == 1:
-            return (lead.axes[axes[0]],)
+        """Where an array lies whose axes' names say nothing, if its shape allows one place."""
+        if variable.shape == lead.shape:
+            return lead.axes
+        sizes = dict(zip(lead.axes, lead.shape, strict=True))
+        choices = combinations(lead.axes, len(variable.shape))
+        ways = [axes for axes in choices if tuple(map(sizes.get, axes)) == variable.shape]
+        if len(ways) == 1:
+            return ways[0]
         raise ValueError(
             f"In {self.label}, {variable.name!r} has shape {variable.shape} and {lead.name!r} has "
             f"{lead.shape}, so how they line up is unclear. Give a table one row per sample in "
             "each array, or give a grid's arrays dimension names."
         )
+
+
+def _has_own_axes(variable: Variable, lead: Variable) -> bool:
+    """Whether only its shape can say where it lies on the grid of ``lead``."""
+    if not set(variable.axes).isdisjoint(lead.axes):
+        return False
+    # Plain HDF5 names no axes, and the library makes up names for each group.
+    if all(axis.startswith("phony_dim_") for axis in variable.axes):
+        return True
+    # A group beside the target's cannot see its dimensions, and must define its own.
+    is_beside = next(variable.groups()) not in lead.groups()
+    return is_beside and len(set(lead.shape)) == len(lead.shape)
 
 
 def _spans(lengths: Shape, target: Variable) -> bool:

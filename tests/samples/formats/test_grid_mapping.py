@@ -3,7 +3,7 @@ import pytest
 import xarray as xr
 from pyproj import CRS, Transformer
 
-from dask_uat import open_samples
+from dask_uat import denoise, open_samples, write_grid
 
 UTM = CRS(32610)
 PARAMETERS = {key: value for key, value in UTM.to_cf().items() if key != "crs_wkt"}
@@ -49,3 +49,22 @@ def test_coordinates_in_kilometres_stay_in_place(mapping):
 def test_a_mapping_that_cannot_be_understood_is_reported():
     with pytest.warns(UserWarning, match="coordinate system .* cannot be read"):
         assert open_samples(grid({"grid_mapping_name": "unheard_of"}), target="z").crs is None
+
+
+KILOMETRES = "+proj=utm +zone=10 +datum=WGS84 +units=km"
+
+
+@pytest.mark.filterwarnings("error:The coordinate system")
+@pytest.mark.parametrize(
+    ("crs", "unit"), [(2992, "ft"), (2227, "US_survey_foot"), (KILOMETRES, "km"), (2314, None)]
+)
+def test_our_own_grids_and_pyproj_s_in_other_lengths(tmp_path, crs, unit):
+    crs = CRS(crs)
+    grid(crs.to_cf(), crs.cs_to_cf()[0]["units"]).to_netcdf(tmp_path / "a.nc")
+    samples = open_samples(tmp_path / "a.nc", target="z")
+    table = denoise(samples, q=2)
+    write_grid(table, tmp_path / "b.nc"), write_grid(table, tmp_path / "b.zarr")
+    ours = [open_samples(tmp_path / name, target="mean") for name in ("b.nc", "b.zarr")]
+    for each in (samples, *ours):
+        assert CRS(each.crs).equals(crs)
+        assert unit is None or each.schema.input_units == (unit, unit)

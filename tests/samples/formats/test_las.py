@@ -87,3 +87,18 @@ def test_tiles_outside_the_bounds_are_counted_and_not_read(tmp_path):
     )
     table = denoise(open_samples(tmp_path, inputs="x", target="z"), q=1, bounds=[(1, 10)])
     assert (table.count[0], table.dropped["outside"]) == (3, 3)
+
+
+@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+@pytest.mark.parametrize(
+    ("point_format", "raw", "stored"),
+    [(1, "scan_angle_rank", [-15, 0, 21]), (6, "scan_angle", [-2500, 0, 3500])],
+)
+def test_scan_angles_in_degrees(tmp_path, name, point_format, raw, stored):
+    make_cloud(point_format, x=[1.0, 2, 3], z=[4.0, 5, 9], **{raw: stored}).write(tmp_path / name)
+    samples = open_samples(tmp_path / name, inputs=raw, target="scan_angle_degrees")
+    assert read(samples).T.tolist() == [stored, [-15, 0, 21]]
+    assert samples.schema.output_units == ("degree",)
+    where = "scan_angle_degrees >= -15 and scan_angle_degrees <= 15"
+    table = denoise(open_samples(tmp_path / name, inputs="x", target="z", where=where), q=1)
+    assert table.mean[0] == 4.5

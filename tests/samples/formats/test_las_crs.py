@@ -70,3 +70,44 @@ def test_tiles_must_agree(tmp_path):
     write(tmp_path / "d.las", 6, 32611)
     with pytest.raises(ValueError, match=r"b\.las is EPSG:32610.*d\.las is EPSG:32611"):
         open_samples(tmp_path, **NAMES)
+
+
+def with_both(path, wkt, keys, bit):
+    cloud = laspy.read(write(path, 6, keys=keys))
+    cloud.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(CRS(wkt).to_wkt("WKT1_GDAL")))
+    cloud.header.global_encoding.wkt = bit
+    cloud.write(path)
+    schema = open_samples(path, **NAMES).schema
+    return CRS(schema.crs), schema.input_units[0], *schema.output_units
+
+
+FEET = {1024: 1, 3072: 2992, 3076: 9002, 4099: 9002}
+
+
+@pytest.mark.parametrize(
+    ("wkt", "keys", "bit", "expected"),
+    [
+        (32610, FEET, True, (32610, "m")),
+        (32610, FEET, False, (2992, "ft", "ft")),
+        (2992, FEET, True, (2992, "ft", "ft")),
+        (2992, {1024: 1, 3072: 32767}, False, (2992, "ft")),
+        (
+            "EPSG:2992+6360",
+            {1024: 1, 3072: 2992},
+            False,
+            ("EPSG:2992+6360", "ft", "US_survey_foot"),
+        ),
+    ],
+)
+def test_the_header_picks_between_two_systems(tmp_path, wkt, keys, bit, expected):
+    assert with_both(tmp_path / "a.las", wkt, keys, bit) == (CRS(expected[0]), *expected[1:])
+
+
+def test_a_key_that_says_feet_outweighs_wkt_that_the_header_does_not_pick(tmp_path):
+    crs, unit = with_both(tmp_path / "a.las", 32610, {1024: 1, 3072: 32767, 3076: 9002}, False)
+    assert (crs.axis_info[0].unit_name, unit) == ("foot", "ft")
+
+
+def test_an_unknown_unit_is_not_taken_for_metres(tmp_path):
+    with pytest.warns(UserWarning, match="another unit, EPSG:9005"):
+        open_samples(write(tmp_path / "a.las", keys={3072: 32610, 3076: 9005}), **NAMES)

@@ -102,3 +102,20 @@ def test_a_released_checkpoint_is_refused_for_the_pieces_that_needed_a_seek(tmp_
     pairs = zip(samples.stamps(runs), samples.former_stamps(runs), strict=True)
     # Where no released stamp is acceptable, today's stands in for it.
     assert [now == former for now, former in pairs] == [False, True]
+
+
+@pytest.mark.parametrize("lie", ["swapped keys", "one stray", "heights"])
+def test_copc_boxes_that_miss_their_points_are_not_trusted(tmp_path, lie):
+    rng, nodes = np.random.default_rng(0), [(1, x, y, 0) for x in (0, 1) for y in (0, 1)]
+    x, y = np.concatenate([rng.uniform(1, 49, (30, 2)) + 50 * np.array(n[1:3]) for n in nodes]).T
+    if lie == "swapped keys":
+        nodes.reverse()
+    x[-5], y[-5] = (10, 10) if lie == "one stray" else (x[-5], y[-5])
+    cloud = make_cloud(x=x, y=y, z=x * (1 if lie == "heights" else 0.4))
+    write_in_chunks(path := tmp_path / "a.copc.laz", cloud, [30] * 4, nodes)
+    x, y, z = (np.array(axis) for axis in (cloud.x, cloud.y, cloud.z))
+    table = denoise(open_samples(path, inputs=["x", "y"], target="z"), q=1, bounds=[(0, 45)] * 2)
+    assert table.count[0] == ((x <= 45) & (y <= 45)).sum()
+    high = z > 0.6 * z.max()
+    table = denoise(open_samples(path, inputs="x", target="z", where=f"z > {0.6 * z.max()}"), q=1)
+    assert (table.count[0], table.mean[0]) == (high.sum(), pytest.approx(z[high].mean()))

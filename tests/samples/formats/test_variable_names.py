@@ -1,3 +1,5 @@
+import fsspec
+import h5py
 import numpy as np
 import pytest
 import xarray as xr
@@ -58,3 +60,36 @@ def test_the_nearest_coordinate_wins_and_others_are_ambiguous():
     assert_array_equal(read(open_samples(tree, target="b/z")), [[3, 5], [4, 6]])
     with pytest.raises(ValueError, match=r"ambiguous.*'a/x', 'b/x'"):
         open_samples(tree, inputs="x")
+
+
+@pytest.mark.parametrize(
+    "inputs", [["geo/lon", "geo/lat", "geo/seconds"], ["lon", "lat", "seconds"]]
+)
+@pytest.mark.parametrize("layout", ["same names", "other names", "with a time", "plain HDF5"])
+def test_a_swath_with_its_positions_in_another_group(tmp_path, layout, inputs):
+    path, axes = tmp_path / "a.nc", ("scan", "pixel")
+    own = ("line", "sample") if layout == "other names" else axes
+    geo = xr.Dataset({"lon": (axes, NO2 + 1), "lat": (axes, -NO2), "seconds": ("scan", [7, 8])})
+    data = xr.Dataset({"no2": (own, NO2), "qa": (own, NO2 % 2)})
+    data = data.expand_dims(time=1) if layout == "with a time" else data
+    if layout == "plain HDF5":
+        with h5py.File(path, "w") as file:
+            file.update({f"geo/{name}": each.values for name, each in geo.items()})
+            file.update({f"data/{name}": each.values for name, each in data.items()})
+    else:
+        geo.to_netcdf(path, group="geo"), data.to_netcdf(path, "a", group="data")
+    fsspec.filesystem("memory").pipe("/swath.nc", path.read_bytes())
+    expected = np.c_[NO2.ravel() + 1, -NO2.ravel(), np.repeat([7, 8], 3), NO2.ravel()]
+    for source in (path, "memory://swath.nc"):
+        samples = open_samples(source, inputs=inputs, target="data/no2", where="qa >= 0")
+        assert_array_equal(read(samples), expected)
+        assert_array_equal(read(as_queries(open_samples(source), samples.schema)), expected[:, :3])
+
+
+@pytest.mark.parametrize("group", ["/", "geo"])
+def test_axes_that_only_happen_to_be_as_long_are_not_paired(group):
+    square = np.ones((2, 2))
+    groups = {group: xr.Dataset({"h": (("a", "b"), square)})}
+    groups["data"] = xr.Dataset({"no2": (("scan", "pixel"), square)})
+    with pytest.raises(ValueError, match="do not lie on the grid"):
+        open_samples(xr.DataTree.from_dict(groups), inputs=["h", "scan"], target="data/no2")
