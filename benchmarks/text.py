@@ -1,6 +1,6 @@
 """``denoise`` on CSV, beside the same group-by in DuckDB and in Polars; and many small files.
 
-Run as ``python -m benchmarks.text [--rows 2e7] [--decimals 6] [--files 3000] [--repeats 2]``.
+Run as ``python -m benchmarks.text [--rows 1e7] [--decimals 6] [--files 3000] [--repeats 2]``.
 """
 
 import argparse
@@ -38,7 +38,7 @@ def open_many(folder, n_files):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=float, default=2e7)
+    parser.add_argument("--rows", type=float, default=1e7)
     parser.add_argument("--decimals", type=int, nargs="*", default=[6])
     parser.add_argument("--files", type=int, default=3000)
     parser.add_argument("--repeats", type=int, default=2)

@@ -69,11 +69,11 @@ class Names:
         target = None
         if selection.outputs and name not in selection.outputs:
             target = self.find(selection.outputs[0], selection)
-        if name not in selection.outputs and (found := self._without_group(name, target)):
+        if found := self._without_group(name, target):
             return replace(found, is_near=True)
         known = dict(self._variables)
         for each in [*filter(None, [target]), *self._variables.values()]:
-            is_target = each.name in selection.outputs and len(each.shape) > 1
+            is_target = (each is target or each.name in selection.outputs) and len(each.shape) > 1
             if each.dims or is_target or len(self._variables) == 1:
                 for dim, size in zip(each.axes, each.shape, strict=True):
                     known.setdefault(dim, Variable(dim, (size,), (dim,)))

@@ -3,7 +3,8 @@ import pytest
 import xarray as xr
 from pyproj import CRS, Transformer
 
-from dask_uat import denoise, open_samples, write_grid
+from dask_uat import denoise, open_samples
+from dask_uat.export import write_grid
 
 UTM = CRS(32610)
 PARAMETERS = {key: value for key, value in UTM.to_cf().items() if key != "crs_wkt"}

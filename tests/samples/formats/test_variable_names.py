@@ -46,7 +46,7 @@ def test_where_names_a_variable_in_a_group(source, name):
     assert_array_equal(block.excluded, NO2.ravel() % 2 == 0)
 
 
-@pytest.mark.parametrize("name", ["no2", "PRODUCT/so2"])
+@pytest.mark.parametrize("name", ["so2", "PRODUCT/so2"])
 def test_a_wrong_name_lists_the_paths(source, name):
     with pytest.raises(ValueError, match="'PRODUCT/no2'"):
         open_samples(source, target=name)
@@ -60,6 +60,8 @@ def test_the_nearest_coordinate_wins_and_others_are_ambiguous():
     assert_array_equal(read(open_samples(tree, target="b/z")), [[3, 5], [4, 6]])
     with pytest.raises(ValueError, match=r"ambiguous.*'a/x', 'b/x'"):
         open_samples(tree, inputs="x")
+    with pytest.raises(ValueError, match=r"ambiguous.*'a/z', 'b/z'"):
+        open_samples(tree, target="z")
 
 
 @pytest.mark.parametrize(
@@ -67,6 +69,7 @@ def test_the_nearest_coordinate_wins_and_others_are_ambiguous():
 )
 @pytest.mark.parametrize("layout", ["same names", "other names", "with a time", "plain HDF5"])
 def test_a_swath_with_its_positions_in_another_group(tmp_path, layout, inputs):
+    target = "data/no2" if "/" in inputs[0] else "no2"
     path, axes = tmp_path / "a.nc", ("scan", "pixel")
     own = ("line", "sample") if layout == "other names" else axes
     geo = xr.Dataset({"lon": (axes, NO2 + 1), "lat": (axes, -NO2), "seconds": ("scan", [7, 8])})
@@ -81,7 +84,7 @@ def test_a_swath_with_its_positions_in_another_group(tmp_path, layout, inputs):
     fsspec.filesystem("memory").pipe("/swath.nc", path.read_bytes())
     expected = np.c_[NO2.ravel() + 1, -NO2.ravel(), np.repeat([7, 8], 3), NO2.ravel()]
     for source in (path, "memory://swath.nc"):
-        samples = open_samples(source, inputs=inputs, target="data/no2", where="qa >= 0")
+        samples = open_samples(source, inputs=inputs, target=target, where="qa >= 0")
         assert_array_equal(read(samples), expected)
         assert_array_equal(read(as_queries(open_samples(source), samples.schema)), expected[:, :3])
 
