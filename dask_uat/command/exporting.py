@@ -6,7 +6,7 @@ import click
 
 from dask_uat.command import options
 from dask_uat.command.cluster import on_cluster
-from dask_uat.command.locations import options_for, protect_inputs, saved_kind
+from dask_uat.command.locations import map_files, options_for, protect_inputs, saved_kind
 from dask_uat.command.reading import Source, load_model, load_saved, source_flags
 from dask_uat.command.reporting import counted, note, warn
 from dask_uat.command.values import BOUNDS, LENGTHS
@@ -69,30 +69,33 @@ def predict(
 @click.argument("model_path", metavar="MODEL")
 @options.output("FILE", "The .nc, .zarr or .tif to write.")
 @click.option(
-    "--spacing", type=LENGTHS, help="The side of a surface's cells. [default: near the samples']"
+    "--spacing", type=LENGTHS, help="The side of a surface's cells. [default: to suit the samples]"
 )
 @click.option("--bounds", type=BOUNDS, help="The part of a surface to write. [default: all]")
 @options.align
 @options.max_distance
-@click.option("--crs", metavar="EPSG:N", help="The coordinate system. [default: the samples']")
+@options.map_systems
+@options.like_and_mask
 @click.option(
     "--variable",
     metavar="NAME",
-    help="Write one alone: prediction or std, or a table's mean, count, p95 and so on. "
-    "[default: all; for .tif, prediction or mean]",
+    help="Write one alone: a surface's prediction, std, noise, slope or hillshade, or a table's "
+    "mean, count, p95 and so on. "
+    "[default: prediction and std, or all of a table's; for .tif, "
+    "prediction or mean]",
 )
 @options.storage
 @on_cluster
 def grid(model_path: str, out: str, storage: dict[str, Any], **settings: Any) -> None:
     """Write the grid of a model or a table, for map tools.
 
-    The axes are in reverse order, (..., Y, X), with CF attributes.
+    The axes are in the order (time, ..., Y, X), with CF attributes.
     """
-    protect_inputs(out, model_path, storage=storage)
+    protect_inputs(out, model_path, *map_files(settings), storage=storage)
     from dask_uat.export import write_grid
 
     saved = load_saved(model_path, storage)
-    write_grid(saved, out, storage_options=options_for(out, storage), **settings)
+    write_grid(saved, out, storage_options=storage, **settings)
     note(f"Wrote {out}.")
 
 
@@ -100,7 +103,14 @@ def grid(model_path: str, out: str, storage: dict[str, Any], **settings: Any) ->
 @click.argument("model_path", metavar="MODEL")
 @options.output("FILE", "The .png, .pdf, .svg or .jpg to write.")
 @options.names("--outputs", "The outputs to draw. [default: the first six]")
-@click.option("--variable", metavar="NAME", help="A table's statistic to draw. [default: mean]")
+@click.option(
+    "--variable",
+    metavar="NAME",
+    help="A surface's noise, slope or hillshade, or a table's statistic. "
+    "[default: prediction or mean]",
+)
+@options.map_systems
+@options.like_and_mask
 @options.max_distance
 @options.storage
 @on_cluster
@@ -110,9 +120,9 @@ def plot(model_path: str, out: str, storage: dict[str, Any], **settings: Any) ->
     One input gives a curve with its band, two give maps, and more give slices. A surface is drawn
     shaded beside its error map, and anything else beside its counts of samples.
     """
-    protect_inputs(out, model_path, storage=storage)
+    protect_inputs(out, model_path, *map_files(settings), storage=storage)
     from dask_uat.export import plot_model
 
     saved = load_saved(model_path, storage)
-    plot_model(saved, out, storage_options=options_for(out, storage), **settings)
+    plot_model(saved, out, storage_options=storage, **settings)
     note(f"Wrote {out}.")

@@ -3,6 +3,7 @@
 import glob
 import itertools
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
@@ -11,10 +12,22 @@ if TYPE_CHECKING:
     from dask_uat.store import Header
     from dask_uat.store.location import Location
 
+#: Endings that promise a format of points, tables, grids, pictures or Python objects.
+_OTHER_FORMATS = re.compile(
+    r"\.(la[sz]|copc|ply|e57|xyz|[ct]sv|txt|dat|gz|parquet|pq|feather|xlsx?|(geo)?json|shp|gpkg|fgb"
+    r"|km[lz]|dxf|(g|geo)?tiff?|cog|vrt|asc|grd|img|bil|nc4?|cdf|h5|hdf5?|png|jpe?g|gif|bmp|webp"
+    r"|pdf|svg|eps|html|np[yz]|pkl|pickle|joblib)"
+)
+
 
 def options_for(path: str, storage: dict[str, Any]) -> dict[str, Any] | None:
     """One command may mix URLs and local paths, and the options are for the URLs."""
     return storage if storage and "://" in path else None
+
+
+def map_files(flags: dict[str, Any]) -> list[str]:
+    """The inputs that ``--like`` and ``--mask`` may name."""
+    return [flags[name] for name in ("like", "mask") if flags[name]]
 
 
 def matches(source: str, storage: dict[str, Any]) -> list[str]:
@@ -54,6 +67,13 @@ def check_store(
     from dask_uat.store import check_writable
 
     protect_inputs(out, *sources, storage=storage)
+    if _OTHER_FORMATS.fullmatch(suffix := PurePosixPath(out).suffix.lower()):
+        others = " A grid ends in .tif or .nc, and a picture in .png, .pdf, .svg or .jpg."
+        raise ValueError(
+            f"{out} would hold a saved {kind}, which is no {suffix} file. End its name with .zarr "
+            f"or .zip.{others * (kind == 'surface')} For other files, give a model to `dask-uat "
+            "predict`, `grid` or `plot`."
+        )
     found = saved_kind(out, storage)
     if found is not None and (found == "table") != (kind == "table"):
         raise FileExistsError(

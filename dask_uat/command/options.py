@@ -100,6 +100,19 @@ max_distance = click.option(
     type=LENGTHS,
     help="Give no value farther than this from the samples, in the inputs' units.",
 )
+like_and_mask = together(
+    click.option("--like", metavar="RASTER", help="A raster whose system and cells the map takes."),
+    click.option(
+        "--mask",
+        metavar="hull|FILE",
+        help="Give no value outside the samples' outline, or outside a GIS file's polygons.",
+    ),
+    click.option("--invert-mask", is_flag=True, help="Give no value inside the mask instead."),
+)
+map_systems = together(
+    click.option("--crs", metavar="EPSG:N", help="The samples' system. [default: their own]"),
+    click.option("--to-crs", metavar="EPSG:N", help="The system to project a surface's map to."),
+)
 storage = click.option(
     "--storage-option",
     "storage",

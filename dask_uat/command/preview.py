@@ -1,11 +1,16 @@
 """A look at a few of the samples, to refuse at once a job that would fail at its end."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
+from dask_uat.cubes import denoise
 from dask_uat.cubes.geometry.request import parse_bounds
-from dask_uat.export.crs import check_range, crs_for
+from dask_uat.export.crs import check_range, labelled
+from dask_uat.models.map_axes import map_axes
+from dask_uat.models.maps.regions import is_hull
+from dask_uat.models.maps.sheet import Sheet, has_mask
 from dask_uat.runtime.scheduling import in_threads
 from dask_uat.samples import Samples
 from dask_uat.samples.axes import is_longitude
@@ -41,10 +46,36 @@ def extent_of(source: Any, bounds: Any, period: Any = None) -> np.ndarray | None
 
 def check_crs(source: Any, bounds: Any) -> None:
     """Refuse a coordinate system that cannot be right for the positions."""
-    crs = crs_for(source.schema, None)
-    if crs is not None and (extent := extent_of(source, bounds)) is not None:
+    schema = labelled(source.schema, None)
+    if schema.crs is not None and (extent := extent_of(source, bounds)) is not None:
         sides = 0 if isinstance(source, Samples) else source.grid.sides
-        check_range(crs, source.schema, extent, sides)
+        check_range(schema, extent, sides)
+
+
+def checked_sheet(source: Any, bounds: Any, period: Any, view: dict[str, Any]) -> Sheet:
+    """Refuse a ``like`` or a ``mask`` that cannot serve for these samples or this table."""
+    sheet = Sheet.of(labelled(source.schema, None), view["like"])
+    mask, invert_mask = view["mask"], view["invert_mask"]
+    if is_hull(mask):
+        map_axes(source.schema, "A mask")
+        mask, invert_mask = None, False
+    if not has_mask(mask, invert_mask) and sheet.template is None:
+        return sheet
+
+    def check(extent: np.ndarray | None) -> None:
+        if extent is not None:
+            sheet.checked(extent).masked(mask, invert_mask, sheet.extent(extent), None)
+
+    # Writing the map gives any warnings.
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            check(extent_of(source, bounds, period))
+        except ValueError:
+            if bounds is not None or not isinstance(source, Samples):
+                raise
+            # The few that were looked at may all lie away from a small mask.
+            check(denoise(source, q=1, period=period).bounds)
+    return sheet
 
 
 def _some_positions(samples: Samples, piece: int) -> np.ndarray:

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
+import numpy as np
+
 from dask_uat.command import preview
 from dask_uat.command.locations import (
     check_store,
+    map_files,
     options_for,
     protect_inputs,
     require_apart,
@@ -18,6 +21,9 @@ from dask_uat.command.reporting import warn
 from dask_uat.cubes.geometry.request import lengths
 from dask_uat.export import grids, plots
 from dask_uat.export.destination import Destination
+from dask_uat.models.maps.regions import hull_of, is_hull, opened_mask
+from dask_uat.models.maps.template import read_template
+from dask_uat.models.maps.variables import chosen_variables
 from dask_uat.models.protocol import Model
 from dask_uat.samples import Samples
 
@@ -33,35 +39,52 @@ class Products:
     grids: list[tuple[Destination, str | None]]
     pictures: list[Destination]
     overwrite: bool
-    max_distance: Any
-    #: The arguments of ``write_grid`` that choose its cells.
+    variable: str | None
+    #: The arguments that grids and pictures share, and those that choose a grid's cells.
+    view: dict[str, Any]
     cells: dict[str, Any]
+    #: The files that ``view`` was read from.
+    map_paths: list[str]
 
     @classmethod
     def checked(cls, source: Source, flags: dict[str, Any]) -> "Products":
         """From the command's flags, if every path can be written."""
         cells = {name: flags[name] for name in ("spacing", "bounds", "align")}
         cells["spacing"] = None if cells["spacing"] == "auto" else cells["spacing"]
-        products = cls(source, [], [], [], flags["overwrite"], flags["max_distance"], cells)
+        view = {name: flags[name] for name in ("max_distance", "like", "mask", "invert_mask")}
+        view["mask"] = opened_mask(view["mask"], source.storage)
+        if view["like"] is not None:
+            view["like"] = read_template(view["like"], source.storage)
+        products = cls(
+            source, [], [], [], flags["overwrite"], flags["variable"], view, cells, map_files(flags)
+        )
         error_maps = [] if flags["error_map"] is None else [flags["error_map"]]
         require_apart([*flags["outs"], *error_maps], source.storage)
         for path in flags["outs"]:
             products._add(path, flags["variable"])
         for path in error_maps:
             products._add_grid(path, "std")
-        if flags["max_distance"] is not None and not (products.grids or products.pictures):
-            warn("--max-distance is not kept in a model. Give it to `grid`, `plot` or `predict`.")
+        for name in () if products.grids or products.pictures else ("max_distance", "like", "mask"):
+            if flags[name] is not None:
+                flag = name.replace("_", "-")
+                warn(f"--{flag} is not kept in a model. Give it when the model is used.")
         return products
 
     def check_for(self, samples: Any, period: Any) -> None:
         """Refuse what these samples, or this table, could not give."""
         schema, spacing, bounds = samples.schema, self.cells["spacing"], self.cells["bounds"]
-        if self.max_distance is not None:
-            lengths(self.max_distance, schema, "max_distance", zero=True, infinite=True)
+        if self.view["max_distance"] is not None:
+            lengths(self.view["max_distance"], schema, "max_distance", zero=True, infinite=True)
         grids.check_surface_grids(self.grids, schema, None, None)
         if self.grids or self.source.crs is not None:
             preview.check_crs(samples, bounds)
-        if not self.grids or spacing is None:
+        chosen_variables(self.variable, schema)
+        sheet = preview.checked_sheet(samples, bounds, period, self.view)
+        if sheet.template is not None and schema.n_inputs == 2:
+            extent, sides = np.empty((2, 2)), np.empty(2)
+            extent[sheet.axes], sides[sheet.axes] = sheet.template.bounds, sheet.template.sides
+            grids.check_surface_grids(self.grids, sheet.schema, extent, sides)
+        if not self.grids or spacing is None or sheet.template is not None:
             return
         lengths(spacing, schema, "spacing")
         extent = preview.extent_of(samples, bounds, period)
@@ -79,13 +102,19 @@ class Products:
         for path in self.models:
             model.save(path, **self._options(path))
             yield path
-        reach = {"max_distance": self.max_distance}
+        view, cells = dict(self.view), self.cells
+        if is_hull(view["mask"]) and (self.grids or self.pictures):
+            view["mask"] = hull_of(model)
+        if view["like"] is not None and model.schema_.n_inputs == 2:
+            # The spacing and the bounds were for the fit.
+            cells = {}
         for grid, variable in self.grids:
-            options = self.cells | reach | self._options(grid.name)
+            options = cells | view | self._options(grid.name)
             grids.write_grid(model, grid.name, variable=variable, **options)
             yield grid.name
         for picture in self.pictures:
-            plots.plot_model(model, picture.name, **reach, **self._options(picture.name))
+            options = view | self._options(picture.name)
+            plots.plot_model(model, picture.name, variable=self.variable, **options)
             yield picture.name
 
     def _add(self, path: str, variable: str | None) -> None:
@@ -104,7 +133,7 @@ class Products:
         self.grids.append((grids.grid_destination(path, **self._options(path)), variable))
 
     def _check_file(self, path: str) -> None:
-        protect_inputs(path, *self.source.paths, storage=self.source.storage)
+        protect_inputs(path, *self.source.paths, *self.map_paths, storage=self.source.storage)
         require_writable_folder(path)
 
     def _options(self, path: str) -> dict[str, Any]:

@@ -55,10 +55,11 @@ from dask_uat.command.values import LENGTHS, NUMBER, NUMBERS
     help="How far rounding the model may move a prediction; 0 is no rounding.",
 )
 @options.max_distance
+@options.like_and_mask
 @click.option(
     "--variable",
-    type=click.Choice(["prediction", "std"]),
-    help="What the grids of --out hold. [default: both; for .tif, prediction]",
+    type=click.Choice(["prediction", "std", "noise", "slope", "hillshade"]),
+    help="What --out shows. [default: prediction and std; for .tif, prediction]",
 )
 @options.checkpoint
 @options.seed

@@ -1,4 +1,4 @@
-"""A raster as the CF conventions lay it out: legal names, axes reversed, and attributes."""
+"""A raster as the CF conventions lay it out: legal names, axes in order, and attributes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,10 +12,12 @@ from dask_uat.export.meanings import STD_CAVEAT, long_name, units_of
 from dask_uat.export.names import array_name, distinct
 from dask_uat.runtime.version import __version__
 from dask_uat.samples.axes import axis_roles, is_latitude, is_longitude
+from dask_uat.samples.crs import GRID_MAPPING, grid_mapping
+from dask_uat.samples.schema import Schema
 from dask_uat.samples.times import to_dates
 
 KIND = "grid"
-_OUTPUT, _GRID_MAPPING = "output", "spatial_ref"
+_OUTPUT = "output"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,38 +40,55 @@ class Dataset:
     sizes: dict[str, int]
     coordinates: list[Variable]
     variables: list[Variable]
-    attributes: dict[str, str]
+    attributes: dict[str, Any]
+    #: The raster's axes, as the file has them.
+    order: list[int]
+    wkt: str | None
 
 
-def describe(raster: Raster, names: Sequence[str], crs: Any, std_has_bias: bool) -> Dataset:
-    """The layout of the named variables. ``crs`` is a ``pyproj.CRS`` or None."""
-    schema, grid = raster.schema, raster.grid
-    ours = [_OUTPUT, _GRID_MAPPING, *raster.variables]
+def describe(raster: Raster, names: Sequence[str], std_has_bias: bool, n_samples: int) -> Dataset:
+    """The layout of the named variables."""
+    schema, grid, crs = raster.schema, raster.grid, raster.schema.crs
+    order = _order(schema)
+    ours = [_OUTPUT, GRID_MAPPING, *raster.variables]
     dims = distinct([*ours, *schema.input_labels], array_name)[len(ours) :]
-    coordinates = [_coordinate(raster, axis, dim, crs) for axis, dim in enumerate(dims)]
+    coordinates = [_coordinate(raster, axis, dim) for axis, dim in enumerate(dims)]
     sizes = dict(zip(dims, grid.q, strict=True))
     variables = []
     for name in names:
         values = raster.variables[name]
         has_outputs = values.ndim > grid.n_axes and not schema.flat_output
-        attributes = {"long_name": long_name(name, schema)} | _units(units_of(name, schema))
+        attributes = {"long_name": long_name(name, schema)} | _units(
+            units_of(name, schema, raster.ground_unit)
+        )
         if name == "std" and not std_has_bias:
             attributes["comment"] = STD_CAVEAT
         if crs is not None:
-            attributes |= {"grid_mapping": _GRID_MAPPING, "coordinates": _GRID_MAPPING}
-        own_dims = (_OUTPUT,) * has_outputs + tuple(reversed(dims))
-        variables.append(Variable(name, own_dims, values.dtype, attributes))
+            attributes |= {"grid_mapping": GRID_MAPPING, "coordinates": GRID_MAPPING}
+        own_dims = (_OUTPUT,) * has_outputs + tuple(dims[axis] for axis in order)
+        # GMT reads no integers of 64 bits.
+        is_short = values.dtype.kind == "i" and n_samples <= np.iinfo("i4").max
+        dtype = np.dtype("i4") if is_short else values.dtype
+        variables.append(Variable(name, own_dims, dtype, attributes))
     if any(_OUTPUT in variable.dims for variable in variables):
         labels = np.array(schema.output_labels)
         sizes[_OUTPUT] = len(labels)
         coordinates.append(Variable(_OUTPUT, (_OUTPUT,), labels.dtype, {}, labels))
-    if crs is not None:
-        mapping = crs.to_cf()
-        # GDAL looks for the system under this name.
-        mapping["spatial_ref"] = mapping["crs_wkt"]
-        coordinates.append(Variable(_GRID_MAPPING, (), np.dtype("i4"), mapping, np.zeros((), "i4")))
+    mapping = {} if crs is None else grid_mapping(crs)
+    if mapping:
+        coordinates.append(Variable(GRID_MAPPING, (), np.dtype("i4"), mapping, np.zeros((), "i4")))
     about = {"Conventions": "CF-1.9", "source": f"dask-uat {__version__}", KIND_ATTRIBUTE: KIND}
-    return Dataset(sizes, coordinates, variables, about)
+    # It tells GMT that values are of cells, and not of the corners between them.
+    for_gmt = {"node_offset": np.int32(1)}
+    return Dataset(sizes, coordinates, variables, about | for_gmt, order, mapping.get("crs_wkt"))
+
+
+def _order(schema: Schema) -> list[int]:
+    """CF's: time, any others, Y and X. The others are reversed if X and Y are."""
+    roles = axis_roles(schema)
+    first, last = ([roles[role] for role in some if role in roles] for some in ("T", "YX"))
+    others = [axis for axis in range(schema.n_inputs) if axis not in roles.values()]
+    return first + (others if last == sorted(last) else others[::-1]) + last
 
 
 def _units(units: list[str | None]) -> dict[str, str]:
@@ -79,11 +98,12 @@ def _units(units: list[str | None]) -> dict[str, str]:
     return {"units": units[0]} if units[0] else {}
 
 
-def _coordinate(raster: Raster, axis: int, dim: str, crs: Any) -> Variable:
+def _coordinate(raster: Raster, axis: int, dim: str) -> Variable:
     schema, grid = raster.schema, raster.grid
-    centres = grid.axis_centers(np.arange(grid.q[axis]), axis)
+    centres = raster.axis_centers(axis)
     role = next((role for role, at in axis_roles(schema).items() if at == axis), None)
-    attributes = {"long_name": schema.input_labels[axis]} | _units([schema.input_unit(axis)])
+    attributes: dict[str, Any] = {"long_name": schema.input_labels[axis]}
+    attributes |= _units([schema.input_unit(axis)])
     if axis in schema.time_inputs:
         centres, unit = _ticks(centres)
         attributes |= {"units": f"{unit} since 1970-01-01", "calendar": "proleptic_gregorian"}
@@ -91,14 +111,19 @@ def _coordinate(raster: Raster, axis: int, dim: str, crs: Any) -> Variable:
         attributes["axis"] = role
     if role == "T":
         attributes["standard_name"] = "time"
-    # A grid that is cut away from the date line may run on for another turn.
-    elif role == "X" and is_longitude(schema, axis) and np.abs(centres).max() <= 720:
+    elif role == "X" and is_longitude(schema, axis, centres[[0, -1]]):
         attributes |= {"standard_name": "longitude", "units": "degrees_east"}
-    elif role == "Y" and is_latitude(schema, axis) and np.abs(centres).max() <= 90:
+    elif role == "Y" and is_latitude(schema, axis, centres[[0, -1]]):
         attributes |= {"standard_name": "latitude", "units": "degrees_north"}
-    for described in crs.cs_to_cf() if crs is not None and role in ("X", "Y") else ():
-        if described.get("axis") == role:
-            attributes |= {key: described[key] for key in ("standard_name", "units")}
+    if role in ("X", "Y"):
+        # GMT takes a grid's extent from it.
+        attributes["actual_range"] = grid.bounds[axis]
+    if role in ("X", "Y") and schema.crs is not None:
+        from pyproj import CRS
+
+        for described in CRS(schema.crs).cs_to_cf():
+            if described.get("axis") == role:
+                attributes |= {key: described[key] for key in ("standard_name", "units")}
     return Variable(dim, (dim,), centres.dtype, attributes, centres)
 
 

@@ -1,10 +1,14 @@
 """The coordinate system that a grid is labelled with, and whether it can be right."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from dask_uat.models.maps.sheet import Sheet
+from dask_uat.models.maps.template import read_template
+from dask_uat.models.protocol import Subject, bounds_of, schema_of
 from dask_uat.samples.axes import axis_roles, is_latitude, is_longitude
 from dask_uat.samples.crs import crs_name, crs_text, same_crs
 from dask_uat.samples.schema import Schema
@@ -19,35 +23,56 @@ _REMEDY = (
 )
 
 
-def crs_for(schema: Schema, given: Any) -> Any:
-    """The ``pyproj.CRS`` to write, if any: the one ``given``, or else the samples' own."""
+def sheet_for(
+    subject: Subject, crs: Any, like: Any, to_crs: Any, storage_options: dict[str, Any] | None
+) -> Sheet:
+    """The map of a model or a table whose samples are in ``crs``, if that is given."""
+    schema = labelled(schema_of(subject), crs)
+    if like is None and to_crs is None:
+        return Sheet.of(schema)
+    if subject.summary()["kind"] != "surface":
+        raise ValueError(
+            f"{'to_crs' if like is None else 'like'} is given, but a table or a UniformRegressor "
+            "has only the cubes that it was made with. Fit a surface, or project the samples as "
+            "they are read."
+        )
+    bounds = bounds_of(subject)
+    check_range(schema, bounds, subject.summary()["spacing"])
+    template = None if like is None else read_template(like, storage_options)
+    return Sheet.of(schema, template, to_crs).checked(bounds)
+
+
+def labelled(schema: Schema, given: Any) -> Schema:
+    """With the system to write, if any: the one ``given``, or else the samples' own."""
     if not {"X", "Y"} <= set(axis_roles(schema)):
         if given is not None:
             raise ValueError(
                 "A coordinate reference system needs two inputs that are not dates, and the inputs "
                 f"are {', '.join(schema.input_labels)}. Leave it out."
             )
-        return None
-    text = schema.crs if given is None else crs_text(given)
-    if text is None:
-        return None
+        return replace(schema, crs=None)
+    if given is None:
+        return schema
+    text = crs_text(given)
     if schema.crs is not None and not same_crs(schema.crs, text):
         warnings.warn(
-            f"The samples are in {crs_name(schema.crs)}, but the grid is labelled "
-            f"{crs_name(text)}, as asked. Nothing is reprojected.",
-            stacklevel=3,
+            f"The samples are in {crs_name(schema.crs)}, but are taken to be in "
+            f"{crs_name(text)}, as asked. That projects nothing, which is for to_crs (--to-crs).",
+            stacklevel=4,
         )
-    import pyproj
-
-    return pyproj.CRS(text)
+    return replace(schema, crs=text)
 
 
-def check_range(crs: Any, schema: Schema, bounds: np.ndarray, sides: Any = 0) -> None:
+def check_range(schema: Schema, bounds: np.ndarray, sides: Any = 0) -> None:
     """Refuse a system in which positions between the d × 2 ``bounds`` cannot lie.
 
     A grid with cells of these ``sides`` may reach one cell too far, as it does around a pole.
     """
-    roles = axis_roles(schema)
+    if schema.crs is None:
+        return
+    from pyproj import CRS
+
+    roles, crs = axis_roles(schema), CRS(schema.crs)
     x, y = roles["X"], roles["Y"]
     ranges = " and ".join(
         f"{schema.input_labels[axis]} runs from {bounds[axis][0]:.10g} to {bounds[axis][1]:.10g}"

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Final
 
-from dask_uat.store.atomic import drafted, require_bucket
+from dask_uat.store.atomic import drafted, put, require_bucket
 from dask_uat.store.location import Location
 
 #: The root attribute by which a Zarr folder is known as ours, and of which kind.
 KIND_ATTRIBUTE = "dask_uat_output"
 #: Version 2 with consolidated metadata is what GDAL, netCDF-C and xarray all open.
 ZARR_FORMAT: Final = 2
+_SIDE_SUFFIX = ".aux.xml"
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,14 @@ class Destination(Location):
                 f"There is no space to write {self.name} ({os.strerror(error.errno)}). "
                 "Nothing was replaced. Free some space, or write to another disk.",
             ) from error
+
+    def replace_side_file(self, content: bytes | None) -> None:
+        """GDAL trusts this file over the grid, so an earlier grid's must not stay."""
+        side = Location(self.name + _SIDE_SUFFIX, self.filesystem, self.path + _SIDE_SUFFIX)
+        if content is not None:
+            put(side, content)
+        elif side.is_file():
+            side.remove()
 
     def _require_free(self) -> None:
         if not self.exists():

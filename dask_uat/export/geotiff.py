@@ -4,19 +4,22 @@ That format keeps its overviews ahead of its pixels, so the tiles go first to a 
 GDAL then copies in order.
 """
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
 from dask_uat.cubes.geometry.raster import Raster
 from dask_uat.export.full_disk import disk_errors_revealed
-from dask_uat.export.meanings import STD_CAVEAT, units_of
+from dask_uat.export.meanings import IN_OTHER_UNITS, STD_CAVEAT, units_of
 from dask_uat.export.names import per_output
 from dask_uat.export.tiles import Tiles
 from dask_uat.runtime.progress import stage
 from dask_uat.runtime.scheduling import local_threads
 from dask_uat.samples.axes import axis_roles
+from dask_uat.samples.crs import has_heights, horizontal, same_crs, vertical
 from dask_uat.samples.schema import Schema
 
 #: GDAL's own default is a twentieth of the machine's memory.
@@ -42,7 +45,8 @@ def check_possible(schema: Schema) -> None:
         ) from error
 
 
-def write_geotiff(raster: Raster, name: str, crs: Any, std_has_bias: bool, path: Path) -> None:
+def write_geotiff(raster: Raster, name: str, std_has_bias: bool, path: Path) -> bytes | None:
+    """Returns the contents of the side file that it needs, if any."""
     import rasterio
 
     for label, (lo, hi) in zip(raster.schema.input_labels, raster.grid.bounds, strict=True):
@@ -60,7 +64,7 @@ def write_geotiff(raster: Raster, name: str, crs: Any, std_has_bias: bool, path:
     ):
         # Values too large for float32 mostly show in the first tile, so little is done twice.
         for dtype in ("float32", "float64") if is_smooth else ("float64",):
-            with rasterio.open(plain, "w", **_profile(raster, name, crs, dtype)) as file:
+            with rasterio.open(plain, "w", **_profile(raster, name, dtype)) as file:
                 file.update_tags(**tags)
                 n_values = _fill(file, raster, name)
             if n_values is not None:
@@ -68,9 +72,45 @@ def write_geotiff(raster: Raster, name: str, crs: Any, std_has_bias: bool, path:
         with stage("overviews"):
             _copy_in_order(plain, path, is_smooth)
             _require_whole(path, n_values)
+        return _side_file(path, _system(raster, name))
 
 
-def _profile(raster: Raster, name: str, crs: Any, dtype: str) -> dict[str, Any]:
+def _system(raster: Raster, name: str) -> str | None:
+    """GDAL gives a band the vertical system's unit, so only values in that unit keep it."""
+    crs = raster.schema.crs
+    return horizontal(crs) if crs and name in IN_OTHER_UNITS else crs
+
+
+def _wkt(crs: str | None) -> str | None:
+    """GeoTIFF names a vertical system by its code, which only the older WKT gives for each part."""
+    if crs is None:
+        return None
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    with suppress(CRSError):
+        if vertical(crs):
+            return CRS(crs).to_wkt("WKT1_GDAL")
+    return CRS(crs).to_wkt()
+
+
+def _side_file(path: Path, crs: str | None) -> bytes | None:
+    """GDAL's ``.aux.xml``, if GeoTIFF's keys do not give the system back."""
+    import rasterio
+    from pyproj import CRS
+
+    if crs is None:
+        return None
+    with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.open(path) as file:
+        found = file.crs and file.crs.to_wkt(version="WKT2_2019")
+    if found and same_crs(crs, found) and has_heights(crs) == has_heights(found):
+        return None
+    root = ElementTree.Element("PAMDataset")
+    ElementTree.SubElement(root, "SRS").text = CRS(crs).to_wkt()
+    return ElementTree.tostring(root, "utf-8")
+
+
+def _profile(raster: Raster, name: str, dtype: str) -> dict[str, Any]:
     from rasterio.transform import Affine
 
     grid, roles = raster.grid, axis_roles(raster.schema)
@@ -84,8 +124,8 @@ def _profile(raster: Raster, name: str, crs: Any, dtype: str) -> dict[str, Any]:
         "count": n_bands,
         "dtype": dtype,
         "nodata": np.nan,
-        "crs": None if crs is None else crs.to_wkt(),
-        "transform": Affine(grid.sides[x], 0, grid.lower[x], 0, -grid.sides[y], grid.upper[y]),
+        "crs": _wkt(_system(raster, name)),
+        "transform": Affine(raster.side(x), 0, grid.lower[x], 0, -raster.side(y), grid.upper[y]),
         "tiled": True,
         "blockxsize": side,
         "blockysize": side,
@@ -101,7 +141,8 @@ def _fill(file: Any, raster: Raster, name: str) -> int | None:
     from rasterio.windows import Window
 
     file.descriptions = [name] if file.count == 1 else per_output(name, raster.schema)
-    file.units = [unit or "" for unit in units_of(name, raster.schema)[: file.count]]
+    units = units_of(name, raster.schema, raster.ground_unit)
+    file.units = [unit or "" for unit in units[: file.count]]
     roles = axis_roles(raster.schema)
     x, y, n_values = roles["X"], roles["Y"], 0
     # Tiles are cut from the south and blocks from the north. Going up one column of tiles at a

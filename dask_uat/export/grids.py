@@ -2,74 +2,112 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
-from dask_uat.cubes import CubeTable, ShardedTable
 from dask_uat.cubes.geometry.raster import Raster
 from dask_uat.cubes.geometry.request import lengths, parse_bounds
 from dask_uat.export import cf, geotiff
 from dask_uat.export.array_formats import WRITERS
 from dask_uat.export.capacity import GEOTIFF_SUFFIXES, Demand, require_room
-from dask_uat.export.crs import check_range, crs_for
+from dask_uat.export.crs import check_range, sheet_for
 from dask_uat.export.destination import Destination
 from dask_uat.export.meanings import choose_variable
 from dask_uat.export.tiles import Tiles
-from dask_uat.models.protocol import Model
+from dask_uat.models.maps.gridding import masked
+from dask_uat.models.maps.regions import opened_mask
+from dask_uat.models.maps.variables import USUAL, chosen_variables
+from dask_uat.models.protocol import Subject, Surface, schema_of
 from dask_uat.samples.schema import Schema
 
 SUFFIXES = (*WRITERS, *GEOTIFF_SUFFIXES)
-SURFACE_VARIABLES = ("prediction", "std")
-_TABLES = (CubeTable, ShardedTable)
 
 
 def write_grid(
-    model: Model | CubeTable | ShardedTable,
+    model: Subject,
     path: str | os.PathLike[str],
     *,
     spacing: Any = None,
     bounds: Any = None,
     align: str = "edges",
+    like: Any = None,
+    to_crs: Any = None,
+    mask: Any = None,
+    invert_mask: bool = False,
     max_distance: Any = None,
     crs: Any = None,
-    variable: str | None = None,
+    variable: str | Sequence[str] | None = None,
     overwrite: bool = False,
     storage_options: dict[str, Any] | None = None,
 ) -> None:
-    """Write ``to_xarray()`` to .nc, .zarr or .tif, a tile at a time, with the axes reversed.
+    """Write the grid of a model or a table to .nc, .zarr or .tif, a tile at a time.
 
-    ``spacing``, ``bounds`` and ``align`` choose a surface's cells. ``variable`` keeps one variable
-    alone. A GeoTIFF always holds one, with a band per output: by default a model's ``prediction``
-    or a table's ``mean``. ``crs`` replaces the samples' own coordinate system.
+    Parameters
+    ----------
+    spacing, bounds, align
+        A surface's cells, in the grid's system.
+    like
+        A raster, as a path or a DataArray, whose system and cells the grid takes exactly.
+    to_crs
+        The grid's system. A surface is evaluated at each cell's true place.
+    mask, invert_mask
+        ``"hull"``, a GIS file or a shapely polygon. Cells outside it, or inside, get no value.
+    crs
+        The system that the samples are in, in place of their own. It projects nothing.
+    variable
+        One name or several; of a surface, also ``noise``, ``slope`` and ``hillshade``. A GeoTIFF
+        holds one, with a band per output: by default ``prediction``, or a table's ``mean``.
     """
     destination = grid_destination(path, overwrite, storage_options)
     is_geotiff = destination.suffix in GEOTIFF_SUFFIXES
-    schema = model.schema if isinstance(model, _TABLES) else model.schema_
-    summary = model.summary()
+    summary, asked = model.summary(), _names(variable, is_geotiff)
     is_surface = summary["kind"] == "surface"
     if is_geotiff:
-        geotiff.check_possible(schema)
-    crs = crs_for(schema, crs)
-    if spacing is not None and is_surface and not isinstance(model, _TABLES):
-        # Even the graph of a grid that is far too fine would take long to build.
-        extent = model.bounds_ if bounds is None else parse_bounds(bounds, schema)
-        check_surface_grids([(destination, variable)], schema, extent, spacing)
-    raster = model.raster(spacing=spacing, bounds=bounds, align=align, max_distance=max_distance)
+        geotiff.check_possible(schema_of(model))
+    sheet = sheet_for(model, crs, like, to_crs, storage_options)
+    mask = opened_mask(mask, storage_options)
+    cells = {"spacing": spacing, "bounds": bounds, "align": align, "max_distance": max_distance}
+    if is_surface:
+        sheet.check_cells(spacing, bounds)
+        surface = cast(Surface, model)
+        if spacing is not None:
+            # Even the graph of a grid that is far too fine would take long to build.
+            extent = surface.bounds_ if bounds is None else parse_bounds(bounds, sheet.schema)
+            extent = sheet.extent(extent) if bounds is None else extent
+            check_surface_grids([(destination, variable)], sheet.schema, extent, spacing)
+        wanted = asked or (USUAL[0] if is_geotiff else None)
+        raster = surface.raster(
+            **cells, sheet=sheet, mask=mask, invert_mask=invert_mask, variable=wanted
+        )
+    else:
+        raster = masked(model.raster(**cells), sheet, model, mask, invert_mask)
+    raster, grid = replace(raster, schema=sheet.schema), raster.grid
     names = list(raster.variables)
-    if variable is not None or is_geotiff:
-        names = [choose_variable(variable, names)]
-    grid = raster.grid
-    if crs is not None:
-        check_range(crs, schema, grid.bounds, grid.sides)
+    if asked or is_geotiff:
+        names = [choose_variable(name, names) for name in asked or [None]]
+    check_range(sheet.schema, grid.bounds, grid.sides)
     n_filled = summary["n_cubes"] if summary["kind"] == "table" else None
     require_room([_demand(destination, raster, names)], np.array(grid.q), grid.sides, n_filled)
+    side_file = None
     with destination.draft() as draft:
         if is_geotiff:
-            geotiff.write_geotiff(raster, names[0], crs, is_surface, draft)
+            side_file = geotiff.write_geotiff(raster, names[0], is_surface, draft)
         else:
-            dataset = cf.describe(raster, names, crs, is_surface)
+            dataset = cf.describe(raster, names, is_surface, summary.get("n_samples", 0))
             WRITERS[destination.suffix](dataset, Tiles.of(raster, names), draft)
+    destination.replace_side_file(side_file)
+
+
+def _names(variable: str | Sequence[str] | None, is_geotiff: bool) -> list[str]:
+    names = list(dict.fromkeys([variable] if isinstance(variable, str) else variable or []))
+    if is_geotiff and len(names) > 1:
+        raise ValueError(
+            f"A GeoTIFF holds one variable, but {', '.join(names)} are asked for. Write one file "
+            "for each, or .nc or .zarr."
+        )
+    return names
 
 
 def grid_destination(
@@ -81,7 +119,7 @@ def grid_destination(
 
 
 def check_surface_grids(
-    files: Sequence[tuple[Destination, str | None]],
+    files: Sequence[tuple[Destination, str | Sequence[str] | None]],
     schema: Schema,
     extent: np.ndarray | None,
     spacing: Any,
@@ -89,13 +127,13 @@ def check_surface_grids(
     """Refuse, before there is a surface, files of its variables that could not be written."""
     demands = []
     for destination, variable in files:
-        choose_variable(variable, SURFACE_VARIABLES)
-        if destination.suffix in GEOTIFF_SUFFIXES:
+        is_geotiff = destination.suffix in GEOTIFF_SUFFIXES
+        names = chosen_variables(_names(variable, is_geotiff) or None, schema)
+        if is_geotiff:
             geotiff.check_possible(schema)
             demands.append(Demand(destination, schema.n_outputs, value_bytes=4))
         else:
-            n_variables = len(SURFACE_VARIABLES) if variable is None else 1
-            demands.append(Demand(destination, n_variables * schema.n_outputs))
+            demands.append(Demand(destination, len(names) * schema.n_outputs))
     if extent is not None and spacing is not None:
         sides = lengths(spacing, schema, "spacing")
         with np.errstate(over="ignore"):

@@ -9,9 +9,11 @@ STD_CAVEAT = (
     "This std counts the samples' noise alone: it leaves out bias, and does not grow in gaps. "
     "For an error that has both, fit a surface (dask-uat surface, or SurfaceRegressor)."
 )
+IN_OTHER_UNITS = ("count", "variance", "slope", "hillshade")
 _PHRASES = {
     "prediction": "predicted {}",
     "std": "standard error of predicted {}",
+    "noise": "scatter of one sample of {}",
     "denoised": "{} before clustering",
     "count": "number of samples",
     "min": "minimum of {}",
@@ -38,11 +40,15 @@ def long_name(variable: str, schema: Schema) -> str:
     return _PHRASES.get(variable, variable + " of {}").format(subject)
 
 
-def units_of(variable: str, schema: Schema) -> list[str | None]:
+def units_of(variable: str, schema: Schema, ground_unit: str | None = None) -> list[str | None]:
     """The variable's unit for each output, as UDUNITS spells it."""
     if variable == "count":
         return [None]
     units = [schema.output_unit(output) for output in range(schema.n_outputs)]
+    if variable == "hillshade":
+        return [None] * len(units)
+    if variable == "slope":
+        return [unit and ground_unit and f"{unit}/{ground_unit}" for unit in units]
     if variable == "variance":
         return [unit and (f"{unit}^2" if unit.isalpha() else f"({unit})^2") for unit in units]
     return units

@@ -5,9 +5,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from dask_uat.cubes import CubeTable, ShardedTable
+from dask_uat.export.crs import sheet_for
 from dask_uat.export.destination import Destination
 from dask_uat.export.drawing.subjects import ModelSubject, Subject, TableSubject
-from dask_uat.models.protocol import Model
+from dask_uat.models.maps.regions import opened_mask
+from dask_uat.models.maps.sheet import Sheet
+from dask_uat.models.maps.variables import chosen_variables
+from dask_uat.models.protocol import Model, bounds_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,13 +35,19 @@ def plot_model(
     *,
     outputs: Sequence[str] | None = None,
     variable: str | None = None,
+    like: Any = None,
+    to_crs: Any = None,
+    mask: Any = None,
+    invert_mask: bool = False,
     max_distance: Any = None,
+    crs: Any = None,
     overwrite: bool = False,
     storage_options: dict[str, Any] | None = None,
 ) -> "Figure":
     """Draw the named ``outputs``, by default the first six, to .png, .pdf, .svg or .jpg.
 
-    ``variable`` names the statistic of a table to draw, in place of its mean.
+    ``variable`` names a table's statistic, or a surface's ``noise``, ``slope`` or ``hillshade``.
+    The arguments that follow it are those of ``write_grid``.
     """
     import matplotlib
 
@@ -45,7 +55,10 @@ def plot_model(
     from dask_uat.export.drawing.maps import draw_maps
 
     destination = plot_destination(path, overwrite, storage_options)
-    subject = _subject(model, outputs, variable, max_distance)
+    sheet = sheet_for(model, crs, like, to_crs, storage_options)
+    mask = opened_mask(mask, storage_options)
+    sheet = sheet.masked(mask, invert_mask, sheet.extent(bounds_of(model)), model)
+    subject = _subject(model, sheet, outputs, variable, max_distance)
     schema = subject.schema
     with destination.draft() as draft, matplotlib.rc_context(_STYLE):
         figure = (draw_curves if schema.n_inputs == 1 else draw_maps)(subject)
@@ -65,6 +78,7 @@ def plot_destination(
 
 def _subject(
     model: Model | CubeTable | ShardedTable,
+    sheet: Sheet,
     outputs: Sequence[str] | None,
     variable: str | None,
     max_distance: Any,
@@ -72,13 +86,19 @@ def _subject(
     if isinstance(model, CubeTable | ShardedTable):
         if max_distance is not None:
             raise ValueError("A table has no values in its gaps: max_distance applies to a model.")
-        return TableSubject(model, _choose(model.schema.output_labels, outputs), variable)
-    if variable not in (None, "prediction"):
-        raise ValueError(
-            f"variable is {variable!r}, but it names a statistic of a table, and this is a model. "
-            "Leave it out."
+        return TableSubject(model, sheet, _choose(model.schema.output_labels, outputs), variable)
+    if model.summary()["kind"] == "surface":
+        # The error is drawn beside any variable.
+        (variable,) = chosen_variables(
+            "prediction" if variable in (None, "std") else variable, sheet.schema
         )
-    return ModelSubject(model, _choose(model.schema_.output_labels, outputs), max_distance)
+    elif variable not in (None, "prediction"):
+        raise ValueError(
+            f"variable is {variable!r}, but it names a statistic of a table or a variable of a "
+            "surface, and this is a model from `fit`. Leave it out."
+        )
+    chosen = _choose(model.schema_.output_labels, outputs)
+    return ModelSubject(model, sheet, chosen, variable or "prediction", max_distance)
 
 
 def _choose(labels: Sequence[str], names: Sequence[str] | None) -> list[int]:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from dask_uat.cubes import CubeTable, ShardedTable
 from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.cubes.geometry.raster import Raster
 from dask_uat.models.keys import CubeKeys
@@ -75,6 +76,22 @@ class Model(Protocol):
 
 
 class Surface(Model, Protocol):
+    def raster(self, **request: Any) -> Raster:
+        """It also takes a ``sheet``, a ``mask`` and the ``variable``."""
+        ...
+
     def occupied(self) -> Sequence[Callable[[], CubeKeys]]:
         """For each region, what reads its cubes that held samples. All are of one grid."""
         ...
+
+
+#: What has a grid and a picture.
+Subject = Model | CubeTable | ShardedTable
+
+
+def schema_of(subject: Subject) -> Schema:
+    return subject.schema if isinstance(subject, CubeTable | ShardedTable) else subject.schema_
+
+
+def bounds_of(subject: Subject) -> np.ndarray:
+    return subject.bounds if isinstance(subject, CubeTable | ShardedTable) else subject.bounds_

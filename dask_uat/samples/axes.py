@@ -78,7 +78,7 @@ def axis_roles(schema: Schema) -> dict[str, int]:
     """The position of the input that is X, Y and T, for each role that is filled.
 
     Names and units decide where they can, so that ``lat, lon`` is still drawn north up. Otherwise
-    the first input that is not a date is X, and the next is Y.
+    a grid's layout does, or else the first input that is not a date is X, and the next is Y.
     """
     free = [axis for axis in range(schema.n_inputs) if axis not in schema.time_inputs]
     roles = {"T": schema.time_inputs[0]} if schema.time_inputs else {}
@@ -88,5 +88,6 @@ def axis_roles(schema: Schema) -> dict[str, int]:
         if len(named) == 1:
             roles[role] = named[0]
             free.remove(named[0])
+    free.sort(key=lambda axis: [*schema.map_axes, axis].index(axis))
     roles.update(zip([role for role in "XY" if role not in roles], free, strict=False))
     return roles

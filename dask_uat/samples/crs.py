@@ -12,6 +12,7 @@ from dask_uat.samples.units import same_unit
 if TYPE_CHECKING:
     from pyproj import CRS
 
+GRID_MAPPING = "spatial_ref"
 #: PROJ's names for units, as CF spells them.
 _CF_UNITS = {"metre": "m", "kilometre": "km", "foot": "ft", "US survey foot": "US_survey_foot"}
 _LENGTHS = {"metre": 1.0, "kilometre": 1000.0, "foot": 0.3048, "US survey foot": 1200 / 3937}
@@ -69,6 +70,47 @@ def same_crs(first: str, second: str) -> bool:
 
 def is_projected(text: str) -> bool:
     return _parsed(text).is_projected
+
+
+@lru_cache(maxsize=64)
+def is_geographic(text: str) -> bool:
+    """Whether positions are longitudes and latitudes in degrees, about any pole."""
+    crs = _parsed(text)
+    return crs.is_geographic and crs.axis_info[0].unit_name.lower().startswith("degree")
+
+
+@lru_cache(maxsize=64)
+def metres_per_unit(text: str) -> float:
+    """Of a position; on the equator, for an angle."""
+    crs = _parsed(text)
+    radius = crs.ellipsoid.semi_major_metre if crs.is_geographic and crs.ellipsoid else 1.0
+    return radius * crs.axis_info[0].unit_conversion_factor
+
+
+@lru_cache(maxsize=64)
+def horizontal(text: str) -> str:
+    crs = _parsed(text)
+    return crs_text(crs.to_2d()) if has_heights(text) else text
+
+
+def vertical(text: str | None) -> str | None:
+    parts = _parts(_parsed(text)) if text else []
+    return crs_text(parts[1]) if len(parts) > 1 else None
+
+
+def with_heights(text: str, heights: str) -> str:
+    """A horizontal system and a vertical one as one."""
+    from pyproj.crs import CompoundCRS
+
+    parts = [_parsed(horizontal(text)), _parsed(heights)]
+    return crs_text(CompoundCRS(" + ".join(part.name for part in parts), parts).to_wkt())
+
+
+def grid_mapping(text: str) -> dict[str, Any]:
+    """The attributes of CF's variable for a system."""
+    attributes = _parsed(text).to_cf()
+    # GDAL looks for the system under this name.
+    return attributes | {GRID_MAPPING: attributes["crs_wkt"]}
 
 
 def has_heights(text: str) -> bool:

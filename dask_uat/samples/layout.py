@@ -79,6 +79,8 @@ class Column:
     #: The CF calendar of its dates, if that is not the real one.
     calendar: str | None = None
     packing: Packing | None = None
+    #: X or Y, if it runs along that axis of a grid.
+    role: str | None = None
     #: The zone that its dates are shown in, if the source names one.
     time_zone: str | None = None
     #: It comes from a file of text, so text in it may be numbers or dates.
@@ -131,6 +133,7 @@ def make_schema(columns: Roles[Column], flat_output: bool, crs: str | None = Non
         raise ValueError(
             f"The weights have {len(columns.weights)} columns. Give one weight for each row."
         )
+    roles = [column.role for column in columns.inputs]
     return Schema(
         n_inputs=len(columns.inputs),
         n_outputs=len(columns.outputs),
@@ -141,6 +144,7 @@ def make_schema(columns: Roles[Column], flat_output: bool, crs: str | None = Non
         crs=crs,
         input_units=_units(columns.inputs),
         output_units=_units(columns.outputs),
+        map_axes=tuple(roles.index(role) for role in "XY" if {"X", "Y"} <= set(roles)),
     )
 
 

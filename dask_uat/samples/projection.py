@@ -6,7 +6,7 @@ import threading
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Projection:
     caveat: str | None = None
 
     @classmethod
-    def checked(cls, source: str, target: str) -> "Projection":
+    def checked(cls, source: str, target: str) -> Self:
         """With a warning if the best way between the two datums is not at hand."""
         _ends(source, target)
         heights = [crs_parts(text)[1:] for text in (source, target)]
@@ -41,7 +41,7 @@ class Projection:
                 f"{heights[0][0].name}, and only positions are projected. Give a system with no "
                 "heights."
             )
-        if caveat := _caveat(source, target):
+        if caveat := datum_caveat(source, target):
             warnings.warn(caveat, stacklevel=2)
         return cls(source, target, caveat)
 
@@ -58,10 +58,10 @@ class Projection:
         """The new positions; NaN, with a warning unless ``excluded``, where there is none."""
         if same_crs(self.source, self.target):
             return x, y
-        if (caveat := _caveat(self.source, self.target)) and caveat != self.caveat:
+        if (caveat := datum_caveat(self.source, self.target)) and caveat != self.caveat:
             _warn_the_user(f"On a worker: {caveat}")
         east, north = np.array(x, np.float64), np.array(y, np.float64)
-        _transformer(self.source, self.target).transform(east, north, inplace=True)
+        transformer(self.source, self.target).transform(east, north, inplace=True)
         missing = ~(np.isfinite(east) & np.isfinite(north))
         if missing.any():
             east[missing] = north[missing] = np.nan
@@ -112,14 +112,14 @@ def _ends(source: str, target: str) -> tuple["CRS", "CRS"]:
 
 
 @lru_cache(maxsize=16)
-def _transformer(source: str, target: str) -> "Transformer":
+def transformer(source: str, target: str) -> "Transformer":
     from pyproj import Transformer
 
     return Transformer.from_crs(*_ends(source, target), always_xy=True)
 
 
 @lru_cache(maxsize=16)
-def _caveat(source: str, target: str) -> str | None:
+def datum_caveat(source: str, target: str) -> str | None:
     """PROJ falls back on a rougher shift between datums, or on none, and says nothing."""
     from pyproj.transformer import TransformerGroup
 

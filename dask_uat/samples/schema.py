@@ -1,6 +1,6 @@
 """What the columns of a set of samples are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Schema:
     source_names: tuple[str, ...] = ()
     #: ...and the system of those, unless the files had several.
     source_crs: str | None = None
+    #: The positions of X and Y by the layout of a grid, for when their names do not say.
+    map_axes: tuple[int, ...] = field(default=(), compare=False)
 
     def input_unit(self, axis: int) -> str | None:
         return self.input_units[axis] if self.input_units else None

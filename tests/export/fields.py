@@ -30,6 +30,10 @@ class Field:
         plane[(index < 2).all(axis=-1).T] = np.nan
         return self.offset + plane[..., None] * np.arange(1, self.schema_.n_outputs + 1)
 
+    @property
+    def bounds_(self):
+        return np.array([(0.0, q) for q in self.q])
+
     def summary(self):
         return {"kind": "surface"}
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dask_uat import SurfaceRegressor
+from dask_uat import SurfaceRegressor, denoise
 from tests.surface.fields import scatter
 
 
@@ -38,3 +38,15 @@ def test_a_large_grid_is_lazy_and_a_huge_one_refused(model):
     assert_predicted(grid.isel(x0=slice(1020, 1030), x1=slice(0, 5)), model)
     with pytest.raises(ValueError, match="a spacing of at least"):
         model.to_xarray(spacing=1e-4)
+
+
+def test_default_cells_follow_the_gaps_between_lines():
+    x, y = np.meshgrid(np.arange(0, 8000, 200.0), np.arange(0, 20_000, 10.0))
+    table = denoise(
+        np.c_[x.ravel(), y.ravel()],
+        np.sin(x / 2000 + y / 3000).ravel(),
+        spacing=10,
+        align="centers",
+    )
+    grid = SurfaceRegressor().fit(table).raster(variable="prediction").grid
+    assert grid.sides.tolist() == [50, 50]

@@ -24,7 +24,9 @@ def draw_curves(subject: Subject) -> Figure:
     panels = figure.subplots(len(subject.outputs), sharex=True, squeeze=False)[:, 0]
     for column, (panel, output) in enumerate(zip(panels, subject.outputs, strict=True)):
         value = values[rows, column]
-        if errors is None:
+        if subject.variable == "noise":
+            panel.plot(along, value, linewidth=1.2, label=subject.variable)
+        elif errors is None:
             # Dots, since a line would not show a cube that has no neighbours.
             panel.plot(x.shown(x.centres), values[:, column], ".", ms=4, label=subject.variable)
         else:

@@ -29,8 +29,8 @@ def input_unit(schema: Schema, axis: int) -> str | None:
     return {roles["X"]: units.get("x"), roles["Y"]: units.get("y")}.get(axis)
 
 
-def output_label(schema: Schema, variable: str, output: int) -> str:
-    label = _with_unit(schema.output_labels[output], units_of(variable, schema)[output])
+def output_label(schema: Schema, variable: str, output: int, per: str | None = None) -> str:
+    label = _with_unit(schema.output_labels[output], units_of(variable, schema, per)[output])
     return label if variable == "prediction" else f"{variable} of {label}"
 
 

@@ -1,7 +1,8 @@
 """Two inputs or more: maps of the values, beside their errors or the samples per cell."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from dask_uat.export.drawing.colours import Scale, count_scale, error_scale, rel
 from dask_uat.export.drawing.labels import cut_title, input_label, input_unit, output_label
 from dask_uat.export.drawing.subjects import Subject
 from dask_uat.export.drawing.views import Axis, Cut, sums_on, typical_values
-from dask_uat.samples.axes import axis_roles, is_latitude, is_longitude
+from dask_uat.models.map_axes import is_in_degrees
+from dask_uat.samples.axes import axis_roles
 from dask_uat.samples.schema import Schema
 
 _MAP_CELLS, _SLICE_CELLS = 768, 512
@@ -25,6 +27,11 @@ _EVERY_CUBE, _LAYERS_WITHOUT_GRID = 2**53, 16
 _SLICES = 4
 #: How far from square a panel may be: if its axes are known to share a unit, and if they only may.
 _LONGEST_MAP, _LONGEST_GUESS = 8, 3
+_PLAIN_ASPECT = 0.75
+_SCALES: dict[str, Callable[[np.ndarray], Scale]] = {
+    "noise": error_scale,
+    "hillshade": partial(value_scale, colours="gray"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,23 +56,30 @@ def draw_maps(subject: Subject) -> Figure:
     rows = _value_rows(subject, x, y, cuts)
     if not is_smooth:
         rows.append(_count_row(subject, across, up, cuts))
-    aspect = _box_aspect(subject.schema, x, y)
-    figure, panels = _panels(len(rows), len(cuts), aspect, in_pairs=is_smooth)
+    aspect = _map_aspect(subject, x, y)
+    box_aspect = float(np.clip(aspect, 1 / _LONGEST_MAP, _LONGEST_MAP))
+    figure, panels = _panels(len(rows), len(cuts), box_aspect, in_pairs=is_smooth)
     for number, (row, its_panels) in enumerate(zip(rows, panels, strict=True)):
         _draw_row(figure, its_panels, row, subject.schema, aspect)
         for panel, cut in zip(its_panels, cuts, strict=True):
             title = cut_title(subject.schema, cut) if number == 0 and cut else row.title
             panel.set_title(title, fontsize="medium")
+            if box_aspect != aspect:
+                # A strip keeps its shape, with room on either side.
+                panel.set_xlim(_widened(x, aspect / box_aspect))
+                panel.set_ylim(_widened(y, box_aspect / aspect))
     return figure
 
 
 def _value_rows(subject: Subject, x: Axis, y: Axis, cuts: list[Cut]) -> list[_Row]:
     values, errors = zip(*(subject.sample([y, x], cut) for cut in cuts), strict=True)
-    is_smooth, rows = subject.coverage.is_smooth, []
+    variable, is_smooth, rows = subject.variable, subject.coverage.is_smooth, []
     for column, output in enumerate(subject.outputs):
         layers = np.stack([layer[..., column] for layer in values])
-        label = output_label(subject.schema, subject.variable, output)
-        rows.append(_Row(subject.variable, label, x, y, layers, value_scale(layers), is_smooth))
+        label = output_label(subject.schema, variable, output, subject.ground_unit)
+        scale = _SCALES.get(variable, value_scale)(layers)
+        is_shaded = is_smooth and variable == "prediction"
+        rows.append(_Row(variable, label, x, y, layers, scale, is_shaded))
         if is_smooth:
             layers = np.stack([layer[..., column] for layer in errors])
             label = output_label(subject.schema, "std", output)
@@ -77,7 +91,8 @@ def _count_row(subject: Subject, across: int, up: int, cuts: list[Cut]) -> _Row:
     x, y = subject.axis(across, _COUNT_CELLS), subject.axis(up, _COUNT_CELLS)
     places, counts = subject.coverage.places, subject.coverage.counts[:, None]
     # Counts are of the layer along the sliced input, over all values of any further ones.
-    sums = np.stack([sums_on([y, x], dict(list(cut.items())[:1]), places, counts) for cut in cuts])
+    slices = (sums_on([y, x], dict(list(cut.items())[:1]), places, counts) for cut in cuts)
+    sums = np.stack([subject.masked(each, y, x) for each in slices])
     layers = np.where(sums > 0, sums, np.nan)[..., 0]
     return _Row("samples per cell", "samples", x, y, layers, count_scale(layers))
 
@@ -110,19 +125,23 @@ def _held_values(subject: Subject, position: int, n: int) -> tuple[Axis, np.ndar
     return axis, np.unique(np.round(values) if is_whole else axis.rounded(values))
 
 
-def _box_aspect(schema: Schema, x: Axis, y: Axis) -> float:
+def _map_aspect(subject: Subject, x: Axis, y: Axis) -> float:
     """True shape where the two axes are in one unit, or their ranges are alike enough to be."""
-    aspect, longest = y.span / x.span, _LONGEST_GUESS
+    schema, aspect = subject.schema, y.span / x.span
     units = {input_unit(schema, axis.position) for axis in (x, y)}
-    in_degrees = is_longitude(schema, x.position) and is_latitude(schema, y.position)
-    in_degrees |= units == {"degrees_east", "degrees_north"}
-    if in_degrees and abs(latitude := y.start + y.span / 2) < 90:
-        aspect, longest = aspect / np.cos(np.radians(latitude)), _LONGEST_MAP
-    elif x.is_date or y.is_date or len(units - {None}) > 1:
-        return 0.75
-    elif None not in units:
-        longest = _LONGEST_MAP
-    return aspect if 1 / longest <= aspect <= longest else 0.75
+    if x.is_date or y.is_date:
+        return _PLAIN_ASPECT
+    if is_in_degrees(schema, subject.bounds) and abs(latitude := y.start + y.span / 2) < 90:
+        return aspect / np.cos(np.radians(latitude))
+    if len(units) == 1 and None not in units:
+        return aspect
+    is_likely = len(units - {None}) < 2 and 1 / _LONGEST_GUESS <= aspect <= _LONGEST_GUESS
+    return aspect if is_likely else _PLAIN_ASPECT
+
+
+def _widened(axis: Axis, factor: float) -> tuple[float, float]:
+    room = axis.span * max(factor - 1, 0) / 2
+    return axis.start - room, axis.start + axis.span + room
 
 
 def _panels(n_rows: int, n_cuts: int, aspect: float, in_pairs: bool) -> tuple[Figure, np.ndarray]:

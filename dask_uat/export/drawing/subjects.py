@@ -13,10 +13,13 @@ from dask_uat.cubes import CubeTable, ShardedTable
 from dask_uat.cubes.passes.graphs import each
 from dask_uat.export.drawing.views import Axis, Cut, sums_on
 from dask_uat.export.meanings import choose_variable
-from dask_uat.models.protocol import Coverage, Model, RowFunction
+from dask_uat.models.map_axes import ground_unit
+from dask_uat.models.maps.sheet import Sheet
+from dask_uat.models.maps.variables import Painter
+from dask_uat.models.protocol import Coverage, Model
 from dask_uat.runtime.reduction import tree_reduce
 from dask_uat.runtime.scheduling import compute
-from dask_uat.samples import Block, Schema
+from dask_uat.samples import Schema
 
 #: A task draws a square of this side, so that it needs only a small part of a large model.
 _PATCH_CELLS = 256
@@ -33,9 +36,21 @@ class Subject(ABC):
     variable: str
     #: The positions of the outputs that are drawn.
     outputs: Sequence[int]
+    sheet: Sheet
+    #: What a slope is per.
+    ground_unit: str | None = None
 
     def axis(self, position: int, most_cells: int) -> Axis:
         return Axis.of(self.schema, self.bounds, self.coverage.grid, position, most_cells)
+
+    def masked(self, layers: np.ndarray, y: Axis, x: Axis) -> np.ndarray:
+        """Arrays whose first axes are y and x, with NaN where the mask hides them."""
+        if self.sheet.region is None:
+            return layers
+        along = {y.position: y.centres, x.position: x.centres}
+        shown = self.sheet.shown([along.get(n, np.zeros(1)) for n in range(self.schema.n_inputs)])
+        shown = np.moveaxis(shown, list(along), [0, 1]).reshape(y.n_cells, x.n_cells, 1)
+        return np.where(shown, layers, np.nan)
 
     @abstractmethod
     def sample(self, axes: list[Axis], cut: Cut) -> tuple[np.ndarray, np.ndarray | None]:
@@ -43,11 +58,15 @@ class Subject(ABC):
 
 
 class ModelSubject(Subject):
-    def __init__(self, model: Model, outputs: Sequence[int], max_distance: Any) -> None:
-        self.schema, self.bounds, self.coverage = model.schema_, model.bounds_, model.coverage()
-        self.variable, self.outputs = "prediction", outputs
+    def __init__(
+        self, model: Model, sheet: Sheet, outputs: Sequence[int], variable: str, max_distance: Any
+    ) -> None:
+        self.sheet, self.schema, self.bounds = sheet, sheet.schema, sheet.extent(model.bounds_)
+        self.variable, self.outputs, self.coverage = variable, outputs, model.coverage()
         self._has_std = self.coverage.is_smooth or self.schema.n_inputs == 1
-        self._predict = model.predictor(self._has_std, max_distance)
+        self._paint = Painter.of(model, sheet, [variable] + ["std"] * self._has_std, max_distance)
+        if variable == "slope":
+            self.ground_unit = ground_unit(sheet.source, model.bounds_)
 
     def sample(self, axes: list[Axis], cut: Cut) -> tuple[np.ndarray, np.ndarray | None]:
         columns = list(self.outputs)
@@ -55,10 +74,10 @@ class ModelSubject(Subject):
         held = {axis.position: np.array([value]) for axis, value in cut.items()}
         starts = itertools.product(*(range(0, axis.n_cells, _PATCH_CELLS) for axis in axes))
         windows = [tuple(slice(at, at + _PATCH_CELLS) for at in start) for start in starts]
-        predict, tasks = dask.delayed(self._predict, traverse=False), []
+        paint, tasks = dask.delayed(self._paint, traverse=False), []
         for window in windows:
             along = {a.position: a.centres[cells] for a, cells in zip(axes, window, strict=True)}
-            tasks.append(dask.delayed(_predict_patch)(predict, along | held, columns))
+            tasks.append(dask.delayed(_patch)(paint, along | held, columns))
         results = np.empty((*(axis.n_cells for axis in axes), len(columns)))
         for window, patch in zip(windows, compute(*tasks, label="draw"), strict=True):
             results[window] = patch.reshape(results[window].shape)
@@ -66,22 +85,23 @@ class ModelSubject(Subject):
         return values, errors if self._has_std else None
 
 
-def _predict_patch(
-    predict: RowFunction, along: dict[int, np.ndarray], columns: list[int]
-) -> np.ndarray:
-    meshes = dict(zip(along, np.meshgrid(*along.values(), indexing="ij"), strict=True))
-    return predict(Block(tuple(meshes[position].ravel() for position in sorted(meshes))))[
-        :, columns
-    ]
+def _patch(paint: Painter, along: dict[int, np.ndarray], columns: list[int]) -> np.ndarray:
+    """With its axes in the order of ``along``."""
+    return paint([along[n] for n in sorted(along)]).transpose(*along, -1)[..., columns]
 
 
 class TableSubject(Subject):
     """A cell that covers several cubes shows the weighted mean of their figures."""
 
     def __init__(
-        self, table: CubeTable | ShardedTable, outputs: Sequence[int], variable: str | None
+        self,
+        table: CubeTable | ShardedTable,
+        sheet: Sheet,
+        outputs: Sequence[int],
+        variable: str | None,
     ) -> None:
-        self.schema, self.bounds, self.outputs = table.schema, table.bounds, outputs
+        self.sheet, self.schema = sheet, sheet.schema
+        self.bounds, self.outputs = table.bounds, outputs
         offered = ["mean", "variance", *(name for name in table.statistics if name != "centroid")]
         self.variable = choose_variable(variable, offered)
         if isinstance(table, CubeTable):
@@ -96,7 +116,8 @@ class TableSubject(Subject):
             _weighted_sums, axes=axes, cut=cut, variable=self.variable, outputs=self.outputs
         )
         totals, weights = np.split(self._total(sums), 2, axis=-1)
-        return totals / np.where(weights > 0, weights, np.nan), None
+        means = totals / np.where(weights > 0, weights, np.nan)
+        return means if len(axes) == 1 else self.masked(means, *axes), None
 
     def _total(self, function: Any) -> np.ndarray:
         tasks = each(function, "sum", self._parts)

@@ -194,6 +194,8 @@ class VariableSource(Source):
                     )
             fields.append(Field(array, tuple(map(list(sizes).index, dims))))
             columns.append(replace(array.column, name=variable.title))
+        for role, at in _layout_roles(chosen.inputs, columns, lead).items():
+            columns[at] = replace(columns[at], role=role)
         crs = mapped_crs(chosen, self.variables, self)
         return GridSamples(chosen.like(fields), tuple(sizes.values()), chosen.like(columns), crs)
 
@@ -223,6 +225,19 @@ def _has_own_axes(variable: Variable, lead: Variable) -> bool:
     # A group beside the target's cannot see its dimensions, and must define its own.
     is_beside = next(variable.groups()) not in lead.groups()
     return is_beside and len(set(lead.shape)) == len(lead.shape)
+
+
+def _layout_roles(
+    inputs: Sequence[Variable], columns: Sequence[Column], lead: Variable
+) -> dict[str, int]:
+    """The inputs that are X and Y: by CF's ``axis``, or else as the grid's last two axes."""
+    said = {str(each.attributes.get("axis")).upper(): at for at, each in enumerate(inputs)}
+    if "X" in said and "Y" in said:
+        return {role: said[role] for role in "XY"}
+    if tuple(dim for each in inputs for dim in each.axes) != lead.axes:
+        return {}
+    places = [at for at in reversed(range(len(inputs))) if not columns[at].is_time]
+    return dict(zip("XY", places, strict=False))
 
 
 def _spans(lengths: Shape, target: Variable) -> bool:
