@@ -6,7 +6,7 @@ from typing import Any
 from dask.base import is_dask_collection
 
 from dask_uat.samples.arrays.base import Array
-from dask_uat.samples.arrays.memory import series_array
+from dask_uat.samples.arrays.memory import series_array, series_of
 from dask_uat.samples.arrays.partitions import Partitioned, from_sources
 from dask_uat.samples.layout import Column
 from dask_uat.samples.objects import is_instance
@@ -21,13 +21,22 @@ def is_frame(value: Any) -> bool:
     return any(is_instance(value, module, name) for module, name in kinds.items())
 
 
+def _to_pandas(table: Any) -> Any:
+    import pandas as pd
+    import pyarrow as pa
+
+    # Beside a null, long identifiers would otherwise become floats.
+    exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    return pa.table(table).to_pandas(types_mapper=exact.get)
+
+
 class FrameSource(Source):
     """The named levels of its index are columns too."""
 
     label = "the frame"
 
     def __init__(self, frame: Any) -> None:
-        self._frame = frame if hasattr(frame, "iloc") else frame.to_pandas()
+        self._frame = frame if hasattr(frame, "iloc") else _to_pandas(frame)
         self._meta = self._frame
         if is_dask_collection(frame):
             from dask.dataframe.utils import make_meta
@@ -53,5 +62,14 @@ class FrameSource(Source):
         return from_sources(selection.like(sources), selection.like(columns), flat_output=True)
 
     def _described(self, key: Any, array: Array) -> Column:
-        calendar = calendar_of(self._meta[key]) if key in self._meta.columns else None
-        return replace(array.column, name=str(key), calendar=calendar)
+        series = series_of(self._meta, key)
+        zone = getattr(series.dtype, "tz", None)
+        return replace(
+            array.column, name=str(key), calendar=calendar_of(series), time_zone=_zone_name(zone)
+        )
+
+
+def _zone_name(zone: Any) -> str | None:
+    import pyarrow as pa
+
+    return zone and pa.timestamp("s", zone).tz

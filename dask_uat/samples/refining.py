@@ -197,6 +197,9 @@ def without_markers(values: Any, column: Column, nodata: Sequence[float]) -> Any
     markers = [column.packing.reading_of(each) for each in nodata] if column.packing else nodata
     with np.errstate(over="ignore"):
         is_marker = np.isin(floats, np.array(markers, floats.dtype))
+        if column.packing and floats.dtype == np.float32:
+            # xarray may have unpacked them, with float32's rounding.
+            is_marker |= np.isin(column.packing.as_written(floats), nodata)
     return np.where(is_marker, np.nan, floats) if is_marker.any() else values
 
 

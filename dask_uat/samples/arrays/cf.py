@@ -146,9 +146,16 @@ class DecodedArray(WrappedArray):
     @contextmanager
     def reader(self) -> Iterator[Read]:
         def decoded(box: Box) -> np.ndarray:
-            values = read(box)
+            values, coding = read(box), self._coding
             with reading(self.label):
-                return self._coding.decode(values)
+                if values.dtype.str[1:] in ("i8", "u8") and not (coding.packing or coding.time):
+                    # As floats, two long identifiers could compare equal.
+                    missing = coding.missing(values, coding.marks)
+                    values = (
+                        values if coding.only_masks else values.astype(coding.dtype, copy=False)
+                    )
+                    return np.ma.masked_array(values, missing) if missing.any() else values
+                return coding.decode(values)
 
         with self._inner.reader() as read:
             yield decoded

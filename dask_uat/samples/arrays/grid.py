@@ -32,7 +32,13 @@ class Field:
         # Converting comes before repeating, while there are fewer values.
         values = (values if as_stored else to_floats(values)).transpose(np.argsort(self.axes))
         lacking = tuple(axis for axis in range(len(box)) if axis not in self.axes)
-        return np.broadcast_to(np.expand_dims(values, lacking), box_shape(box)).reshape(-1)
+
+        def repeated(cells: np.ndarray) -> np.ndarray:
+            return np.broadcast_to(np.expand_dims(cells, lacking), box_shape(box)).reshape(-1)
+
+        if isinstance(values, np.ma.MaskedArray):
+            return np.ma.masked_array(repeated(values.data), repeated(np.ma.getmaskarray(values)))
+        return repeated(values)
 
 
 @dataclass(frozen=True)

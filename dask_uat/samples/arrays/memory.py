@@ -62,12 +62,16 @@ class MemoryText(MemoryArray):
         return MemoryText(pa.concat_arrays([self._read((slice(start, stop),))]), self.label, start)
 
 
+def series_of(frame: Any, key: Any) -> Any:
+    """A column of a pandas frame, or a level of its index."""
+    return frame[key] if key in frame.columns else frame.index.get_level_values(key)
+
+
 def series_array(
     frame: Any, key: Any, label: str, keeps_type: bool, first_row: int = 0
 ) -> MemoryArray:
-    """A column of a pandas frame, or a level of its index. Only if it ``keeps_type``, text too."""
-    series = frame[key] if key in frame.columns else frame.index.get_level_values(key)
-    label = f"Column {key!r} of {label}"
+    """Only a column that ``keeps_type`` may be text."""
+    series, label = series_of(frame, key), f"Column {key!r} of {label}"
     values = as_stored(series, label) if keeps_type else from_series(series, label)
     return (MemoryArray if isinstance(values, np.ndarray) else MemoryText)(values, label, first_row)
 

@@ -249,6 +249,9 @@ class PartitionedSamples(StoredSamples):
 
     def stamps(self, runs: Sequence[range]) -> list[str]:
         tokens = [tokenize(source.collection) for source in self._lazy]
+        if any(source.shuffles for source in self._lazy):
+            # Checkpoints from before shuffles were kept in step hold rows that were mispaired.
+            tokens.append("in step")
         stamps = [
             source.stamps([[row_box(source, *self._rows(run))] for run in runs])
             for source in self._sources.all

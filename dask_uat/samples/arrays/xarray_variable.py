@@ -36,4 +36,6 @@ def further_masking(variable: Any, label: str, source: str = "") -> Coding | Non
 def described(column: Column, variable: Any) -> Column:
     """With the variable's unit, unless its values are still packed and so not in that unit."""
     is_packed = packing_of(np.dtype(float), variable.attrs) is not None
-    return replace(column, unit=None if is_packed else unit_of(variable.attrs))
+    stored = variable.encoding.get("dtype")
+    packing = None if stored is None else packing_of(np.dtype(stored), variable.encoding)
+    return replace(column, unit=None if is_packed else unit_of(variable.attrs), packing=packing)

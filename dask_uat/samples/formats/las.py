@@ -10,7 +10,6 @@ from typing import IO, Any
 import numpy as np
 
 from dask_uat.samples.base import Unread
-from dask_uat.samples.columns import to_floats
 from dask_uat.samples.errors import missing_extra, reading
 from dask_uat.samples.formats.files import File
 from dask_uat.samples.formats.las_crs import Reference, read_reference
@@ -138,9 +137,7 @@ class LasReader:
             missing = withheld if number < self.n_used else np.False_
             if name in markers:
                 missing = missing | (points.array[name] == markers[name])
-            columns.append(
-                np.where(missing, np.nan, to_floats(values)) if missing.any() else values
-            )
+            columns.append(np.ma.masked_array(values, missing) if missing.any() else values)
         return columns
 
 

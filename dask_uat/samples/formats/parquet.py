@@ -148,6 +148,8 @@ def _from_folder(name: str, text: str, is_quoted: bool) -> tuple[Column, Wanted]
         return Column(name, is_blank=True), np.nan
     try:
         number = float(text)
+        # As floats, two long identifiers could compare equal.
+        number = int(text) if text.isdecimal() and 2**53 <= int(text) < 2**64 else number
     except ValueError:
         try:
             return Column(name, is_time=True), float(to_seconds([text])[0])

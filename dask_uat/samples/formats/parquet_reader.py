@@ -1,7 +1,7 @@
 """Read the row groups of a Parquet file, but for those that their statistics rule out."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -125,6 +125,10 @@ def from_arrow(values: pa.Array) -> Any:
         values = values.dictionary_decode()
     if is_text(values.type):
         return values
+    if pa.types.is_decimal(values.type) and values.type.scale == 0:
+        for whole in (pa.int64(), pa.uint64()):
+            with suppress(pa.ArrowInvalid):
+                return from_arrow(values.cast(whole))
     if values.type in _PLAIN and not values.null_count:
         # ``to_numpy`` would import pandas, which takes longer than all of a small job.
         return np.from_dlpack(values)
