@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import or_
 from typing import IO, Any
@@ -12,6 +12,7 @@ import numpy as np
 from dask_uat.samples.base import Unread
 from dask_uat.samples.errors import missing_extra, reading
 from dask_uat.samples.formats.files import File
+from dask_uat.samples.formats.held_pieces import HeldPieces
 from dask_uat.samples.formats.las_crs import Reference, read_reference
 from dask_uat.samples.formats.laz import Chunks, as_damage, boxes_hold, copc_boxes
 from dask_uat.samples.formats.table import Batch, IndexedSamples
@@ -72,12 +73,16 @@ class LasReader:
     names: tuple[str, ...]
     #: The names after these are only tested, so a withheld point keeps its values there.
     n_used: int
+    held: HeldPieces = field(default_factory=HeldPieces, compare=False)
     is_revised = True
 
     def __repr__(self) -> str:
         return spelt("LasReader", file=self.file, names=self.names)
 
     def read(self, run: range, max_rows: int, screen: Screen | None = None) -> Iterator[Batch]:
+        return self.held.read(run, max_rows, lambda some: self._decoded(some, max_rows, screen))
+
+    def _decoded(self, run: range, max_rows: int, screen: Screen | None) -> Iterator[Batch]:
         with _open(self.file, self.names) as (cloud, stream):
             markers = _no_data(cloud.header)
             for points in self._points(cloud, stream, run, max_rows, screen):
@@ -228,6 +233,7 @@ class LasSource(Source):
         with reading(self.label), _open(self.file) as (cloud, stream):
             header = cloud.header
             reference = read_reference(header, stream, self)
+        self._is_compressed = header.are_points_compressed
         columns = [_column(each, header) for each in header.point_format.dimensions]
         named = {c.name: c for c in columns if c and c.name}
         named.setdefault(_DEGREES, _IN_DEGREES)
@@ -255,9 +261,10 @@ class LasSource(Source):
         (columns, n_points, reference), names = self._described, self.columns()
         chosen = selection.like([names[at] for at in matches(selection.all, names, self.label)])
         n_full, rest = divmod(n_points, PIECE_POINTS)
+        held = HeldPieces(n_points * self._is_compressed, PIECE_POINTS, len(chosen.all))
         described = [columns[name] for name in chosen.all]
         return IndexedSamples(
-            LasReader(self.file, chosen.all, len(chosen.used)),
+            LasReader(self.file, chosen.all, len(chosen.used), held),
             chosen.like(
                 [replace(c, unit=reference.units.get(str(c.name), c.unit)) for c in described]
             ),

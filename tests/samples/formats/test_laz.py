@@ -1,3 +1,5 @@
+import gc
+import pickle
 from unittest.mock import patch
 
 import dask
@@ -119,3 +121,25 @@ def test_copc_boxes_that_miss_their_points_are_not_trusted(tmp_path, lie):
     high = z > 0.6 * z.max()
     table = denoise(open_samples(path, inputs="x", target="z", where=f"z > {0.6 * z.max()}"), q=1)
     assert (table.count[0], table.mean[0]) == (high.sum(), pytest.approx(z[high].mean()))
+
+
+@pytest.mark.parametrize(("memory", "n_passes"), [(16_000, 1), (8000, 2)])
+def test_a_file_that_fits_is_decompressed_once(tmp_path, monkeypatch, memory, n_passes):
+    gc.collect()
+    monkeypatch.setattr(las, "PIECE_POINTS", 50)
+    cloud = make_cloud(x=np.arange(330.0), z=np.arange(330.0) % 7, withheld=np.arange(330) == 99)
+    write_in_chunks(tmp_path / "a.laz", cloud, [30, 70, 110, 120])
+    expected = np.where(np.arange(330)[:, None] == 99, np.nan, np.c_[cloud.x, cloud.z])
+    samples, counts = open_samples(tmp_path / "a.laz", inputs="x", target="z"), []
+    points_of = laz.Chunks.points_of
+
+    def counted(*arguments):
+        counts.append(len(points := points_of(*arguments)))
+        return points
+
+    monkeypatch.setattr(laz.Chunks, "points_of", counted)
+    with dask.config.set({"uat.task-memory": memory}):
+        for n_runs in (2, 3):
+            assert_array_equal(read(samples, n_runs), expected)
+    assert sum(counts) == 330 * n_passes
+    assert len(pickle.dumps(samples.part(range(7)))) < 3000
