@@ -9,7 +9,7 @@ from dask_uat.command.cluster import on_cluster
 from dask_uat.command.reading import Source, source_flags
 from dask_uat.command.reporting import note, warn_of_dropped
 from dask_uat.command.summaries import surface_summary
-from dask_uat.command.values import LENGTHS, NUMBER, NUMBERS
+from dask_uat.command.values import LENGTHS, LIMITS, NUMBER, NUMBERS
 
 
 @click.command()
@@ -53,6 +53,16 @@ from dask_uat.command.values import LENGTHS, NUMBER, NUMBERS
     default="auto",
     show_default=True,
     help="How far rounding the model may move a prediction; 0 is no rounding.",
+)
+@click.option("--robust", is_flag=True, help="Leave out samples that their neighbours contradict.")
+@click.option("--limits", type=LIMITS, help="What no value may pass, such as 0: or 0:100.")
+@click.option(
+    "--transform",
+    type=click.Choice(["log", "angle"], case_sensitive=False),
+    help="Fit the target's logarithm, or take it as a direction in degrees.",
+)
+@click.option(
+    "--margin", type=LENGTHS, default="0", help="Also use samples this far outside --bounds."
 )
 @options.max_distance
 @options.like_and_mask

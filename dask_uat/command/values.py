@@ -78,6 +78,16 @@ def _range(text: str) -> tuple[float | str, float | str]:
     return found[0]
 
 
+def _limits(text: str) -> tuple[float | None, ...]:
+    low, high = (end.strip().lower() for end in text.split(":"))
+    return tuple(None if end in ("", "none") else float(end) for end in (low, high))
+
+
+def _all_limits(text: str) -> Any:
+    """With no colon, as in 0,none, they are the two ends of one pair."""
+    return _one_or_each(_limits)(text if ":" in text else text.replace(",", ":"))
+
+
 def _one_or_each(read: Callable[[str], Any]) -> Callable[[str], Any]:
     def read_all(text: str) -> Any:
         values = [read(item.strip()) for item in text.split(",")]
@@ -129,5 +139,6 @@ BOUNDS = Parsed(
     lambda text: [_range(item.strip()) for item in text.split(",")],
     "one LO:HI per axis with commas, such as 0:1,2020-01-01:2021-01-01",
 )
+LIMITS = Parsed("lo:hi", _all_limits, "LOW:HIGH, where either may be left out, as in 0: or 0:100")
 NAMES = Parsed("a[,b...]", _names, 'names with commas between, such as x,y or x,"depth, m"')
 STORAGE_OPTION = _StorageOption()

@@ -2,14 +2,15 @@
 
 import os
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from dask_uat.cubes.geometry.request import GridRequest
+from dask_uat.cubes.geometry.request import GridRequest, lengths
 from dask_uat.cubes.statistics import parse_statistics
-from dask_uat.runtime.arguments import draw_seed, is_auto, magnitudes, one_or_each
-from dask_uat.samples import Schema
+from dask_uat.runtime.arguments import draw_seed, is_auto, magnitudes, one_of, one_or_each
+from dask_uat.samples import Samples, Schema
 
 #: A point lies under 4ᵈ splines.
 MOST_INPUTS = 6
@@ -25,6 +26,11 @@ class Options:
     tolerance: np.ndarray | None
     seed: int
     checkpoint: str | os.PathLike[str] | None
+    robust: bool
+    #: 2 × D, infinite where there is none.
+    limits: np.ndarray | None
+    transform: str | None
+    margin: np.ndarray
 
     @classmethod
     def parse(cls, params: dict[str, Any], schema: Schema, longitudes: list[int]) -> "Options":
@@ -44,14 +50,46 @@ class Options:
                 return None
             return magnitudes(given[name], schema.n_outputs, name, each="output", zero=zero)
 
-        return cls(
+        options = cls(
             request=request,
             statistic=_statistic(params["statistic"]),
             smoothing=each_output("smoothing", zero=False),
             tolerance=each_output("tolerance", zero=True),
             seed=draw_seed(params["random_state"]),
             checkpoint=params["checkpoint"],
+            robust=bool(one_of(params["robust"], "robust", (True, False))),
+            limits=_limits(params["limits"], schema.n_outputs),
+            transform=one_of(params["transform"], "transform", (None, "log", "angle")),
+            margin=lengths(params["margin"], schema, "margin", zero=True),
         )
+        options._check_transform(schema)
+        return options
+
+    def check_source(self, source: object) -> None:
+        """A table has pooled the samples, which some settings must see one by one."""
+        given = {"robust": self.robust, "transform": self.transform, "margin": self.margin.any()}
+        if not isinstance(source, Samples) and (names := [n for n in given if given[n]]):
+            raise ValueError(
+                f"A table cannot be fitted with {' or '.join(names)}, since its samples are pooled "
+                "already. Fit the samples themselves."
+            )
+
+    def _check_transform(self, schema: Schema) -> None:
+        clashes = {"a tolerance other than 0": self.tolerance is not None and self.tolerance.any()}
+        if self.transform == "angle":
+            clashes |= {
+                "limits": self.limits is not None,
+                f"statistic={self.statistic!r}": self.statistic != "mean",
+                "covariates": bool(schema.covariate_names),
+                "a group": bool(schema.group_name),
+            }
+        elif self.limits is not None:
+            clashes["limits that end at 0 or below"] = self.limits[1].min() <= 0
+        if self.transform and (names := [name for name in clashes if clashes[name]]):
+            raise ValueError(
+                f"transform={self.transform!r} does not go with {' or '.join(names)}. "
+                "Leave one of them out."
+            )
 
     @property
     def statistics(self) -> tuple[str, ...]:
@@ -66,6 +104,23 @@ class Options:
             "tolerance": self.tolerance,
         }
         return [name for name, value in settings.items() if value is None]
+
+
+def _limits(given: Any, n_outputs: int) -> np.ndarray | None:
+    if given is None:
+        return None
+    pairs = np.array(given, object)
+    if pairs.shape in ((2,), (1, 2), (n_outputs, 2)) and all(
+        end is None or isinstance(end, Real) for end in pairs.flat
+    ):
+        ends = np.where(np.equal(pairs, np.array(None)), [-np.inf, np.inf], pairs).astype(float)
+        ends = np.broadcast_to(ends, (n_outputs, 2)).T.copy()
+        if np.all(ends[0] < ends[1]):
+            return ends if np.isfinite(ends).any() else None
+    raise ValueError(
+        f"limits is {given!r}. Give (low, high) with low under high, where either may be None: one "
+        "such pair, or one for each output."
+    )
 
 
 def _statistic(name: Any) -> str:

@@ -7,7 +7,7 @@ from copy import deepcopy
 from functools import partial
 from numbers import Real
 from statistics import NormalDist
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -18,12 +18,17 @@ from dask_uat.models.maps.gridding import Gridded
 from dask_uat.models.protocol import Coverage, RowFunction
 from dask_uat.models.sources import source_or_shards
 from dask_uat.samples import Schema
-from dask_uat.surface import fitting
+from dask_uat.surface.effects import fitting
+from dask_uat.surface.effects.effects import Effects
+from dask_uat.surface.effects.restoring import Interval, restored
 from dask_uat.surface.model.bound import Bound
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.options import Options
 from dask_uat.surface.rows.tables import longitudes_of
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _DIAGNOSTICS = ("noise", "error", "gap_error", "std_near")
 _FEWEST_FOR_SIGMA = 30
@@ -52,6 +57,14 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         More is smoother, and 1 takes all the scatter between neighbours for noise.
     tolerance
         In y's units: rounding the model to make it small moves no prediction by more.
+    robust
+        Leave out the samples that their neighbours contradict.
+    limits
+        ``(low, high)``, either None. No prediction or interval leaves them.
+    transform
+        ``"log"`` fits the logarithm and predicts the median. ``"angle"`` is for degrees.
+    margin
+        Samples this far outside ``bounds`` still count, so that map sheets agree.
     checkpoint
         A folder from which an interrupted fit resumes.
     random_state
@@ -69,6 +82,10 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         statistic: str = "mean",
         smoothing: Any = "auto",
         tolerance: Any = "auto",
+        robust: bool = False,
+        limits: Any = None,
+        transform: str | None = None,
+        margin: Any = 0,
         checkpoint: str | os.PathLike[str] | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -78,28 +95,46 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         self.statistic = statistic
         self.smoothing = smoothing
         self.tolerance = tolerance
+        self.robust = robust
+        self.limits = limits
+        self.transform = transform
+        self.margin = margin
         self.checkpoint = checkpoint
         self.random_state = random_state
+
+    @property
+    def transform(self) -> str | None:
+        """Absent unless given: scikit-learn takes whatever has one for a transformer."""
+        if (name := vars(self)["transform"]) is None:
+            raise AttributeError("No transform was given. get_params() holds every argument.")
+        return name
+
+    @transform.setter
+    def transform(self, name: str | None) -> None:
+        vars(self)["transform"] = name
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in self._get_param_names()}
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to arrays, to ``open_samples(...)``, or to a table from ``denoise``."""
         source = source_or_shards(X, y, sample_weight)
         options = Options.parse(self.get_params(), source.schema, longitudes_of(source))
-        return self._adopt(fitting.fit(source, options))
+        fitted, self._effects = fitting.fit(source, options)
+        return self._adopt(fitted)
 
     def noise(self, X: Any) -> Any:
         """The scatter of one new sample about the true field, there, as a standard deviation."""
-        return self._map(X, Predictor(self._fitted.for_tasks(), value=False, noise=True), 1)[0]
+        return self._map(X, self._restored(value=False, noise=True), 1)[0]
 
     def interval(self, X: Any, level: float = 0.95) -> tuple[Any, Any]:
         """``(low, high)``, between which a new sample falls with the chance ``level``."""
         if not isinstance(level, Real) or not 0 < level < 1:
             raise ValueError(f"level is {level!r}. Give a chance between 0 and 1, such as 0.95.")
-        values, std, noise = self._map(
-            X, Predictor(self._fitted.for_tasks(), std=True, noise=True), 3
-        )
-        reach = NormalDist().inv_cdf(0.5 + level / 2) * np.hypot(std, noise)
-        return values - reach, values + reach
+        predictor = Predictor(self._fitted.for_tasks(), std=True, noise=True)
+        n_sigmas = NormalDist().inv_cdf(0.5 + level / 2)
+        low, high = self._map(X, Interval(predictor, self.effects, n_sigmas), 2)
+        return low, high
 
     def predictor(
         self,
@@ -110,13 +145,13 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         noise: bool = False,
     ) -> RowFunction:
         """As for any model, with D columns of ``noise`` after the std's if they are asked for."""
-        fitted, distance = self._fitted.for_tasks(), self._distance(max_distance)
-        return self._wrapped(Predictor(fitted, distance, True, bool(return_std), gradient, noise))
+        asked = {"std": bool(return_std), "gradient": gradient, "noise": noise}
+        return self._wrapped(self._restored(self._distance(max_distance), **asked))
 
     def gradient(self, X: Any) -> Any:
         """The slope of ``predict`` along each input: N × d, or N × D × d for several outputs."""
         schema = self.schema_
-        function = self._wrapped(Predictor(self._fitted.for_tasks(), value=False, gradient=True))
+        function = self._wrapped(self._restored(value=False, gradient=True))
         slopes = self._columns(X, function, schema.n_outputs * schema.n_inputs)
         if schema.flat_output:
             return slopes
@@ -137,6 +172,7 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         |f(x) − f(x′)| ≤ ‖``lipschitz`` · (x − x′)‖₂, and independent noise that is
         ``sigma``-sub-Gaussian.
         """
+        self.effects.refuse("error_bound", "log", "angle", "covariates", "group", "robust")
         assumed = self._assumptions(lipschitz, sigma, delta)
         sigmas = self._estimated_sigma() if assumed.sigma is None else assumed.sigma
         bound = Bound(self._fitted.for_tasks(), assumed.lipschitz, sigmas, assumed.delta)
@@ -156,15 +192,21 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         return Coverage(coverage[:, :-1], coverage[:, -1], None, is_smooth=True)
 
     def summary(self) -> dict[str, Any]:
-        return deepcopy(self._fitted.facts)
+        return deepcopy(self._fitted.facts | self.effects.facts)
+
+    @property
+    def effects(self) -> Effects:
+        """The way from the fitted scale to the user's values. For the package's own use."""
+        _ = self._fitted
+        return self._effects
 
     @property
     def schema_(self) -> Schema:
-        return self._fitted.schema
+        return self.effects.schema
 
     @property
     def bounds_(self) -> np.ndarray:
-        return self._fitted.bounds
+        return self.effects.bounds
 
     @property
     def spacing_(self) -> np.ndarray:
@@ -182,10 +224,39 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
     def diagnostics_(self) -> dict[str, Any]:
         facts = self.summary()
         figures = {name: np.array(facts[name], float).tolist() for name in _DIAGNOSTICS}
+        figures["suspects"] = facts.get("suspects", 0)
         return figures | {name: facts[name] for name in ("automatic", "n_samples", "dropped")}
 
+    @property
+    def coefficients_(self) -> "pd.DataFrame":
+        """By covariate, ``value`` and ``std``: per unit, or against the commonest class."""
+        if (trend := self.effects.trend) is None:
+            raise AttributeError("Only a surface fitted with covariates has coefficients_.")
+        terms = trend.terms(self.schema_)
+        return self._frame(terms, "covariate", value=trend.values, std=trend.std)
+
+    @property
+    def offsets_(self) -> "pd.DataFrame":
+        """By group, ``offset``, ``std`` and ``count``. The offsets average zero."""
+        if (found := self.effects.offsets) is None:
+            raise AttributeError("Only a surface fitted with a group has offsets_.")
+        counts = np.broadcast_to(found.counts[:, None], found.values.shape)
+        name = self.schema_.group_name
+        return self._frame(found.names, name, offset=found.values, std=found.std, count=counts)
+
+    def _frame(self, labels: list[Any], name: str | None, **columns: np.ndarray) -> "pd.DataFrame":
+        """With several outputs, the columns have two levels, and the output is the first."""
+        import pandas as pd
+
+        index = pd.Index(labels, name=name)
+        frames = {
+            output: pd.DataFrame({key: each[:, n] for key, each in columns.items()}, index)
+            for n, output in enumerate(self.schema_.output_labels)
+        }
+        return pd.concat(frames, axis=1) if len(frames) > 1 else frames.popitem()[1]
+
     def _for_each_output(self, name: str) -> float | np.ndarray:
-        values = np.array(self._fitted.facts[name])
+        values = np.array(self.summary()[name])
         return values.item() if self.schema_.flat_output else values
 
     def _estimated_sigma(self) -> np.ndarray:
@@ -212,10 +283,13 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
     def _predictor(
         self, return_std: bool, max_distance: np.ndarray | None, gradient: bool
     ) -> RowFunction:
-        return Predictor(self._fitted.for_tasks(), max_distance, True, bool(return_std), gradient)
+        return self._restored(max_distance, std=bool(return_std), gradient=gradient)
+
+    def _restored(self, max_distance: np.ndarray | None = None, **asked: bool) -> RowFunction:
+        return restored(Predictor(self._fitted.for_tasks(), max_distance, **asked), self.effects)
 
     def _record(self) -> store.Record:
-        return self._fitted.to_record()
+        return self.effects.added_to(self._fitted.to_record())
 
     def _stored_params(self) -> dict[str, Any]:
         is_plain = isinstance(self.random_state, int | np.integer)
@@ -224,4 +298,6 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
 
 
 def surface_from_record(record: store.Record) -> SurfaceRegressor:
-    return SurfaceRegressor(**record.fields["params"])._adopt(Fitted.from_record(record))
+    model, fitted = SurfaceRegressor(**record.fields["params"]), Fitted.from_record(record)
+    model._effects = Effects.from_record(record) or Effects(fitted.schema, fitted.bounds)
+    return model._adopt(fitted)

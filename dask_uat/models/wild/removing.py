@@ -19,7 +19,7 @@ from dask_uat.cubes.tables.shards import Shard
 from dask_uat.models.places import spelled_place
 from dask_uat.models.wild.rule import Local, Wild, find_wild, of_parts
 from dask_uat.samples import Schema
-from dask_uat.samples.limiting import LimitedSamples
+from dask_uat.samples.mapping import limited
 
 Table = TypeVar("Table", bound=Local | ShardedTable)
 LocalTable = TypeVar("LocalTable", bound=Local)
@@ -73,7 +73,7 @@ class TamePasses(Passes):
                 table = _without_cubes(table, wild, losses)
             else:
                 limits = wild.middle - wild.reach, wild.middle + wild.reach
-                self.samples = LimitedSamples(self.samples, *limits)
+                self.samples = limited(self.samples, *limits)
                 self._runs = Runs(self.samples, self._request, checkpoint=None)
                 table = make()
             n_lost += n_before - table.n_samples

@@ -1,0 +1,109 @@
+"""The way between a surface's fitted scale and the user's values.
+
+    transform(sample) = surface + trend(covariates) + offset(group) + noise
+
+Whatever gives values to a user, such as a prediction or a draw, passes them through ``restore``.
+"""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from dask_uat import store
+from dask_uat.cubes.tables.table import with_tuples
+from dask_uat.samples import Block, Schema
+from dask_uat.surface.effects.offsets import Offsets
+from dask_uat.surface.effects.transforms import TRANSFORMS, Transform
+from dask_uat.surface.effects.trend import Trend
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """*Fields* are the surface's own values, … × n × columns, at the n rows of a block."""
+
+    #: The user's, which the surface's own are not with an angle or a margin.
+    schema: Schema
+    bounds: np.ndarray
+    transform: Transform = TRANSFORMS[None]
+    #: 2 × D, infinite where there is none.
+    limits: np.ndarray | None = None
+    trend: Trend | None = None
+    offsets: Offsets | None = None
+    #: What the summary has besides the surface's own facts, or in their place.
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def changes_values(self) -> bool:
+        """If not, ``restore`` gives the fields as they are."""
+        return self.transform.name is not None or self.limits is not None or self.trend is not None
+
+    def remove(self, block: Block) -> np.ndarray:
+        """What the surface is fitted to: the target transformed, less the trend and the offsets."""
+        values = np.array(block.outputs, np.float64).T
+        if block.excluded is not None:
+            values[block.excluded] = np.nan
+        if block.weight is not None and self.transform.name == "log":
+            values[(block.weight == 0) & (values <= 0)] = 1.0
+        fields = self.transform.forward(values)
+        if self.trend is not None:
+            fields -= self.trend.at(block.covariates)
+        if self.offsets is not None and block.group is not None:
+            fields -= self.offsets.of(block.group)[0]
+        return fields
+
+    def restore(self, fields: np.ndarray, block: Block) -> np.ndarray:
+        """… × n × D: with the trend added, the transform undone and the limits applied."""
+        return self.limited(self.transform.back(self.with_trend(fields, block)))
+
+    def with_trend(self, fields: np.ndarray, block: Block) -> np.ndarray:
+        return fields if self.trend is None else fields + self.trend.at(block.covariates)
+
+    def limited(self, values: np.ndarray) -> np.ndarray:
+        return values if self.limits is None else np.clip(values, *self.limits)
+
+    def variance(self, block: Block) -> np.ndarray | float:
+        """What the coefficients and the offsets add to the fields' variance."""
+        of_trend = 0.0 if self.trend is None else self.trend.variance(block.covariates)
+        return of_trend + (0.0 if self.offsets is None else self.offsets.variance(block.inputs))
+
+    def refuse(self, what: str, *names: str) -> None:
+        """For what does not go with some of "log", "angle", "covariates", "group" and "robust"."""
+        given = {
+            self.transform.name: f"transform={self.transform.name!r}",
+            "covariates": self.trend and f"covariates={list(self.schema.covariate_names)}",
+            "group": self.offsets and f"group={self.schema.group_name!r}",
+            "robust": self.facts.get("robust") and "robust=True",
+        }
+        if found := [str(given[name]) for name in names if given.get(name)]:
+            raise ValueError(
+                f"{what} does not go with {' and '.join(found)}, which this surface was fitted "
+                "with. Fit one without."
+            )
+
+    def added_to(self, record: store.Record) -> store.Record:
+        """A plain surface's record stays as it is."""
+        if not self.facts:
+            return record
+        fields = {"schema": asdict(self.schema), "transform": self.transform.name}
+        arrays = {"bounds": self.bounds} | ({} if self.limits is None else {"limits": self.limits})
+        parts = {"effects": store.Record(fields | {"facts": self.facts}, arrays)}
+        terms = {"trend": self.trend, "offsets": self.offsets}
+        parts |= {name: each.to_record() for name, each in terms.items() if each is not None}
+        return replace(record, parts={**record.parts, **parts})
+
+    @classmethod
+    def from_record(cls, record: store.Record) -> "Effects | None":
+        if "effects" not in record.parts:
+            return None
+        own = record.parts["effects"].load()
+        trend, offsets = (record.parts.get(name) for name in ("trend", "offsets"))
+        return cls(
+            schema=Schema(**with_tuples(own.fields["schema"])),
+            bounds=own.arrays["bounds"],
+            transform=TRANSFORMS[own.fields["transform"]],
+            limits=own.arrays.get("limits"),
+            trend=None if trend is None else Trend.from_record(trend.load()),
+            offsets=None if offsets is None else Offsets.from_record(offsets.load()),
+            facts=own.fields["facts"],
+        )

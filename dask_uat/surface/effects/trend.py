@@ -1,0 +1,71 @@
+"""The covariates' part of the target: a slope for each number, and a step for each class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dask_uat import store
+from dask_uat.samples import Labels, Schema
+from dask_uat.samples.base import Label
+
+Covariates = Sequence[np.ndarray | Labels]
+
+
+@dataclass(frozen=True, eq=False)
+class Trend:
+    """Its terms are the numbers, and then each covariate's classes, the commonest first."""
+
+    #: For each covariate its classes, or None for a number.
+    classes: list[list[Label] | None]
+    #: For each number: where its term is zero.
+    centres: np.ndarray
+    #: Terms × D.
+    values: np.ndarray
+    std: np.ndarray
+    #: D × numbers × numbers: the slopes' covariance.
+    covariance: np.ndarray
+    #: For each output: the most variance that the slopes have at a sample, which trials have seen.
+    seen: np.ndarray
+
+    def at(self, covariates: Covariates) -> np.ndarray:
+        """n × D. It is NaN where a covariate is missing, or a class is new."""
+        numbers = self._numbers(covariates)
+        return numbers @ self.values[: len(self.centres)] + self._by_class(covariates, self.values)
+
+    def variance(self, covariates: Covariates) -> np.ndarray:
+        """n × D: the coefficients' doubt, as far as the surface's own errors do not hold it."""
+        numbers = self._numbers(covariates)
+        slopes = np.einsum("dni,ni->nd", numbers @ self.covariance, numbers)
+        return np.maximum(slopes - self.seen, 0.0) + self._by_class(covariates, self.std**2)
+
+    def terms(self, schema: Schema) -> list[str]:
+        pairs = list(zip(schema.covariate_names, self.classes, strict=True))
+        steps = [f"{name}={each}" for name, classes in pairs for each in classes or ()]
+        return [name for name, classes in pairs if classes is None] + steps
+
+    def to_record(self) -> store.Record:
+        arrays = {name: value for name, value in vars(self).items() if type(value) is np.ndarray}
+        return store.Record({"classes": self.classes}, arrays)
+
+    @classmethod
+    def from_record(cls, record: store.Record) -> "Trend":
+        return cls(record.fields["classes"], **record.arrays)
+
+    def _numbers(self, covariates: Covariates) -> np.ndarray:
+        columns = [each for each in covariates if isinstance(each, np.ndarray)]
+        numbers = np.array(columns, float).reshape(len(columns), len(covariates[0])).T
+        return np.where(np.isfinite(numbers), numbers - self.centres, np.nan)
+
+    def _by_class(self, covariates: Covariates, figures: np.ndarray) -> Any:
+        figures = np.vstack([figures, np.full(figures.shape[1], np.nan)])
+        columns = [each for each in covariates if isinstance(each, Labels)]
+        pairs = zip(columns, self._positions, strict=True)
+        return sum(figures[labels.numbered(positions)] for labels, positions in pairs)
+
+    @cached_property
+    def _positions(self) -> list[dict[Label, int]]:
+        terms = iter(range(len(self.centres), len(self.values)))
+        return [{name: next(terms) for name in each} for each in self.classes if each is not None]
