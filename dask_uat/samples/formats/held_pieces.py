@@ -3,7 +3,7 @@
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -56,18 +56,21 @@ class HeldPieces:
             return self in _holders
 
     def _holding(self, batches: Iterator[Batch], piece: int) -> Iterator[Batch]:
-        at, gathered = piece * self._piece_rows, []
+        """A piece is held before it is passed on, since a caller may want only its first rows."""
+        at = piece * self._piece_rows
+        gathered: list[list[np.ndarray]] = []
         for batch in batches:
             if isinstance(batch, Unread):
-                yield batch
-                yield from batches
+                yield from chain(gathered, [batch], batches)
                 return
             # A view would keep every field of its records alive.
-            rest = whole = [np.ascontiguousarray(column) for column in batch]
+            rest = [each if each.flags.c_contiguous else each.copy() for each in batch]
             while len(rest[0]) and at < self._n_rows:
                 n_left = min((piece + 1) * self._piece_rows, self._n_rows) - at
                 gathered.append([column[:n_left] for column in rest])
                 at, rest = at + len(gathered[-1][0]), [column[n_left:] for column in rest]
                 if len(gathered[-1][0]) == n_left:
-                    self._pieces[piece], gathered, piece = gathered, [], piece + 1
-            yield whole
+                    self._pieces[piece] = gathered
+                    yield from gathered
+                    gathered, piece = [], piece + 1
+        yield from gathered

@@ -82,7 +82,7 @@ def _new_handle(file: File) -> _Handle:
         source = Path(file.path) if file.is_local else stream
         if signature == b"\x89HDF":
             # Plain HDF5 names no axes. This numbers them as netCDF-C does.
-            naming = {"phony_dims": "sort"} if engine == "h5netcdf" else {}
+            naming: dict[str, Any] = {"phony_dims": "sort"} if engine == "h5netcdf" else {}
             groups = xr.open_groups(source, engine=engine, **_AS_STORED | naming)
         else:
             groups = {"/": xr.open_dataset(source, engine=engine, **_AS_STORED)}

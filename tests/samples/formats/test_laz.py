@@ -123,8 +123,8 @@ def test_copc_boxes_that_miss_their_points_are_not_trusted(tmp_path, lie):
     assert (table.count[0], table.mean[0]) == (high.sum(), pytest.approx(z[high].mean()))
 
 
-@pytest.mark.parametrize(("memory", "n_passes"), [(16_000, 1), (8000, 2)])
-def test_a_file_that_fits_is_decompressed_once(tmp_path, monkeypatch, memory, n_passes):
+@pytest.mark.parametrize(("memory", "n_decoded"), [(16_000, 330), (8000, 50 + 2 * 330)])
+def test_a_file_that_fits_is_decompressed_once(tmp_path, monkeypatch, memory, n_decoded):
     gc.collect()
     monkeypatch.setattr(las, "PIECE_POINTS", 50)
     cloud = make_cloud(x=np.arange(330.0), z=np.arange(330.0) % 7, withheld=np.arange(330) == 99)
@@ -139,7 +139,8 @@ def test_a_file_that_fits_is_decompressed_once(tmp_path, monkeypatch, memory, n_
 
     monkeypatch.setattr(laz.Chunks, "points_of", counted)
     with dask.config.set({"uat.task-memory": memory}):
+        next(samples.part(range(2, 3)).blocks())
         for n_runs in (2, 3):
             assert_array_equal(read(samples, n_runs), expected)
-    assert sum(counts) == 330 * n_passes
+    assert sum(counts) == n_decoded
     assert len(pickle.dumps(samples.part(range(7)))) < 3000

@@ -213,7 +213,7 @@ def open_features(label: str, datasets: Sequence[Dataset]) -> Source:
             for name in names:
                 info = pyogrio.read_info(path, name, force_feature_count=len(names) > 1)
                 own = f"the layer {name!r} of {dataset.label}" if len(names) > 1 else dataset.label
-                key = dataset.member if name in layers else name
+                key = str(dataset.member) if name in layers else name
                 layers[key] = FeatureSource(dataset, name, info, own), info["features"]
     filled = {name: source for name, (source, n_features) in layers.items() if n_features}
     return LayeredSource(label, filled or {name: source for name, (source, _) in layers.items()})

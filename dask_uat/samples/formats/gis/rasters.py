@@ -64,7 +64,7 @@ class Band:
         values = raster.read(self.number, window=window, masked=True).ravel()
         is_packed = (self.packing.scale, self.packing.offset) != (1, 0)
         values = self.packing.unpack(values) if is_packed else values
-        return values if np.ma.is_masked(values) else values.data
+        return values if np.ma.is_masked(values) else np.ma.getdata(values)
 
 
 @dataclass(frozen=True)
