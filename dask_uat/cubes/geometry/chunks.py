@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
+from dask.utils import format_bytes
 
 from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.runtime import layers
@@ -70,11 +71,12 @@ def _call(function: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray:
     return function(*arguments)
 
 
-def check_chunks(grid: Grid, sides: Sequence[int]) -> None:
-    if (count := n_chunks(grid, sides)) > _MOST_CHUNKS:
+def check_chunks(grid: Grid, sides: Sequence[int], n_variables: int = 1) -> None:
+    if (count := n_chunks(grid, sides) * n_variables) > _MOST_CHUNKS:
         wider = grid.sides * (count / _MOST_CHUNKS) ** (1 / grid.n_axes) * 1.1
         raise ValueError(
             f"The whole grid of {grid.describe()} is too large: the limit is about "
-            f"{_MOST_CHUNKS * _CHUNK_VALUES:.0e} values. Give smaller bounds, or a spacing of at "
-            f"least {', '.join(f'{side:.2g}' for side in wider)}."
+            f"{_MOST_CHUNKS * _CHUNK_VALUES:.0e} values, which take "
+            f"{format_bytes(8 * _MOST_CHUNKS * _CHUNK_VALUES)}. Give smaller bounds, or a spacing "
+            f"of at least {', '.join(f'{side:.2g}' for side in wider)}."
         )

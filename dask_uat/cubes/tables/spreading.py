@@ -50,7 +50,7 @@ def lazy_raster(
 ) -> Raster:
     """Each chunk of each variable is a task, which needs only the shards whose boxes meet it."""
     sides, under = chunk_sides(grid, schema.n_outputs), defaultdict(list)
-    check_chunks(grid, sides)
+    check_chunks(grid, sides, len(names))
     for shard in shards:
         spans = zip(shard.box.tolist(), sides, strict=True)
         for place in itertools.product(*(range(lo // n, -(-hi // n)) for (lo, hi), n in spans)):
