@@ -133,3 +133,23 @@ def test_a_statistic_from_outside_passes_a_cluster_a_checkpoint_and_a_store(
     X, y = everything()
     squares = denoise(X, y**2, q=q, bounds=UNIT * 2).mean
     np.testing.assert_allclose(load(tmp_path / "table.zarr")["rms"], np.sqrt(squares))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_runs_that_seldom_share_a_cube_are_merged_and_wide_ids_sorted(weighted):
+    rng = np.random.default_rng(0)
+    X, y = rng.random((3000, 2)), rng.standard_normal((3000, 2))
+    # A few cubes are in two runs, and some ids differ in their lowest bits alone.
+    X[-40:], X[100:200] = X[:40], X[100] + rng.random((100, 2)) * [0, 2**-24]
+    weight = rng.random(3000) + 0.1 if weighted else None
+    options = {"q": 2**31, "bounds": UNIT * 2, "statistics": ["max", "centroid", "min"]}
+    table = denoise(**chunked((X, y, weight), 750), **options)
+    ids = (X * 2**31).astype(np.int64) @ [2**31, 1]
+    weight = np.ones(3000) if weight is None else weight
+    groups = pd.DataFrame(np.c_[np.c_[X, y] * weight[:, None], weight]).groupby(ids).sum()
+    np.testing.assert_array_equal(table.ids, groups.index)
+    means = groups.to_numpy()[:, :4] / groups.to_numpy()[:, 4:]
+    np.testing.assert_allclose(np.c_[table["centroid"], table.mean], means, atol=1e-14)
+    for name in ("count", "min", "max"):
+        expected = pd.DataFrame(y).groupby(ids).agg(name)
+        np.testing.assert_array_equal(table[name], expected[0] if name == "count" else expected)

@@ -33,16 +33,30 @@ class SlotTable:
 
     def sorted_entries(self) -> tuple[np.ndarray, np.ndarray]:
         """The ids in order, and the slot of each."""
-        ids, slots = self._entries.compress(self._entries[:, 0] != _VACANT, axis=0).T
-        slot_bits = self.n_slots.bit_length()
-        if int(ids.max(initial=0)).bit_length() + slot_bits > 63:
-            order = np.argsort(ids)
-            return ids.take(order), slots.take(order)
-        # Sorting numbers is several times as fast as sorting their places.
-        both = ids << slot_bits
-        both |= slots
-        both.sort()
-        return both >> slot_bits, both & ((1 << slot_bits) - 1)
+        ids = np.empty(self.n_slots + 1, np.int64)
+        # The slot of a vacant entry is the spare one at the end.
+        ids[self._entries[:, 1]] = self._entries[:, 0]
+        return _sorted_with_places(ids[:-1])
+
+
+def _sorted_with_places(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sorting numbers is several times as fast as ``argsort``, so each id carries its place."""
+    place_bits = len(ids).bit_length()
+    n_dropped = max(0, int(ids.max(initial=0)).bit_length() + place_bits - 63)
+    places = ids >> n_dropped
+    places <<= place_bits
+    places |= np.arange(len(ids))
+    places.sort()
+    places &= (1 << place_bits) - 1
+    ids = ids.take(places)
+    if n_dropped and (ids[1:] < ids[:-1]).any():
+        # Only ids that differ in the dropped bits alone can be out of order.
+        is_tied = np.zeros(len(ids) + 1, bool)
+        is_tied[1:-1] = (ids[1:] ^ ids[:-1]) < (1 << n_dropped)
+        tied = np.flatnonzero(is_tied[1:] | is_tied[:-1])
+        order = tied[np.argsort(ids[tied])]
+        ids[tied], places[tied] = ids[order], places[order]
+    return ids, places
 
 
 class CubeFinder:
@@ -88,7 +102,8 @@ def _find(entries: np.ndarray, cube: int) -> int:
 @kernel
 def _assign(entries: np.ndarray, n_slots: int, ids: np.ndarray, status: np.ndarray) -> int:
     for row in range(len(ids)):
-        prefetch(entries, 2 * _home(entries, ids[min(row + LOOK_AHEAD, len(ids) - 1)]))
+        if row + LOOK_AHEAD < len(ids):
+            prefetch(entries, 2 * _home(entries, ids[row + LOOK_AHEAD]))
         if status[row]:
             continue
         at = _find(entries, ids[row])
@@ -103,7 +118,8 @@ def _assign(entries: np.ndarray, n_slots: int, ids: np.ndarray, status: np.ndarr
 def _slots_of(entries: np.ndarray, ids: np.ndarray) -> np.ndarray:
     slots = np.empty_like(ids)
     for row in range(len(ids)):
-        prefetch(entries, 2 * _home(entries, ids[min(row + LOOK_AHEAD, len(ids) - 1)]))
+        if row + LOOK_AHEAD < len(ids):
+            prefetch(entries, 2 * _home(entries, ids[row + LOOK_AHEAD]))
         slots[row] = entries[_find(entries, ids[row]), 1]
     return slots
 

@@ -22,7 +22,6 @@ from dask_uat.cubes.binning.totals import Totals, check_occupied, distinct_point
 from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.cubes.geometry.periods import wrapper
 from dask_uat.cubes.statistics import Statistic
-from dask_uat.cubes.statistics.running import RunningSums, column_counts
 from dask_uat.samples import Block, Part, Schema
 
 
@@ -71,34 +70,28 @@ def bin_cubes(
     max_cubes: int,
 ) -> Totals:
     """Totals by cube. With ``dense`` every cube has a slot; else ``n_slots`` is only a guess."""
-    sums = Accumulator(schema.n_outputs, weighted)
-    extras = RunningSums(column_counts(statistics, schema))
+    sums = Accumulator(schema, weighted, statistics)
     tally, markers = Tally(), Markers.blank(schema.n_inputs + schema.n_outputs + 1)
     slot_table = SlotTable(0 if dense else n_slots)
     sums.reserve(n_slots)
-    extras.reserve(n_slots)
     for block, slots, status in located_blocks(part, grid, schema, markers):
         if not dense:
             slot_table.assign(slots, status)
             check_occupied(slot_table.n_slots, max_cubes)
             sums.reserve(slot_table.n_slots)
-            extras.reserve(slot_table.n_slots)
         sums.add(slots, status, block)
-        extras.add(slots, status, block)
         tally += Tally.of(status, block)
     ids, slots = (sums.used_slots(),) * 2 if dense else slot_table.sorted_entries()
     del slot_table
-    moments = sums.moments(slots)
-    del sums
-    totals = Totals(ids, moments, tally, extras.totals(slots, moments.weight), markers)
-    return totals.check_size(max_cubes)
+    moments, extras = sums.totals(slots)
+    return Totals(ids, moments, tally, extras, markers).check_size(max_cubes)
 
 
 def bin_points(
     part: Part, *, bounds: np.ndarray | None, schema: Schema, weighted: bool, max_cubes: int
 ) -> Totals:
     """Totals by distinct point."""
-    nothing = Accumulator(schema.n_outputs, weighted).moments(np.empty(0, np.int64))
+    nothing, _ = Accumulator(schema, weighted).totals(np.empty(0, np.int64))
     stack = [Totals(np.empty((0, schema.n_inputs)), nothing, Tally())]
     for block in small_blocks(part, schema.n_inputs):
         stack.append(_block_points(block, bounds, schema))
@@ -122,8 +115,8 @@ def _block_points(block: Block, bounds: np.ndarray | None, schema: Schema) -> To
         markers.watch(number, column, ends[number], status)
     slots = np.zeros(len(block), np.int64)
     keys, slots[status == USABLE] = distinct_points(points[status == USABLE])
-    sums = Accumulator(len(block.outputs), block.weight is not None)
+    sums = Accumulator(schema, block.weight is not None)
     sums.reserve(len(keys))
     sums.add(slots, status, block)
-    moments = sums.moments(np.arange(len(keys)))
+    moments, _ = sums.totals(np.arange(len(keys)))
     return Totals(keys, moments, Tally.of(status, block), markers=markers)

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+from numpy import float64, int64, uint64
 from numpy.lib.stride_tricks import as_strided
 
 from dask_uat.cubes.geometry.grid import Grid
-from dask_uat.runtime.jit import inlined, kernel
+from dask_uat.runtime.jit import kernel
 from dask_uat.samples import Block, Part
 from dask_uat.samples.base import short_blocks
 
@@ -90,53 +91,13 @@ def locate(
     ids = np.empty(len(status), np.int64) if out is None else out[: len(status)]
     for axis, column in enumerate(inputs):
         lo, hi, q = grid.lower[axis], grid.upper[axis], grid.q[axis]
-        packed = np.empty(_STRIP, column.dtype)
-        _locate_axis(*flatten(column), lo, hi, q, q if axis else 0, ids, status, packed)
+        scale = q / (hi - lo) if hi > lo else 0.0
+        # In cubes, with room to spare: how far rounding can move an edge or a position.
+        margin = 2.0**-48 * (q + max(abs(lo), abs(hi)) * scale)
+        edges = lo, hi, q, scale, margin
+        scratch = np.empty(_STRIP, column.dtype), np.empty(_STRIP, bool)
+        _locate_axis(*flatten(column), *edges, q if axis else 0, ids, status, *scratch)
     return ids
-
-
-@inlined
-def _guess(value: float, lo: float, scale: float, q: int, margin: float) -> tuple[float, bool]:
-    """The cube by multiplication, and whether the value is too far from an edge to doubt it."""
-    position = (np.float64(value) - lo) * scale
-    cell = np.floor(position)
-    return cell, (abs(position - cell - 0.5) < 0.5 - margin) & (position > 0) & (position < q)
-
-
-@inlined
-def _guess_strip(
-    values: np.ndarray,
-    lo: float,
-    scale: float,
-    q: int,
-    margin: float,
-    carry: int,
-    ids: np.ndarray,
-) -> int:
-    n_doubtful = 0
-    for row in range(len(ids)):
-        cell, sure = _guess(values[row], lo, scale, q, margin)
-        ids[row] = ids[row] * carry + np.int64(cell if sure else 0.0)
-        n_doubtful += not sure
-    return n_doubtful
-
-
-@inlined
-def _exact_cell(value: float, lo: float, hi: float, q: int, scale: float) -> int:
-    """The last cube whose left edge is at or below a value in the bounds."""
-    near = min(int((value - lo) * scale), q - 1)
-    first, last = max(near - 1, 0), min(near + 1, q - 1)
-    if lo + (hi - lo) * first / q > value:
-        first = 0
-    if lo + (hi - lo) * (last + 1) / q <= value:
-        last = q - 1
-    while first < last:
-        middle = (first + last + 1) // 2
-        if lo + (hi - lo) * middle / q <= value:
-            first = middle
-        else:
-            last = middle - 1
-    return first
 
 
 @kernel
@@ -146,32 +107,51 @@ def _locate_axis(
     lo: float,
     hi: float,
     q: int,
+    scale: float,
+    margin: float,
     carry: int,
     ids: np.ndarray,
     status: np.ndarray,
     packed: np.ndarray,
+    is_sure: np.ndarray,
 ) -> None:
-    scale = q / (hi - lo) if hi > lo else 0.0
-    # In cubes, with room to spare: how far rounding can move an edge or a position.
-    margin = 2.0**-48 * (q + max(abs(lo), abs(hi)) * scale)
-    for start in range(0, len(ids), _STRIP):
-        strip, strip_ids = values[start * step :], ids[start : start + _STRIP]
-        if step == 1:
-            n_doubtful = _guess_strip(strip, lo, scale, q, margin, carry, strip_ids)
-        else:
-            # A copy and then plain vector loads take half the time of vector gathers.
-            for row in range(len(strip_ids)):
-                packed[row] = strip[np.uint64(row * step)]
-            n_doubtful = _guess_strip(packed, lo, scale, q, margin, carry, strip_ids)
-        if n_doubtful == 0:
-            continue
-        for row in range(len(strip_ids)):
-            value = np.float64(strip[row * step])
-            if _guess(value, lo, scale, q, margin)[1]:
+    """Every job compiles this, so it has no helper, slice or builtin: those triple the time."""
+    n_rows, source = len(ids), values if step == 1 else packed
+    for start in range(0, n_rows, _STRIP):
+        length = _STRIP if start + _STRIP < n_rows else n_rows - start
+        # A copy and then plain vector loads take half the time of vector gathers.
+        for row in range(0 if step == 1 else length):
+            packed[row] = values[uint64((start + row) * step)]
+        # Guess each cube by multiplication, unless the value is too near an edge.
+        n_doubtful, skipped = 0, start if step == 1 else 0
+        for row in range(length):
+            at = uint64(start + row)
+            position = (float64(source[uint64(skipped + row)]) - lo) * scale
+            cell = np.floor(position)
+            sure = (abs(position - cell - 0.5) < 0.5 - margin) & (position > 0) & (position < q)
+            ids[at] = ids[at] * carry + int64(cell if sure else 0.0)
+            is_sure[row] = sure
+            n_doubtful += not sure
+        for row in range(length if n_doubtful else 0):
+            if is_sure[row]:
                 continue
-            if lo <= value <= hi:
-                strip_ids[row] += _exact_cell(value, lo, hi, q, scale)
-            else:
+            at, value = uint64(start + row), float64(values[uint64((start + row) * step)])
+            if not lo <= value <= hi:
                 reason = OUTSIDE if abs(value) < np.inf else MISSING
-                if reason > status[start + row]:
-                    status[start + row] = reason
+                if reason > status[at]:
+                    status[at] = reason
+                continue
+            # The exact rule: the last cube whose left edge is at or below the value.
+            near = int64((value - lo) * scale)
+            first, last = near - 1, near + 1
+            if not 0 <= first < q or lo + (hi - lo) * first / q > value:
+                first = 0
+            if last >= q or lo + (hi - lo) * (last + 1) / q <= value:
+                last = q - 1
+            while first < last:
+                middle = (first + last + 1) >> 1
+                if lo + (hi - lo) * middle / q <= value:
+                    first = middle
+                else:
+                    last = middle - 1
+            ids[at] += first

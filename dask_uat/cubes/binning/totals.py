@@ -4,15 +4,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy import uint64
 
 from dask_uat.cubes.binning.census import Census
 from dask_uat.cubes.binning.markers import Markers
 from dask_uat.cubes.binning.moments import Moments, pool
 from dask_uat.cubes.binning.row_counts import Tally
-from dask_uat.cubes.geometry.regions import distinct_ids
+from dask_uat.cubes.geometry.regions import distinct_and_repeated, distinct_ids
 from dask_uat.cubes.statistics import Statistic
-from dask_uat.cubes.statistics.running import Extras, RunningSums
+from dask_uat.cubes.statistics.running import Extras, pool_extras
 from dask_uat.runtime.jit import kernel
+
+_STRIDE = 32
+#: With fewer repeats than this for each cube, picking them out costs less than pooling all.
+_FEW_REPEATS = 1 / 16
 
 
 class TooManyCubes(ValueError):
@@ -42,25 +47,42 @@ class Totals:
     def merge(cls, parts: Sequence["Totals"]) -> "Totals":
         if len(parts) == 1:
             return parts[0]
-        if parts[0].keys.ndim == 1:
-            keys = distinct_ids([part.keys for part in parts])
-            rows = (_rows_in(keys, part.keys) for part in parts)
-        else:
+        if parts[0].keys.ndim > 1:
             keys, inverse = distinct_points(np.concatenate([part.keys for part in parts]))
-            rows = (r for r in np.split(inverse, np.cumsum([len(part) for part in parts[:-1]])))
-        return cls.pool(parts, rows, keys)
+            ends = np.cumsum([len(part) for part in parts[:-1]])
+            return cls.pool(parts, np.split(inverse, ends), keys)
+        keys, repeats = distinct_and_repeated([part.keys for part in parts])
+        is_alike = len({part.moments.weights is None for part in parts}) == 1
+        if len(repeats) > _FEW_REPEATS * len(keys) or not is_alike:
+            return cls.pool(parts, (_rows_in(keys, part.keys) for part in parts), keys)
+        # Most cubes are in one part alone, and need only be copied.
+        shared = distinct_ids([repeats])
+        meeting = [part.take(_rows_of(shared, part.keys), counted=True) for part in parts]
+        pooled = cls.pool(meeting, (_rows_in(shared, part.keys) for part in meeting), shared)
+        return pooled._laid_over(parts, keys)
 
     @classmethod
     def join(cls, parts: Sequence["Totals"]) -> "Totals":
         """Merge totals that share no cube, which is possible for percentiles too."""
-        joined, extras = cls.merge(parts), {}
-        for statistic, first in parts[0].extras.items():
-            if statistic not in joined.extras:
-                extras[statistic] = np.empty((len(joined), *first.shape[1:]))
-                for part in parts:
-                    extras[statistic][_rows_in(joined.keys, part.keys)] = part.extras[statistic]
-        known = {**joined.extras, **extras}
-        return replace(joined, extras={each: known[each] for each in parts[0].extras})
+        nothing = [part.take(np.empty(0, np.int64), counted=True) for part in parts]
+        counted = replace(cls.merge(nothing), extras=nothing[0].extras)
+        return counted._laid_over(parts, distinct_ids([part.keys for part in parts]))
+
+    def _laid_over(self, parts: Sequence["Totals"], keys: np.ndarray) -> "Totals":
+        """These totals, with those of the parts for the rest of ``keys``."""
+
+        def like(array: np.ndarray) -> np.ndarray:
+            return np.empty((len(keys), *array.shape[1:]), array.dtype)
+
+        moments = {name: like(array) for name, array in self.moments.to_arrays().items()}
+        extras = {statistic: like(array) for statistic, array in self.extras.items()}
+        for part in (*parts, self):
+            rows = _rows_in(keys, part.keys)
+            for name, array in moments.items():
+                _put_rows(array, rows, getattr(part.moments, name))
+            for statistic, array in extras.items():
+                _put_rows(array, rows, part.extras[statistic])
+        return replace(self, keys=keys, moments=Moments(**moments), extras=extras)
 
     @classmethod
     def merge_within(cls, max_cubes: int, parts: Sequence["Totals"]) -> "Totals":
@@ -71,22 +93,15 @@ class Totals:
         cls, parts: Sequence["Totals"], groups: Iterable[np.ndarray], keys: np.ndarray
     ) -> "Totals":
         """The totals of ``keys``, given for each part the one that each of its rows joins."""
-        extras = RunningSums({s: a.shape[1] for s, a in parts[0].extras.items() if s.is_mergeable})
-        extras.reserve(len(keys))
-
-        def sources() -> Iterable[tuple[Moments, np.ndarray]]:
-            for part, rows in zip(parts, groups, strict=True):
-                if part.extras:
-                    extras.merge(rows, part.extras, part.moments.weight)
-                yield part.moments, rows
-
+        sources = list(zip((part.moments for part in parts), groups, strict=True))
         weighted = any(part.moments.weights is not None for part in parts)
-        moments = pool(sources(), len(keys), parts[0].moments.mean.shape[1], weighted)
+        moments = pool(sources, len(keys), parts[0].moments.mean.shape[1], weighted)
+        extras = [(part.extras, *source) for part, source in zip(parts, sources, strict=True)]
         return cls(
             keys,
             moments,
             sum((part.tally for part in parts), Tally()),
-            extras.totals(None, moments.weight) if parts[0].extras else {},
+            pool_extras(extras, moments),
             Markers.merge([part.markers for part in parts]),
             Census.merge([part.census for part in parts]),
         )
@@ -159,14 +174,37 @@ def distinct_points(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ordered[is_new], inverse
 
 
-@kernel
+def _put_rows(array: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    """``array[rows] = values``, which is several times as fast with each row as one item."""
+    if len(rows):
+        row = np.dtype((np.void, array[0].nbytes))
+        values = np.ascontiguousarray(values, array.dtype)
+        array.reshape(-1).view(row)[rows] = values.reshape(-1).view(row)
+
+
+def _rows_of(wanted: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """The rows of sorted ids that are among a few wanted ones."""
+    rows = np.searchsorted(ids, wanted)
+    rows = rows[rows < len(ids)]
+    return rows[ids[rows] == wanted[: len(rows)]]
+
+
 def _rows_in(ids: np.ndarray, subset: np.ndarray) -> np.ndarray:
-    """Where each id of a sorted subset is among the sorted ids, in one walk along both."""
-    rows, at = np.empty(len(subset), np.int64), 0
+    """Where each id of a sorted subset is among the sorted ids."""
+    if len(subset) in (0, len(ids)):
+        return np.arange(len(subset))
+    rows = np.empty(len(subset), np.int64)
+    _walk_along(ids, subset, rows)
+    return rows
+
+
+@kernel
+def _walk_along(ids: np.ndarray, subset: np.ndarray, rows: np.ndarray) -> None:
+    at = 0
     for row in range(len(subset)):
-        while at + 32 < len(ids) and ids[at + 32] <= subset[row]:
-            at += 32
-        while ids[at] < subset[row]:
+        cube = subset[row]
+        while at + _STRIDE < len(ids) and ids[uint64(at + _STRIDE)] <= cube:
+            at += _STRIDE
+        while ids[uint64(at)] < cube:
             at += 1
         rows[row] = at
-    return rows

@@ -79,6 +79,14 @@ def box_of(grid: Grid, ids: np.ndarray) -> np.ndarray:
 
 
 def distinct_ids(parts: Sequence[np.ndarray]) -> np.ndarray:
+    return distinct_and_repeated(parts)[0]
+
+
+def distinct_and_repeated(parts: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each id once, and each of its further occurrences; both in order."""
     ids = np.concatenate(parts)
     ids.sort()
-    return ids[np.concatenate([[True], ids[1:] != ids[:-1]])[: len(ids)]]
+    is_repeat = np.zeros(len(ids), bool)
+    np.equal(ids[1:], ids[:-1], out=is_repeat[1:])
+    repeats = ids[is_repeat]
+    return ids[~is_repeat] if len(repeats) else ids, repeats

@@ -16,7 +16,7 @@ from dask_uat.cubes.geometry.grid import MAX_CELLS, Grid
 from dask_uat.cubes.geometry.request import GridRequest, around_date_parts
 from dask_uat.cubes.passes.graphs import Call, map_parts, partitions_of
 from dask_uat.cubes.passes.holding import Holding
-from dask_uat.cubes.passes.reducing import Reduction
+from dask_uat.cubes.passes.reducing import Reduction, wave_size
 from dask_uat.cubes.passes.runs import MAX_RUNS, Runs
 from dask_uat.cubes.ranking import sharded_with_percentiles, with_percentiles
 from dask_uat.cubes.statistics import Statistic, parse_statistics
@@ -25,7 +25,7 @@ from dask_uat.cubes.tables.shards import slot_bytes
 from dask_uat.cubes.tables.table import CubeTable, PointTable
 from dask_uat.runtime import settings
 from dask_uat.runtime.reduction import merge_tree
-from dask_uat.runtime.scheduling import compute
+from dask_uat.runtime.scheduling import active_client, compute
 from dask_uat.samples import Samples
 from dask_uat.samples.stamps import digest
 
@@ -150,7 +150,10 @@ class Passes:
     ) -> tuple[list[Call], Reduction]:
         limit, per_task = settings.max_cubes(), settings.task_memory() // self._slot_bytes(extras)
         calls = self._binning(grid, extras, _MAX_SPARSE_RUNS, limit)
-        most_regions = 1 if grid.n_cells <= per_task // 2 or len(calls) == 1 else _MAX_REGIONS
+        # Runs that would all be held in this process anyway gain nothing from being split.
+        n_unsplit = 1 if active_client() else wave_size()
+        is_whole = grid.n_cells <= per_task // 2 or len(calls) <= n_unsplit
+        most_regions = 1 if is_whole else _MAX_REGIONS
         most_cubes, n_rows = min(self._most_cubes(grid), limit), self.samples.n_rows
         return calls, Reduction(
             grid, max(1, per_task // 4), most_regions, most_cubes, limit, n_rows
@@ -172,7 +175,7 @@ class Passes:
         most_slots = max(1, budget // (2 * size + 64))
         dense = grid.n_cells * size <= budget // 2
         runs = self._runs.split() if dense else self._runs.split(most_slots, most_sparse_runs)
-        run_rows = 0 if n_rows is None else -(-n_rows // len(runs))
+        run_rows = 0 if n_rows is None else max(self.samples.count_rows(run) or 0 for run in runs)
         # Clearing and scanning a slot for every cube does not pay for a few rows.
         dense &= n_rows is None or grid.n_cells <= 4 * run_rows + 2**16
         summarise = partial(

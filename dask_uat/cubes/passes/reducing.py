@@ -81,7 +81,7 @@ class Reduction:
         runs: dict[int, Delayed] = {}
         seen = np.empty(0, np.int64)
         while True:
-            size = max(FAN_IN, 2 * parallelism(), len(runs) // 2)
+            size = max(wave_size(), len(runs) // 2)
             wave, waiting = waiting[:size], waiting[size:]
             label = f"denoise (runs {len(runs) + 1} to {len(runs) + len(wave)} of {len(calls)})"
             progress = self.progress(len(wave) / len(calls), label)
@@ -102,6 +102,11 @@ class Reduction:
 
     def _merge(self, parts: list[Totals]) -> Totals:
         return Totals.merge_within(self.max_cubes, parts)
+
+
+def wave_size() -> int:
+    """The fewest runs that are binned and held together."""
+    return max(FAN_IN, 2 * parallelism())
 
 
 def _with_census(summarise: Callable[[Any], Totals], rate: float, argument: Any) -> Totals:

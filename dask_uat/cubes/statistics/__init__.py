@@ -8,7 +8,18 @@ from dask_uat.cubes.statistics.centroid import Centroid
 from dask_uat.cubes.statistics.extremes import Maximum, Minimum
 from dask_uat.cubes.statistics.percentile import Percentile
 
-__all__ = ["ALWAYS", "Percentile", "Rows", "Statistic", "find", "parse_statistics", "register"]
+__all__ = [
+    "ALWAYS",
+    "Centroid",
+    "Maximum",
+    "Minimum",
+    "Percentile",
+    "Rows",
+    "Statistic",
+    "find",
+    "parse_statistics",
+    "register",
+]
 
 #: Every table has these, from one fused kernel.
 ALWAYS = ("count", "weight", "mean", "variance")
