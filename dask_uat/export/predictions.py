@@ -21,6 +21,8 @@ from dask_uat.runtime.scheduling import active_client, compute, parallelism
 from dask_uat.runtime.settings import task_memory
 from dask_uat.samples import Samples, Schema, as_queries, open_samples
 from dask_uat.samples.base import Keep
+from dask_uat.samples.frames import is_frame
+from dask_uat.samples.objects import is_instance
 from dask_uat.store.atomic import put, scratch_beside
 from dask_uat.store.location import Location
 
@@ -61,14 +63,14 @@ def write_predictions(
 
     >>> import pandas as pd, tempfile
     >>> from dask_uat import UniformRegressor
-    >>> wells = pd.DataFrame({"name": ["A", "B"], "x": [0.0, 1.0], "depth": [3.0, 5.0]})
+    >>> wells = pd.DataFrame({"name": ["A", "B"], "x": [0.5, 1.5], "depth": [3.0, 6.0]})
     >>> model = UniformRegressor(q=1).fit(wells[["x"]], wells["depth"])
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     _ = write_predictions(model, wells, f"{folder}/a.csv", keep="name", residual=True)
     ...     pd.read_csv(f"{folder}/a.csv").round(6)
          x name  prediction  residual
-    0  0.0    A         4.0      -1.0
-    1  1.0    B         4.0       1.0
+    0  0.5    A         4.5      -1.5
+    1  1.5    B         4.5       1.5
     """
     suffixes = [*WRITERS, *CLOUD_SUFFIXES]
     destination = Destination.checked(
@@ -109,13 +111,16 @@ def _kept_names(keep: str | Sequence[str] | None) -> tuple[str, ...] | None:
 
 def _keeping(X: Any, fitted: Schema, columns: tuple[str, ...] | None, residual: bool) -> Any:
     """X, made to bring along the kept columns, the target, and its dates as it holds them."""
-    dates = fitted.time_inputs if fitted.input_names else ()
+    dates = [fitted.input_names[axis] for axis in fitted.time_inputs] if fitted.input_names else []
     is_asked = columns != () or residual
-    if hasattr(X, "columns") and (is_asked or _has_zones(X)):
+    if is_frame(X) and not hasattr(X, "iloc"):
+        X = X.to_pandas()
+    is_table = is_frame(X) or is_instance(X, "xarray", "Dataset")
+    if (is_table and is_asked) or (is_frame(X) and dates and _are_dates(X, dates)):
         X = open_samples(X)
     keep = Keep(
         columns,
-        inputs=dates,
+        dates=bool(dates),
         target=(fitted.output_names or ()) if residual else (),
         target_units=tuple(map(fitted.output_unit, range(fitted.n_outputs))) if residual else (),
     )
@@ -125,11 +130,11 @@ def _keeping(X: Any, fitted: Schema, columns: tuple[str, ...] | None, residual: 
             f"keep and residual take columns of X by name, but X is a {type(X).__name__}. Pass a "
             "frame, or open_samples(...)."
         )
-    return keeping or X
+    return X if keeping is None else keeping
 
 
-def _has_zones(frame: Any) -> bool:
-    return any(getattr(dtype, "tz", None) for dtype in getattr(frame, "dtypes", ()))
+def _are_dates(frame: Any, names: Sequence[str]) -> bool:
+    return all(name in frame.columns and frame.dtypes[name].kind == "M" for name in names)
 
 
 @contextmanager

@@ -111,8 +111,8 @@ class Keep:
 
     #: None is all of them.
     columns: tuple[str, ...] | None = ()
-    #: The axes of inputs to keep as well, after the columns.
-    inputs: tuple[int, ...] = ()
+    #: The inputs that are dates follow the columns, with their time zones and nanoseconds.
+    dates: bool = False
     #: The measured values, which become each block's outputs, and the units that they must have.
     target: tuple[str, ...] = ()
     target_units: tuple[str | None, ...] = ()

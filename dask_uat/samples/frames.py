@@ -6,7 +6,7 @@ from typing import Any
 from dask.base import is_dask_collection
 
 from dask_uat.samples.arrays.base import Array
-from dask_uat.samples.arrays.memory import series_array, series_of
+from dask_uat.samples.arrays.memory import Form, series_array, series_of
 from dask_uat.samples.arrays.partitions import Partitioned, from_sources
 from dask_uat.samples.layout import Column
 from dask_uat.samples.objects import is_instance
@@ -51,14 +51,18 @@ class FrameSource(Source):
 
     def select(self, selection: Selection) -> StoredSamples:
         keys = [self._keys[at] for at in matches(selection.all, self.columns(), self.label)]
-        chosen = [(key, number >= len(selection.used)) for number, key in enumerate(keys)]
-        arrays = [series_array(self._meta, key, self.label, as_stored) for key, as_stored in chosen]
+        n_used, n_read = len(selection.used), len(keys) - selection.n_kept
+        chosen: list[tuple[Any, Form]] = [
+            (key, "numbers" if number < n_used else "stored" if number < n_read else "arrow")
+            for number, key in enumerate(keys)
+        ]
+        arrays = [series_array(self._meta, key, self.label, form) for key, form in chosen]
         columns = [self._described(key, array) for key, array in zip(keys, arrays, strict=True)]
         sources: list[Array | Partitioned] = list(arrays)
         if self._meta is not self._frame:
             wanted = [key for key in dict.fromkeys(keys) if key in self._meta.columns]
             lazy = Partitioned(self._frame[wanted], self.label)
-            sources = [lazy.column(key, as_stored) for key, as_stored in chosen]
+            sources = [lazy.column(key, form) for key, form in chosen]
         return from_sources(selection.like(sources), selection.like(columns), flat_output=True)
 
     def _described(self, key: Any, array: Array) -> Column:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from dask_uat.samples.base import Block, Keep
 from dask_uat.samples.columns import text_error, to_floats
 from dask_uat.samples.layout import Column
+from dask_uat.samples.projection import PROJECTED_NAMES
 from dask_uat.samples.refining import Refinement, without_markers
 from dask_uat.samples.times import to_dates
 from dask_uat.samples.units import same_unit
@@ -22,6 +24,8 @@ class Keeping(Refinement):
     """The source reads these columns after those that ``where`` tests: the target, and the kept."""
 
     keep: Keep
+    #: So many of the last kept columns are copies of the inputs, wanted only if they are dates.
+    n_copies: int
 
     def __post_init__(self) -> None:
         _, target, _ = self._split(self.columns.tested)
@@ -45,13 +49,22 @@ class Keeping(Refinement):
             to_floats(without_markers(values, column, self.nodata))
             for values, column in zip(target, target_columns, strict=True)
         )
-        arrays = list(map(_to_arrow, kept, kept_columns))
-        schema = pa.schema(map(self._field, arrays, kept_columns))
+        wanted = [
+            (_to_arrow(values, column), column)
+            for number, (values, column) in enumerate(zip(kept, kept_columns, strict=True))
+            if number < len(kept) - self.n_copies or column.name in self._dates
+        ]
+        arrays, schema = [array for array, _ in wanted], pa.schema(starmap(self._field, wanted))
         return replace(
             super().apply(replace(block, tested=tuple(tested))),
             outputs=measured,
             kept=pa.record_batch(arrays, schema=schema) if arrays else None,
         )
+
+    @property
+    def _dates(self) -> set[str | None]:
+        columns = (pick.column(self.columns.inputs) for pick in self.inputs)
+        return {column.name for column in columns if column.is_time}
 
     def _split(self, items: Sequence[Any]) -> tuple[Sequence[Any], ...]:
         kept = len(items) - self.columns.n_kept
@@ -63,7 +76,7 @@ class Keeping(Refinement):
 
         metadata = {b"units": column.unit} if column.unit and not column.is_time else {}
         names = [pick.column(self.columns.inputs).name for pick in self.inputs]
-        if column.name in names:
+        if column.name in names[len(PROJECTED_NAMES) if self.projection else 0 :]:
             metadata[INPUT] = str(names.index(column.name))
         if column.is_untyped and column.is_text:
             metadata[UNTYPED] = ""

@@ -103,7 +103,7 @@ class _Plan:
         self._tested, self._covariates = (
             tuple(islice(rest, len(names))) for names in (self._names, request.covariates)
         )
-        self._group = next(rest, None)
+        self._group, self._n_copies = next(rest, None), 0
         quoted = frozenset(tested).intersection(where.text_names if where else ())
         # A line may be 101 at the top of a file and T1 at its end; unless it must be a number.
         numeric = {*self._names, *request.covariates, *request.names.used}
@@ -119,8 +119,9 @@ class _Plan:
         tested, columns = asked.tested + keep.target, keep.columns
         if columns is None:
             columns = tuple(source.row_columns(replace(asked, inputs=inputs, tested=tested)))
-        exact = (inputs[self._inputs[axis].position] for axis in keep.inputs)
-        kept = (*columns, *filter(source.has, exact))
+        # Which inputs are dates is not known yet.
+        copies = tuple(filter(source.has, inputs)) if keep.dates else ()
+        kept, self._n_copies = columns + copies, len(copies)
         return replace(asked, tested=tested + kept, n_kept=len(kept))
 
     def refined(self, stored: StoredSamples) -> Samples:
@@ -140,7 +141,9 @@ class _Plan:
         if to_crs := self._request.to_crs:
             refinement = refinement.projected(Projection.checked(self._system(stored), to_crs))
         if self._request.keep:
-            refinement = Keeping(**vars(refinement), keep=self._request.keep)
+            refinement = Keeping(
+                **vars(refinement), keep=self._request.keep, n_copies=self._n_copies
+            )
         return RefinedSamples(stored, refinement)
 
     def _system(self, stored: StoredSamples) -> str:

@@ -2,6 +2,7 @@ import datetime
 from decimal import Decimal
 
 import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -163,3 +164,46 @@ def test_workers_keep_columns(client):
     out = written("in.parquet", keep="all", residual=True).to_pandas()
     pd.testing.assert_frame_equal(out[list(frame)], frame)
     np.testing.assert_array_equal(out.residual, frame.depth - out.prediction)
+
+
+@pytest.mark.parametrize("kind", ["pandas", "dask", "arrow"])
+def test_a_frame_keeps_its_types_and_its_time_zone(kind):
+    frame = diary()[:40].assign(
+        when=lambda f: f.when.dt.tz_localize("Europe/Paris"),
+        id=pd.array([2**62 + 1, None] * 20, "Int64"),
+        site=pd.Categorical(["a", "b"] * 20),
+        ok=True,
+    )
+    forms = {"pandas": pd.DataFrame, "dask": lambda f: dd.from_pandas(f, 3), "arrow": pa.table}
+    write_predictions(series(), forms[kind](frame), "all.parquet", keep="all", residual=True)
+    out = pq.read_table("all.parquet")
+    assert out.select(list(frame)).to_pylist() == pa.table(frame).to_pylist()
+    np.testing.assert_array_equal(
+        out["residual"], frame.level - series().predict(frame[["when", "x"]])
+    )
+    write_predictions(series(), forms[kind](frame[["when", "x"]]), "plain.parquet")
+    for name in ("all.parquet", "plain.parquet"):
+        assert pq.read_schema(name).field("when").type == pa.table(frame)["when"].type
+
+
+def test_the_columns_of_a_shuffled_frame_stay_together():
+    frame = survey(200).assign(id=np.arange(200))
+    shuffled = dd.from_pandas(frame, 4).shuffle("id")
+    write_predictions(surface(), shuffled, "out.parquet", keep="all", residual=True)
+    out = pd.read_parquet("out.parquet").sort_values("id", ignore_index=True)
+    pd.testing.assert_frame_equal(out[list(frame)], frame)
+    np.testing.assert_array_equal(
+        out.residual, frame.depth - surface().predict(frame[["east", "north"]])
+    )
+
+
+def test_projected_positions_do_not_replace_the_sources():
+    frame = diary()[:9].assign(x=np.linspace(2, 4, 9), y=np.linspace(50, 51, 9))
+    frame["when"] = frame["when"].dt.tz_localize("UTC")
+    options = {"inputs": ["when", "x", "y"], "target": "level", "crs": 4326, "to_crs": 32631}
+    samples = open_samples(frame, **options)
+    write_predictions(fit(samples, None, q=1), samples, "out.parquet", keep="all")
+    out = pd.read_parquet("out.parquet")
+    assert list(out) == ["x", "y", "when", "x_", "level", "y_", "prediction"]
+    assert out.x[4] == pytest.approx(500_000)
+    np.testing.assert_array_equal(out[["x_", "y_", "when"]], frame[["x", "y", "when"]])

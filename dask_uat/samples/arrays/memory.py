@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from dask_uat.samples.arrays.base import Array, Box, Read, box_shape, grown, til
 from dask_uat.samples.columns import as_stored, from_series, to_floats
 from dask_uat.samples.layout import Column
 from dask_uat.samples.stamps import digest
+
+#: How a frame's column is read: as numbers or dates, as those or text, or exactly as it is.
+Form = Literal["numbers", "stored", "arrow"]
 
 
 class MemoryArray(Array):
@@ -67,12 +70,19 @@ def series_of(frame: Any, key: Any) -> Any:
     return frame[key] if key in frame.columns else frame.index.get_level_values(key)
 
 
-def series_array(
-    frame: Any, key: Any, label: str, keeps_type: bool, first_row: int = 0
-) -> MemoryArray:
-    """Only a column that ``keeps_type`` may be text."""
+def _in_arrow(series: Any, label: str) -> Any:
+    import pyarrow as pa
+
+    try:
+        return pa.array(series, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        # Objects of several kinds have only their text in common.
+        return pa.array(series.astype("string"))
+
+
+def series_array(frame: Any, key: Any, label: str, form: Form, first_row: int = 0) -> MemoryArray:
     series, label = series_of(frame, key), f"Column {key!r} of {label}"
-    values = as_stored(series, label) if keeps_type else from_series(series, label)
+    values = {"numbers": from_series, "stored": as_stored, "arrow": _in_arrow}[form](series, label)
     return (MemoryArray if isinstance(values, np.ndarray) else MemoryText)(values, label, first_row)
 
 

@@ -17,7 +17,7 @@ from dask.delayed import Delayed, delayed
 from dask_uat.runtime.scheduling import compute
 from dask_uat.runtime.settings import task_memory
 from dask_uat.samples.arrays.base import Array
-from dask_uat.samples.arrays.memory import MemoryArray, series_array
+from dask_uat.samples.arrays.memory import Form, MemoryArray, series_array
 from dask_uat.samples.arrays.rows import RowPart, RowSamples, check_lengths, row_box
 from dask_uat.samples.arrays.shuffles import ON_DISK, partitions_of, shared_partitions, shuffles_in
 from dask_uat.samples.base import Block
@@ -48,8 +48,8 @@ class Partitioned:
                 self._lengths = collection.chunks[0]
                 self.n_bytes = int(np.prod(collection.chunksize)) * collection.dtype.itemsize
         self.collection = collection
-        #: The one column of a frame that is meant, and whether it keeps its own type.
-        self.only: tuple[Any, bool] | None = None
+        #: The one column of a frame that is meant, and how it is read.
+        self.only: tuple[Any, Form] | None = None
 
     @cached_property
     def partitions(self) -> list[Delayed]:
@@ -59,10 +59,10 @@ class Partitioned:
     def shuffles(self) -> Counter[str]:
         return shuffles_in(self.partitions[0].dask)
 
-    def column(self, key: Any, keeps_type: bool) -> "Partitioned":
+    def column(self, key: Any, form: Form) -> "Partitioned":
         """One column of a frame, from the very same partitions."""
         column = copy(self)
-        column.only = key, keeps_type
+        column.only = key, form
         column.partitions, column.shuffles = self.partitions, self.shuffles
         return column
 
@@ -109,7 +109,7 @@ class _Awaited:
 
     label: str
     first_row: int
-    only: tuple[Any, bool] | None
+    only: tuple[Any, Form] | None
 
     def stack(self, partitions: list[Any]) -> list[list[Array]]:
         starts = accumulate(map(len, partitions), initial=self.first_row)
@@ -117,8 +117,8 @@ class _Awaited:
 
     def _arrays(self, partition: Any, first_row: int) -> list[Array]:
         if self.only:
-            key, keeps_type = self.only
-            return [series_array(partition, key, self.label, keeps_type, first_row)]
+            key, form = self.only
+            return [series_array(partition, key, self.label, form, first_row)]
         if not hasattr(partition, "iloc"):
             return [MemoryArray(np.asanyarray(partition), self.label, first_row)]
         frame = partition.to_frame() if partition.ndim == 1 else partition
