@@ -11,6 +11,16 @@ from hypothesis import settings
 # On a busy machine a small job may last long enough to add a line to what it prints.
 os.environ["DASK_UAT__PROGRESS_INTERVAL"] = "1h"
 dask.config.refresh()
+# A cluster lasts the whole session, and with the defaults it takes an eighth of a core when idle.
+dask.config.set(
+    {
+        "distributed.worker.profile.enabled": False,
+        "distributed.worker.memory.monitor-interval": "1s",
+        "distributed.admin.tick.interval": "1s",
+        "distributed.admin.system-monitor.interval": "5s",
+        "distributed.admin.system-monitor.gil.enabled": False,
+    }
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
