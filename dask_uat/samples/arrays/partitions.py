@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -205,6 +205,11 @@ class PartitionedSamples(StoredSamples):
                 for each in self._sources.all
             ]
         )
+        # Two sorts of one frame may cut it at other places, and then order its ties differently.
+        shuffled = [source for source in self._lazy if source.shuffles]
+        for first, second in pairwise(shuffled):
+            if len(first.edges) == len(second.edges) and first.edges != second.edges:
+                raise _out_of_step(first, second)
 
     def _rows(self, run: range) -> tuple[int, int]:
         return self._lead.edges[run.start], self._lead.edges[run.stop]

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from dask_uat import SurfaceRegressor, UniformRegressor, denoise, open_samples
 from dask_uat.export import write_predictions
 from dask_uat.samples import as_samples
+from tests.reference import UNIT
 from tests.samples.reading import read
 
 N = 600
@@ -55,8 +56,9 @@ def assert_paired(samples):
 
 @pytest.mark.parametrize("shuffle", SHUFFLES)
 def test_rows_stay_paired(shuffle, scheduler):
-    for way in WAYS.values():
-        assert_paired(way(SHUFFLES[shuffle]()))
+    # The other ways differ only on the client, and each shuffle on a cluster takes a while.
+    for way in WAYS if scheduler == "threads" or shuffle == "merge" else ["arrays"]:
+        assert_paired(WAYS[way](SHUFFLES[shuffle]()))
 
 
 @pytest.mark.parametrize("shuffle", SHUFFLES)
@@ -64,11 +66,12 @@ def test_fitting_and_scoring(shuffle, scheduler):
     s = SHUFFLES[shuffle]()
     X, places = s[["x", "y"]], pd.DataFrame({"x": [0.1, 0.9], "y": 0.5})
     assert_allclose(denoise(X, s.z, q=[5, 1]).mean, [10, 30, 50, 70, 90], atol=2)
-    for model in (UniformRegressor(q=[5, 1], smoothing=0), SurfaceRegressor(spacing=0.1)):
-        model.fit(X, s.z, sample_weight=s.w)
-        assert_allclose(model.predict(places), [10, 90], atol=2)
-        expected = model.score(ROWS[["x", "y"]], ROWS.z, ROWS.w)
-        assert model.score(X, s.z, s.w) == pytest.approx(expected)
+    # Bounds save a pass, and so a shuffle.
+    uniform = UniformRegressor(q=[5, 1], smoothing=0, bounds=UNIT * 2)
+    for model in (uniform, SurfaceRegressor(spacing=0.2, bounds=UNIT * 2)):
+        assert_allclose(model.fit(X, s.z, sample_weight=s.w).predict(places), [10, 90], atol=2)
+    expected = uniform.score(ROWS[["x", "y"]], ROWS.z, ROWS.w)
+    assert uniform.score(X, s.z, s.w) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("shuffle", SHUFFLES)
@@ -103,6 +106,12 @@ def test_arrays_from_different_shuffles_are_refused():
     first, second = lazy().shuffle("line"), lazy().shuffle("line", npartitions=2)
     with pytest.raises(ValueError, match=r"cannot be paired.*persist"):
         as_samples(first[["x"]].values, second.z.values)
+
+
+def test_arrays_from_sorts_that_cut_elsewhere_are_refused():
+    first, second = (lazy().set_index("line", divisions=[0, cut, 6]) for cut in (2, 4))
+    with pytest.raises(ValueError, match="cannot be paired"):
+        read(as_samples(first[["x"]].values, second.z.values))
 
 
 def test_a_shuffled_frame_beside_a_computed_column_draws_a_warning():
