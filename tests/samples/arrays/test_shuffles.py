@@ -56,8 +56,8 @@ def assert_paired(samples):
 
 @pytest.mark.parametrize("shuffle", SHUFFLES)
 def test_rows_stay_paired(shuffle, scheduler):
-    # The other ways differ only on the client, and each shuffle on a cluster takes a while.
-    for way in WAYS if scheduler == "threads" or shuffle == "merge" else ["arrays"]:
+    # Frames meet the other shuffles in the tests below.
+    for way in WAYS if shuffle == "merge" else ["arrays"]:
         assert_paired(WAYS[way](SHUFFLES[shuffle]()))
 
 
