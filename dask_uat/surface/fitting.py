@@ -7,7 +7,7 @@ from dask_uat.surface.model.errors import Figures
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.options import Options
 from dask_uat.surface.rows.tables import Table, inspected
-from dask_uat.surface.tiles.assembly import assemble, count_node_levels
+from dask_uat.surface.tiles.assembly import assemble
 from dask_uat.surface.trials.analysis import analyse
 
 
@@ -15,8 +15,7 @@ def fit(given: Samples | Table, options: Options) -> Fitted:
     inspection = inspected(given, options)
     inspection.warn_of_copies(stacklevel=4)
     analysis = analyse(inspection, options)
-    n_levels = max(analysis.n_levels, count_node_levels(analysis))
-    figures = Figures.of(inspection, analysis, options.tolerance, n_levels)
+    figures = Figures.of(inspection, analysis, options.tolerance)
     graph = Graph()
     assembly = assemble(graph, inspection.source, analysis, figures.model)
     return build(graph, assembly, inspection, analysis, figures, options)

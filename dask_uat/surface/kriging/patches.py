@@ -58,6 +58,8 @@ class Kriged:
     #: The least and the greatest of the rows round the gap.
     low: np.ndarray
     high: np.ndarray
+    #: The variance before the local scale, over the noise of a row of the mean weight.
+    over_noise: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +107,7 @@ class Kriging:
     ) -> Kriged:
         """Each of the ``owners`` takes a share of its value from one of the sorted ``patches``."""
         used, counts = np.unique(patches, return_counts=True)
-        edges, found = np.append(0, np.cumsum(counts)), np.empty((4, len(owners)))
+        edges, found = np.append(0, np.cumsum(counts)), np.empty((5, len(owners)))
         _ = self.neighbours, self.variogram.pieces
 
         def fill(first: int) -> None:
@@ -126,7 +128,7 @@ class Kriging:
         rows = self.neighbours.around(self.embedded(centres), _N_NEAR, _N_FAR, n_hidden)
         systems = self.sites.systems(centres, rows, variogram)
         first = np.repeat(systems.values[:, 0], counts)
-        mean, square = np.zeros((2, len(targets)))
+        mean, square, plain = np.zeros((3, len(targets)))
         for stretch, shares in zip(*self._directions(systems), strict=True):
             patches, own = np.flatnonzero(shares), np.flatnonzero(np.repeat(shares, counts))
             edges = np.append(0, np.cumsum(counts[patches]))
@@ -134,8 +136,9 @@ class Kriging:
             share, step = np.repeat(shares[patches], counts[patches]), found.mean - first.take(own)
             mean[own] += share * step
             square[own] += share * (found.variance * found.scale(variogram.steadiness) + step**2)
+            plain[own] += share * found.variance / variogram.nugget
         ends = (np.repeat(each, counts) for each in _rim(systems, variogram))
-        return [first + mean, np.maximum(square - mean**2, 1e-12 * square), *ends]
+        return [first + mean, np.maximum(square - mean**2, 1e-12 * square), *ends, plain]
 
     def _directions(self, systems: Systems) -> tuple[list[np.ndarray], np.ndarray]:
         """The stretches, and each patch's share of each, by how well it explains the rows."""

@@ -13,17 +13,24 @@ from dask_uat.surface.splines.knots import Knots
 from dask_uat.surface.splines.lattices import Box, Lattices
 from dask_uat.surface.splines.spline import Level, Spline
 
+_LAST_LEVEL = 16
+#: In steps: a coefficient is rounded up only from this far past a whole one. Zeros cost nothing.
+_ROUNDING_POINT = 0.7
+
 
 @dataclass(frozen=True, eq=False)
 class Approximation:
-    """Nodes have C values, and then the logarithm of the least coefficient worth keeping for each."""
+    """Nodes have C values, and then the logarithm of the step that each may be rounded to."""
 
     lattices: Lattices
-    width: int
-    #: Against the weight of a level's cell. Nodes that leave gaps need more, lest they swing there.
-    ridge: float
+    #: For each value, against the weight of a level's cell. More gives a smoother, smaller spline.
+    ridges: tuple[float, ...]
     #: Whether it tends to the nodes' mean far from them, or to zero.
     is_centred: bool
+
+    @property
+    def width(self) -> int:
+        return len(self.ridges)
 
     def base(self, rows: Rows) -> Spline:
         plane = np.zeros((1 + self.lattices.n_axes, self.width))
@@ -62,18 +69,19 @@ class NodeDescent:
         nodes = rows.pooled(rows.edges(lattices.bits(number + 1)))
         values, least = nodes.values[:, :width], nodes.values[:, width:]
         # A coefficient is at least twice what it adds to any value.
-        columns = np.flatnonzero((2 * np.abs(values) > np.exp(least)).any(axis=0))
+        columns = np.flatnonzero((3 * np.abs(values) > np.exp(least)).any(axis=0))
         if len(columns):
             basis, weight = Basis(lattices, number, nodes.points), nodes.weight / volume
-            totals, ridge = (
-                basis.at_knots(weight) + 1e-300,
-                np.full(len(basis.knots), self.settings.ridge),
-            )
+            totals = basis.at_knots(weight) + 1e-300
             coefficients = np.zeros((len(basis.knots), width))
             for column in columns:
-                found = basis.solve(values[:, column].copy(), weight, ridge)
-                smallest = np.exp(basis.at_knots(weight * least[:, column]) / totals)
-                coefficients[:, column] = np.where(np.abs(found) > smallest, found, 0.0)
+                # No finer level can take what the finest leaves.
+                ridge = self.settings.ridges[column] / (
+                    _LAST_LEVEL if number == lattices.finest else 1
+                )
+                found = basis.solve(values[:, column].copy(), weight, np.full(len(totals), ridge))
+                logs = basis.at_knots(weight * least[:, column]) / totals
+                coefficients[:, column] = _rounded(found, np.exp2(np.rint(logs / np.log(2))))
             knots = Knots.unrolled(lattices, number, basis.knots, coefficients)
             level = replace(level, coefficients=knots.where(knots.values.any(axis=1)))
         return level, replace(self, rows=rows)
@@ -82,3 +90,7 @@ class NodeDescent:
         values = self.rows.values.copy()
         values[:, : self.settings.width] -= fitted
         return replace(self, rows=self.rows.with_values(values))
+
+
+def _rounded(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    return np.sign(values) * steps * np.floor(np.abs(values) / steps + (1 - _ROUNDING_POINT))

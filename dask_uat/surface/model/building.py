@@ -1,6 +1,7 @@
 """Run a fit's graph, and keep its tiles: here, or on the workers that made them."""
 
 from collections.abc import Sequence
+from itertools import product
 from operator import getitem
 from typing import Any
 
@@ -16,7 +17,7 @@ from dask_uat.surface.model.describing import coverage_of, evidence_codec, facts
 from dask_uat.surface.model.errors import Figures
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.parts import Holder, LazyParts, Packed
-from dask_uat.surface.model.rounding import TileReader, TileSplines
+from dask_uat.surface.model.rounding import TileReader, tile_record
 from dask_uat.surface.options import Options
 from dask_uat.surface.rows.inspection import Inspection
 from dask_uat.surface.splines.lattices import Box
@@ -65,11 +66,11 @@ def build(
 def _rounded(
     levels: Spline, kriged: Spline | None, noise: Spline, steps: np.ndarray
 ) -> tuple[Record, list[int]]:
-    width, ratio = levels.n_outputs, None
-    if kriged is not None:
-        levels, ratio = levels.plus(kriged.columns(0, width)), kriged.columns(width, 2 * width)
-    record = TileSplines(levels, ratio, noise).record(steps)
-    return record, [len(record.arrays.get(f"{level}.knots", ())) for level in range(len(steps))]
+    record = tile_record(levels, kriged, noise, steps)
+    counts = [0] * (levels.lattices.finest + 1)
+    for number, prefix in product(range(len(counts)), ("", "kriged.")):
+        counts[number] += len(record.arrays.get(f"{prefix}{number}.knots", ()))
+    return record, counts
 
 
 def _run(

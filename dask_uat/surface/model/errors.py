@@ -34,7 +34,7 @@ class Figures:
 
     @classmethod
     def of(
-        cls, inspection: Inspection, analysis: Analysis, tolerance: np.ndarray | None, n_levels: int
+        cls, inspection: Inspection, analysis: Analysis, tolerance: np.ndarray | None
     ) -> "Figures":
         sums, n_rows, rehearsal = inspection.sums, inspection.scales.n_rows, analysis.rehearsal
         between = n_rows * np.array([each.noise for each in analysis.calibrations]) / sums.weight
@@ -48,6 +48,7 @@ class Figures:
             typical = np.array([each.typical for each in analysis.calibrations])
             usual = np.sqrt(typical + np.nan_to_num(floor, posinf=0.0))
             tolerance = np.maximum(_TOLERANCE_PER_STD * usual, sums.negligible)
+        n_levels = analysis.n_levels
         steps = rounding_steps(
             tolerance, np.clip(analysis.settings.last, 0, n_levels - 1), n_levels
         )

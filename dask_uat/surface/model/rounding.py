@@ -14,8 +14,7 @@ from dask_uat.surface.splines.spline import Level, Spline
 _STEP_RATIO = 0.55
 #: Stands for an energy or information of zero among their logarithms.
 _NOTHING = -(2**15)
-#: The step of the coefficients of a log variance, which is a tenth of the std.
-_LOG_STEP = 0.2
+_MAPS = ("kriged", "ratio", "noise")
 
 
 def rounding_steps(tolerance: np.ndarray, fullest: np.ndarray, n_levels: int) -> np.ndarray:
@@ -31,13 +30,28 @@ class TileSplines:
     log_ratio: Spline | None
     log_noise: Spline | None
 
-    def record(self, steps: np.ndarray) -> Record:
-        arrays = _arrays(self.surface, steps)
-        for name, spline in (("ratio", self.log_ratio), ("noise", self.log_noise)):
-            if spline is not None:
-                found = _arrays(spline, np.full((len(spline.levels), spline.n_outputs), _LOG_STEP))
-                arrays |= {f"{name}.{key}": array for key, array in found.items()}
-        return Record({}, arrays)
+
+def tile_record(
+    levels: Spline, kriged: Spline | None, log_noise: Spline, steps: np.ndarray
+) -> Record:
+    """``kriged`` has D columns to add to the levels, and D to add to their log variance."""
+    arrays, width = _arrays(levels, steps), levels.n_outputs
+    maps = [kriged and kriged.columns(first, first + width) for first in (0, width)]
+    for name, spline in zip(_MAPS, [*maps, log_noise], strict=True):
+        if spline is not None:
+            arrays |= {f"{name}.{key}": array for key, array in _exact_arrays(spline).items()}
+    return Record({}, arrays)
+
+
+def _exact_arrays(spline: Spline) -> dict[str, np.ndarray]:
+    """Of a spline whose coefficients are already small multiples of powers of two."""
+    steps = np.ones((len(spline.levels), spline.n_outputs))
+    for step, level in zip(steps, spline.levels, strict=True):
+        fractions, exponents = np.frexp(level.coefficients.values)
+        digits = np.ldexp(fractions, 53).astype(np.int64)
+        lowest = np.ldexp((digits & -digits).astype(float), exponents - 53)
+        step[:] = np.nan_to_num(lowest.min(axis=0, where=lowest > 0, initial=np.inf), posinf=1.0)
+    return _arrays(spline, steps) | {"steps": steps}
 
 
 def _arrays(spline: Spline, steps: np.ndarray) -> dict[str, np.ndarray]:
@@ -75,16 +89,13 @@ class TileReader:
 
     def __call__(self, record: Record, box: Box) -> TileSplines:
         maps: list[Spline | None] = []
-        for prefix in ("ratio.", "noise."):
-            own = {
-                k.removeprefix(prefix): a for k, a in record.arrays.items() if k.startswith(prefix)
-            }
-            n_levels = 1 + max(
-                (n for n in range(self.lattices.finest + 1) if f"{n}.knots" in own), default=-1
-            )
-            steps = np.full((n_levels, self.steps.shape[1]), _LOG_STEP)
+        for name in _MAPS:
+            keys = [key for key in record.arrays if key.startswith(f"{name}.")]
+            own = {key.removeprefix(f"{name}."): record.arrays[key] for key in keys}
+            steps = own["steps"].reshape(-1, self.steps.shape[1]) if own else self.steps
             maps.append(self._spline(own, steps, box) if own else None)
-        return TileSplines(self._spline(record.arrays, self.steps, box), *maps)
+        levels, (kriged, log_ratio, log_noise) = self._spline(record.arrays, self.steps, box), maps
+        return TileSplines(levels.plus(kriged) if kriged else levels, log_ratio, log_noise)
 
     def _spline(self, arrays: dict[str, np.ndarray], steps: np.ndarray, box: Box) -> Spline:
         levels = tuple(self._level(arrays, number, step) for number, step in enumerate(steps))

@@ -19,6 +19,9 @@ from dask_uat.surface.splines.lattices import KEY_BITS, Lattices
 _PLACES, _PLACES_PER_PART = 2**15, (16, 256)
 #: Splits are judged in groups of at least this many, which know their variance to a tenth.
 _GROUP_SPLITS = 200
+#: The finest splits are of single samples, whose noise may have any tails. To show a signal, they
+#: go in groups of this share of all.
+_FINE_GROUP_SHARE = 0.15
 #: A scale holds signal if its splits vary this much more than the noise alone would make them.
 _SIGNAL_RATIO = 1.1
 
@@ -84,8 +87,10 @@ class Scales:
             return np.outer([0.0, np.inf], np.ones(len(sums.largest)))
         most = (variances * (1 + 3 * _spread(sizes))).min(axis=0)
         # The plateau is twice the variance of half the splits, less that of a quarter.
-        plateau, doubt = _of_plateau(sizes, variances), 3 * np.sqrt(24 / sizes.sum())
-        return np.array([plateau * max(1 - doubt, 0.0), np.maximum(plateau, most)])
+        plateau, doubt = _of_plateau(sizes, variances), np.sqrt(24 / sizes.sum())
+        return np.array(
+            [plateau * max(1 - doubt * (1 + 6 * doubt), 0.0), np.maximum(plateau, most)]
+        )
 
     def shows_slopes(self, sums: TableSums) -> bool:
         """Whether neighbouring samples differ by the slope rather than by noise, in any output."""
@@ -96,7 +101,7 @@ class Scales:
 
     def signal_bits(self, sums: TableSums) -> int:
         """The scale below which the rows differ by little more than their noise."""
-        bits, sizes, variances = self._spectrum(sums)
+        bits, sizes, variances = self._spectrum(sums, _FINE_GROUP_SHARE)
         if len(bits) == 0:
             return KEY_BITS
         quietest = (variances * (1 + 3 * _spread(sizes))).argmin(axis=0)
@@ -124,7 +129,9 @@ class Scales:
                 return level
         return self.lattices.finest + 1
 
-    def _spectrum(self, sums: TableSums) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _spectrum(
+        self, sums: TableSums, fine_share: float = 0.0
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For groups of scales, finest first: the finest of each, its splits and their variance."""
         splits = np.append(self.splits, sums.n_repeats)
         squares = np.vstack([self.squares, sums.squares])
@@ -133,7 +140,8 @@ class Scales:
         for bit in np.flatnonzero(splits)[::-1]:
             finest = finest if size else min(bit + 1, KEY_BITS)
             size, total = size + splits[bit], total + squares[bit]
-            if size >= least:
+            is_fine = splits[bit:].sum() < splits.sum() / 2
+            if size >= max(least, is_fine * fine_share * splits.sum()):
                 groups.append((finest, size, *total / size))
                 size, total = 0, np.zeros_like(total)
         table = np.reshape(groups, (-1, 2 + squares.shape[1]))

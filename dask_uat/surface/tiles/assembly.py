@@ -17,15 +17,15 @@ from dask_uat.surface.rows.source import RowPart, RowSource
 from dask_uat.surface.splines.lattices import KEY_BITS, Box
 from dask_uat.surface.splines.spline import Spline
 from dask_uat.surface.tiles.bands import Tile, add_bands, deal, halo_of
-from dask_uat.surface.tiles.gaps import LEAST_LOG_STEP, GapFiller
+from dask_uat.surface.tiles.gaps import LOG_STEP, GapFiller
 from dask_uat.surface.tiles.plan import Band, plan_bands, tile_rows
 from dask_uat.surface.trials.analysis import Analysis
 from dask_uat.surface.trials.sample import with_spreads
 
 #: Kriged nodes: this many for each row of a small table, and then this many in all and for each.
 _MOST_NODES_PER_ROW, _FEW_NODES, _NODES_PER_ROW = 24, 2**17, 1.5
-#: Kriged nodes cover the map and are met closely. Those of the noise are only where rows are.
-_KRIGED_RIDGE, _NOISE_RIDGE = 0.002, 0.05
+#: Kriged values are met closely. A variance needs less detail, and the noise's nodes leave gaps.
+_VALUE_RIDGE, _VARIANCE_RIDGE, _NOISE_RIDGE = 0.01, 0.1, 0.05
 _ROWS_PER_NOISE_NODE = 6
 #: A place is taken to have at least this share of the mean noise.
 _LEAST_NOISE = 1e-6
@@ -46,7 +46,7 @@ class Assembly:
     steps: list[TaskRef]
 
 
-def count_node_levels(analysis: Analysis) -> int:
+def _count_node_levels(analysis: Analysis) -> int:
     """The levels that kriged nodes may reach. They are no finer than the cubes that were pooled."""
     scales, bits = analysis.scales, analysis.sample.kriging_bits
     if not any(analysis.mixes):
@@ -83,9 +83,11 @@ def assemble(graph: Graph, source: RowSource, analysis: Analysis, errors: ErrorM
         steps.extend(done.steps)
         return done.splines
 
-    noise = approximated(noise_parts, level + 1, Approximation(lattices, width, _NOISE_RIDGE, True))
+    noise = approximated(
+        noise_parts, level + 1, Approximation(lattices, (_NOISE_RIDGE,) * width, True)
+    )
     kriged: list[TaskRef | None] = [None] * len(boxes)
-    if n_levels := count_node_levels(analysis):
+    if n_levels := _count_node_levels(analysis):
         n_rows = scales.count(sample.kriging_bits)
         per_row = min(_MOST_NODES_PER_ROW, _FEW_NODES / n_rows + _NODES_PER_ROW)
         n_threads = local_threads() if source.is_local else 1
@@ -103,7 +105,9 @@ def assemble(graph: Graph, source: RowSource, analysis: Analysis, errors: ErrorM
             *approximated(
                 list(map(_part, boxes, nodes)),
                 n_levels,
-                Approximation(lattices, 2 * width, _KRIGED_RIDGE, False),
+                Approximation(
+                    lattices, (_VALUE_RIDGE,) * width + (_VARIANCE_RIDGE,) * width, False
+                ),
             )
         ]
     return Assembly(boxes, splines, kriged, noise, noise_sums, steps)
@@ -142,7 +146,7 @@ def _noise_nodes(tile: Tile, level: int) -> tuple[Rows, np.ndarray]:
     totals = np.append(len(rows), rows.values.sum(axis=0))
     nodes = rows.pooled(rows.edges(lattices.bits(level)))
     logs = np.log(nodes.values + _LEAST_NOISE * totals[1:] / max(totals[0], 1) + 1e-300)
-    values = np.hstack([logs, np.full_like(logs, math.log(LEAST_LOG_STEP))])
+    values = np.hstack([logs, np.full_like(logs, math.log(LOG_STEP / 2))])
     return replace(
         nodes, weight=np.full(len(nodes), lattices.spacing(level).prod()), values=values
     ), totals

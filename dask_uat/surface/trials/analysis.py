@@ -68,7 +68,9 @@ def analyse(inspection: Inspection, options: Options) -> Analysis:
         rehearsal = Rehearsal.of(folds, settings, n_levels, inspection.sides)
         noises = inspection.scales.noise_range(sums)
         calibrations = [
-            Calibration.of(rehearsal.hidden, output, *noises[:, output], sample.roughness[output])
+            Calibration.of(
+                rehearsal.hidden.of_output(output), *noises[:, output], sample.roughness[output]
+            )
             for output in range(len(ones))
         ]
         mixes: list[Mix | None] = [None] * len(ones)

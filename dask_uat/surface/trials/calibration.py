@@ -4,7 +4,7 @@ A hidden row's variance is a multiple of its noise, plus a multiple of each shar
 Where noise hides the surface's error, those stay near the multiples that known fields need.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,25 +35,23 @@ class Calibration:
     typical: float
 
     @classmethod
-    def of(
-        cls, hidden: Hidden, output: int, least: float, most: float, roughness: float
-    ) -> "Calibration":
-        squares = np.square(hidden.values[:, output] - hidden.predictions[:, output])
+    def of(cls, hidden: Hidden, least: float, most: float, roughness: float) -> "Calibration":
+        squares = np.square(hidden.values - hidden.predictions)
         if not squares.any():
             noise = 0.0 if len(squares) else most
             return cls(noise, (noise, noise), _USUAL_FACTORS, np.zeros(2), 0.0)
-        kinds = [rows_of(hidden.in_block, kind) for kind in (False, True)]
-        seen, doubt = _mean_square(hidden, output, kinds[0], squares, roughness)
+        kinds = hidden.by_kind()
+        seen, doubt = _mean_square(hidden, kinds[0], squares, roughness)
         ceiling = seen + 2 * doubt
         least = min(least, ceiling) if least < _SURELY_SLOPE * ceiling else 0.0
         limits = least, max(least, min(most, ceiling))
-        shares = np.column_stack([hidden.unsure[:, output], hidden.unseen[:, output]])
+        shares = hidden.shares
         noise, factors = multiples(
-            squares, hidden.in_block, hidden.noise[:, output], limits, shares * _USUAL_FACTORS
+            squares, hidden.in_block, hidden.noise, limits, shares * _USUAL_FACTORS
         )
         factors, errors = factors * _USUAL_FACTORS, []
         for rows in kinds:
-            seen, doubt = _mean_square(hidden, output, rows, squares, roughness)
+            seen, doubt = _mean_square(hidden, rows, squares, roughness)
             # What the rows show beyond the noise or, if that is too little, what is expected.
             own = np.average(shares[rows] @ factors, weights=hidden.weight[rows])
             excess = (seen - noise) / hidden.weight[rows].mean()
@@ -62,11 +60,21 @@ class Calibration:
             )
         return cls(noise, limits, factors, np.array(errors), np.median(shares[kinds[0]] @ factors))
 
-
-def rows_of(in_block: np.ndarray, kind: bool) -> np.ndarray:
-    """The hidden rows of one kind or, if there are none, of the other."""
-    is_of_kind = in_block == kind
-    return np.flatnonzero(is_of_kind if is_of_kind.any() else ~is_of_kind)
+    def revised(
+        self, hidden: Hidden, squares: np.ndarray, variance: np.ndarray, noise: float
+    ) -> "Calibration":
+        """For a model with these squared errors and this variance, in place of the levels."""
+        before, weight = np.square(hidden.values - hidden.predictions), hidden.weight.mean()
+        errors, kinds = [], hidden.by_kind()
+        for rows, error in zip(kinds, self.errors, strict=True):
+            # The two are compared on the same rows, and no one row decides.
+            both = before[rows] + squares[rows]
+            say = 1 / (both + both.mean() + 1e-300)
+            ratio = say @ squares[rows] / (say @ before[rows] + 1e-300)
+            excess = ratio * (error + self.noise / weight) - noise / weight
+            errors.append(max(excess, np.median(variance[rows])))
+        typical = float(np.median(variance[kinds[0]]))
+        return replace(self, noise=noise, errors=np.array(errors), typical=typical)
 
 
 def multiples(
@@ -105,14 +113,14 @@ def multiples(
 
 
 def _mean_square(
-    hidden: Hidden, output: int, rows: np.ndarray, squares: np.ndarray, roughness: float
+    hidden: Hidden, rows: np.ndarray, squares: np.ndarray, roughness: float
 ) -> tuple[float, float]:
     """That of the whole table at weight 1, and its standard error.
 
     A few anomalies make most of a survey's error, and hidden rows may meet or miss them. So the
     squares are regressed on the roughness, whose mean over the whole table is known.
     """
-    squares, own = (hidden.weight * squares)[rows], hidden.roughness[rows, output]
+    squares, own = (hidden.weight * squares)[rows], hidden.roughness[rows]
     if len(rows) < _MOST_ROWS or not np.ptp(own) > 1e-6 * roughness:
         return squares.mean(), squares.mean() * np.sqrt(2 / len(rows))
     own = own / roughness

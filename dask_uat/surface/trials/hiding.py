@@ -22,12 +22,22 @@ class Hidden:
     in_block: np.ndarray
     values: np.ndarray
     predictions: np.ndarray
-    #: The two shares of the levels' variance.
-    unsure: np.ndarray
-    unseen: np.ndarray
+    #: n × D × 2: the two shares of the levels' variance.
+    shares: np.ndarray
     #: The noise of each row, over the mean noise of a row of weight 1.
     noise: np.ndarray
     roughness: np.ndarray
+
+    def of_output(self, output: int) -> "Hidden":
+        return Hidden(*(each[:, output] if each.ndim > 1 else each for each in vars(self).values()))
+
+    def take(self, rows: np.ndarray) -> "Hidden":
+        return Hidden(*(each[rows] for each in vars(self).values()))
+
+    def by_kind(self) -> list[np.ndarray]:
+        """The single rows, and those in blocks. If there are none of one kind, the others serve."""
+        kinds = [np.flatnonzero(~self.in_block), np.flatnonzero(self.in_block)]
+        return [rows if len(rows) else np.arange(len(self.weight)) for rows in kinds]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +87,7 @@ def _hidden(fold: Fold, spline: Spline, descent: Descent, spectrum: Spectrum) ->
         fold.in_block,
         rows.values,
         spline.at(rows.points),
-        variance.unsure,
-        variance.unseen,
+        np.stack([variance.unsure, variance.unseen], axis=2),
         pattern / rows.weight[:, None],
         roughness(fold.rows)[fold.is_hidden],
     )

@@ -1,0 +1,82 @@
+"""Where a tile is kriged: patches as wide as their rows are apart, and the nodes in them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dask_uat.surface.kriging.patches import REACH_RANK, Kriging
+from dask_uat.surface.rows.rows import Rows
+from dask_uat.surface.splines.lattices import Box, Lattices
+
+#: A patch is the widest cell whose side is at most this many times its reach.
+_PATCH_WIDTH = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """Cells of several levels that cover a box, and its surroundings."""
+
+    lattices: Lattices
+    deepest: int
+    corners: np.ndarray
+    levels: np.ndarray
+    #: Each one's reach, over its side.
+    reaches: np.ndarray
+
+    @classmethod
+    def over(cls, box: Box, lattices: Lattices, deepest: int, kriging: Kriging) -> "Patches":
+        lengths, found = kriging.sites.space.lengths(kriging.variogram.stretch), []
+        corners = np.zeros((1, lattices.n_axes))
+        for level in range(deepest + 1):
+            spacing = lattices.spacing(level)
+            if level:
+                corners = _split(lattices, corners, level - 1, level)
+            corners = corners[
+                lattices.overlaps(box.grown(2 * spacing), Box(corners, corners + spacing))
+            ]
+            centres = kriging.embedded(_centres(lattices, corners, spacing))
+            sides = (np.minimum(spacing, lattices.extent) * lengths)[lengths > 0]
+            reach = kriging.neighbours.nearest(centres, [REACH_RANK])[0][:, 0] / np.sqrt(
+                np.mean(sides**2)
+            )
+            is_patch = (_PATCH_WIDTH * reach >= 1) | (level == deepest)
+            found.append((corners[is_patch], np.full(is_patch.sum(), level), reach[is_patch]))
+            corners = corners[~is_patch]
+        return cls(lattices, deepest, *map(np.concatenate, zip(*found, strict=True)))
+
+    @property
+    def centres(self) -> np.ndarray:
+        spacings = np.array([self.lattices.spacing(level) for level in range(self.deepest + 1)])
+        return _centres(self.lattices, self.corners, spacings[self.levels])
+
+    def nodes(self, box: Box, n_wanted: float) -> Rows:
+        """Finer cells, whose side is the same share of each patch's reach. They have no values."""
+        lattices = self.lattices
+        n_axes = max(1, int((lattices.depths > 0).sum()))
+        reaches = np.maximum(self.reaches, 1 / _PATCH_WIDTH)
+        fineness = (max(n_wanted, 1) / np.sum(reaches**-n_axes)) ** (1 / n_axes)
+        halvings = np.maximum(np.rint(np.log2(fineness / reaches)), 1).astype(int)
+        leaves = np.minimum(self.levels + halvings, self.deepest)
+        points, volumes = [], []
+        for level, leaf in np.unique(np.column_stack([self.levels, leaves]), axis=0).tolist():
+            corners = _split(
+                lattices, self.corners[(self.levels == level) & (leaves == leaf)], level, leaf
+            )
+            centres = _centres(lattices, corners, lattices.spacing(leaf))
+            points.append(centres[lattices.holds(box, centres)])
+            volumes.append(np.full(len(points[-1]), lattices.spacing(leaf).prod()))
+        weight = np.concatenate(volumes)
+        return Rows.ordered(lattices, np.vstack(points), weight, np.empty((len(weight), 0)))
+
+
+def _split(lattices: Lattices, corners: np.ndarray, level: int, finer: int) -> np.ndarray:
+    """The corners of a finer level's cells in these, inside the domain."""
+    spacing = lattices.spacing(finer)
+    counts = np.minimum(lattices.spacing(level) / spacing, lattices.intervals(finer)).astype(int)
+    steps = np.indices(counts.tolist()).reshape(len(counts), -1).T * spacing
+    found = (corners[:, None] + steps).reshape(-1, len(counts))
+    return found[(found < lattices.extent).all(axis=1)]
+
+
+def _centres(lattices: Lattices, corners: np.ndarray, spacing: np.ndarray) -> np.ndarray:
+    return (corners + np.minimum(corners + spacing, lattices.extent)) / 2
