@@ -26,6 +26,8 @@ _USUAL_DOUBT, _DOUBT_SPREAD, _DOUBT_LIMITS = 0.01, 0.5, (1e-5, 0.05)
 _USUAL_STEADINESS = 4.5
 #: Scoring stops at a gain in log density that no data could tell from none.
 _MOST_STEPS, _LEAST_GAIN, _LONGEST_STEP = 20, 1.0, 2.0
+#: A step that fails is damped, outright and by this share of each parameter's own information.
+_RELATIVE_DAMPING = 0.01
 #: Neighbours are found again while the stretch has moved by more than this.
 _MOST_SEARCHES, _MOVED = 4, 0.35
 
@@ -184,8 +186,11 @@ def _scored(
             information += parameters.precision
             loss = outcome.loss(scale) + parameters.penalty(values)
         is_free = np.where(gradient > 0, values > parameters.lower, values < parameters.upper)
-        system = information * np.outer(is_free, is_free) + damping * np.eye(len(values))
-        step = -np.linalg.solve(system, gradient * is_free)
+        # In its own scales, since exact data can fix one parameter 1e15 times as well as another.
+        scales = is_free / np.sqrt(information.diagonal() + damping)
+        system = (information + damping * np.eye(len(values))) * np.outer(scales, scales)
+        system += (1e-9 + damping * _RELATIVE_DAMPING) * np.eye(len(values))
+        step = -scales * np.linalg.solve(system, gradient * scales)
         if -0.5 * gradient @ step < _LEAST_GAIN:
             break
         step *= min(1.0, _LONGEST_STEP / np.abs(step).max())

@@ -10,6 +10,7 @@ import numpy as np
 
 from dask_uat.surface.levels.noise import local_noise
 from dask_uat.surface.splines.basis import Basis
+from dask_uat.surface.splines.knots import rounded
 
 #: The finer levels' signal is noise to this one, and has about this share of its energy.
 _FINER_SHARE = 0.6
@@ -27,6 +28,8 @@ _CERTAIN = 4.0
 _MOST_SAY = 10
 #: Cubes whose parents stood out about equally from the noise form a class of at least this many.
 _CLASS_CUBES = 64
+#: A coefficient's digits below this share of its standard error are noise, and are not kept.
+_DIGITS_KEPT = 0.5
 #: Against the largest square: it keeps every weight finite where the data are exact.
 _TINY = 1e-14
 
@@ -101,8 +104,12 @@ def fit_level(basis: Basis, evidence: Evidence, n_axes: int, finer: float) -> Fi
     energy = basis.at_points(at_knots)
     information = 1 / (evidence.noise + finer * _FINER_SHARE * energy)
     ridge = 1 / (_COEFFICIENT_GAIN * 2**n_axes * at_knots)
-    coefficients = basis.solve(evidence.mean, information, ridge)
-    return Fit(coefficients * scale, energy * scale**2, evidence.noise * scale**2)
+    found, variance = basis.solve(evidence.mean, information, ridge)
+    return Fit(
+        rounded(found * scale, _DIGITS_KEPT * scale * np.sqrt(variance)),
+        energy * scale**2,
+        evidence.noise * scale**2,
+    )
 
 
 def _prior(parent: np.ndarray, noise: np.ndarray, excess: np.ndarray) -> tuple[np.ndarray, ...]:

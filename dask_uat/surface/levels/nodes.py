@@ -9,7 +9,7 @@ import numpy as np
 
 from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.splines.basis import Basis
-from dask_uat.surface.splines.knots import Knots
+from dask_uat.surface.splines.knots import Knots, rounded
 from dask_uat.surface.splines.lattices import Box, Lattices
 from dask_uat.surface.splines.spline import Level, Spline
 
@@ -23,14 +23,11 @@ class Approximation:
     """Nodes have C values, and then the logarithm of the step that each may be rounded to."""
 
     lattices: Lattices
-    #: For each value, against the weight of a level's cell. More gives a smoother, smaller spline.
-    ridges: tuple[float, ...]
+    width: int
+    #: Against the weight of a level's cell. More gives a smoother, smaller spline.
+    ridge: float
     #: Whether it tends to the nodes' mean far from them, or to zero.
     is_centred: bool
-
-    @property
-    def width(self) -> int:
-        return len(self.ridges)
 
     def base(self, rows: Rows) -> Spline:
         plane = np.zeros((1 + self.lattices.n_axes, self.width))
@@ -71,17 +68,20 @@ class NodeDescent:
         # A coefficient is at least twice what it adds to any value.
         columns = np.flatnonzero((3 * np.abs(values) > np.exp(least)).any(axis=0))
         if len(columns):
-            basis, weight = Basis(lattices, number, nodes.points), nodes.weight / volume
+            basis, weight = (
+                Basis(lattices, number, nodes.points),
+                np.minimum(nodes.weight / volume, 1.0),
+            )
             totals = basis.at_knots(weight) + 1e-300
             coefficients = np.zeros((len(basis.knots), width))
             for column in columns:
                 # No finer level can take what the finest leaves.
-                ridge = self.settings.ridges[column] / (
-                    _LAST_LEVEL if number == lattices.finest else 1
+                ridge = self.settings.ridge / (_LAST_LEVEL if number == lattices.finest else 1)
+                found, _ = basis.solve(
+                    values[:, column].copy(), weight, np.full(len(totals), ridge)
                 )
-                found = basis.solve(values[:, column].copy(), weight, np.full(len(totals), ridge))
                 logs = basis.at_knots(weight * least[:, column]) / totals
-                coefficients[:, column] = _rounded(found, np.exp2(np.rint(logs / np.log(2))))
+                coefficients[:, column] = rounded(found, np.exp(logs), _ROUNDING_POINT)
             knots = Knots.unrolled(lattices, number, basis.knots, coefficients)
             level = replace(level, coefficients=knots.where(knots.values.any(axis=1)))
         return level, replace(self, rows=rows)
@@ -90,7 +90,3 @@ class NodeDescent:
         values = self.rows.values.copy()
         values[:, : self.settings.width] -= fitted
         return replace(self, rows=self.rows.with_values(values))
-
-
-def _rounded(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    return np.sign(values) * steps * np.floor(np.abs(values) / steps + (1 - _ROUNDING_POINT))

@@ -9,7 +9,7 @@ import numpy as np
 #: Rows go in blocks of this many, which is as far as a row looks for its neighbour.
 _BLOCK = 4
 #: In blocks: how far each window reaches. The last window is all the rows.
-_REACHES = (3, 12, 48, 192)
+_REACHES = (2, 6, 24, 96)
 #: The windows' shares are fitted on about this many blocks, in this many steps.
 _FITTED_BLOCKS, _STEPS = 2**11, 12
 

@@ -84,10 +84,16 @@ class Spectrum:
 @dataclass(frozen=True, eq=False)
 class ErrorModel:
     spectrum: Spectrum
-    #: For each output: the multiples of the two shares of the variance, and what is added.
+    #: For each output: the multiples of the two shares of the variance.
     unsure: np.ndarray
     unseen: np.ndarray
+    #: For each output: what is added last, and the variance of the samples' mean, which is added
+    #: before kriging's ratio is applied.
     floor: np.ndarray
+    of_mean: np.ndarray
+
+    def inside(self, raw: Variance) -> np.ndarray:
+        return self.unsure * raw.unsure + self.unseen * raw.unseen + self.of_mean
 
     def variance(
         self,
@@ -98,8 +104,7 @@ class ErrorModel:
     ) -> np.ndarray:
         """n × D. ``log_ratio`` is what kriging adds to its logarithm, inside the domain."""
         raw = self.spectrum.variance(spline, points, steps)
-        inside = self.unsure * raw.unsure + self.unseen * raw.unseen + self.floor
-        return inside * np.exp(log_ratio) + self.unseen * raw.beyond
+        return self.inside(raw) * np.exp(log_ratio) + self.unseen * raw.beyond + self.floor
 
 
 def last_energy(spline: Spline, points: np.ndarray) -> np.ndarray:

@@ -36,8 +36,8 @@ def build(
 ) -> Fitted:
     source, lattices, steps = inspection.source, analysis.scales.lattices, figures.steps
     codec = evidence_codec(inspection, analysis, options)
-    splines = zip(assembly.levels, assembly.kriged, assembly.noise, strict=True)
-    rounded = [graph.call(_rounded, *each, steps) for each in splines]
+    splines = zip(assembly.levels, assembly.kriged, assembly.ratios, assembly.noise, strict=True)
+    rounded = [graph.call(_rounded, steps, *each) for each in splines]
     records = [graph.call(getitem, each, 0) for each in rounded]
     records += [graph.call(codec.record, table) for table in source.tables(graph)]
     results = [*(graph.call(getitem, each, 1) for each in rounded), *assembly.noise_sums]
@@ -63,10 +63,8 @@ def build(
     )
 
 
-def _rounded(
-    levels: Spline, kriged: Spline | None, noise: Spline, steps: np.ndarray
-) -> tuple[Record, list[int]]:
-    record = tile_record(levels, kriged, noise, steps)
+def _rounded(steps: np.ndarray, levels: Spline, *maps: Spline | None) -> tuple[Record, list[int]]:
+    record = tile_record(levels, steps, *maps)
     counts = [0] * (levels.lattices.finest + 1)
     for number, prefix in product(range(len(counts)), ("", "kriged.")):
         counts[number] += len(record.arrays.get(f"{prefix}{number}.knots", ()))

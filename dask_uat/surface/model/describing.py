@@ -86,7 +86,7 @@ def facts_of(
         "noise": root(noise),
         "error": root(noise + errors[0]),
         "gap_error": root(noise + errors[1]),
-        "std_near": root(typical + figures.model.floor),
+        "std_near": root(typical + figures.model.floor + figures.model.of_mean),
     }
     return {name: storable(v) for name, v in facts.items() if name not in ("q", "statistics")}
 

@@ -43,17 +43,20 @@ class Figures:
         inside = (
             np.maximum(sums.squares - sloping * (sloping < 2 * sums.squares), 0.0) / sums.weight
         )
-        floor = (between + inside) / inspection.table.n_samples
-        if tolerance is None:
+        of_mean = (between + inside) / inspection.table.n_samples
+        if is_automatic := tolerance is None:
             typical = np.array([each.typical for each in analysis.calibrations])
-            usual = np.sqrt(typical + np.nan_to_num(floor, posinf=0.0))
+            usual = np.sqrt(typical + np.nan_to_num(of_mean, posinf=0.0))
             tolerance = np.maximum(_TOLERANCE_PER_STD * usual, sums.negligible)
         n_levels = analysis.n_levels
         steps = rounding_steps(
             tolerance, np.clip(analysis.settings.last, 0, n_levels - 1), n_levels
         )
+        if is_automatic:
+            # Most coefficients are multiples of coarser powers of two, and then stay so.
+            steps = np.ldexp(0.5, np.frexp(steps)[1]) * (steps > 0)
 
-        floor = floor + _ROUNDING_SHARE * np.square(steps).sum(axis=0) / 12
+        floor = _ROUNDING_SHARE * np.square(steps).sum(axis=0) / 12
         # Hidden cubes share the bias of pooling, so they cannot show it. A lone sample has none.
         floor += _BEND_GAIN * rehearsal.bend * (sums.freedom / sums.weight) ** 2
         width = min(1.0, _CUBES_TO_TELL * (inspection.sides / inspection.frame.extent).max())
@@ -61,5 +64,8 @@ class Figures:
             floor += 0.5 * (between + inside * width**2) / (1 + (n_rows / _ROWS_TO_TELL) ** 2)
         factors = np.column_stack([each.factors for each in analysis.calibrations])
         return cls(
-            between + inside, tolerance, steps, ErrorModel(rehearsal.spectrum, *factors, floor)
+            between + inside,
+            tolerance,
+            steps,
+            ErrorModel(rehearsal.spectrum, *factors, floor, of_mean),
         )

@@ -64,7 +64,9 @@ class Fitted:
             "steps": self.steps,
             "decays": self.errors.spectrum.decays,
             "surprises": self.errors.spectrum.surprises,
-            "calibration": np.array([self.errors.unsure, self.errors.unseen, self.errors.floor]),
+            "calibration": np.array(
+                [self.errors.unsure, self.errors.unseen, self.errors.floor, self.errors.of_mean]
+            ),
             "noise": self.noise,
             "coverage": self.coverage,
             "tiles": np.array([self.tiles.boxes.lower, self.tiles.boxes.upper]),
@@ -78,7 +80,7 @@ class Fitted:
         fields, arrays = record.fields, record.parts["head"].load().arrays
         if "noise" not in arrays:
             arrays = arrays | _left_out_of_version_2(arrays, fields["facts"])
-        if len(arrays["calibration"]) != 3:
+        if len(arrays["calibration"]) != 4:
             raise ValueError(_DAMAGED)
         parts: dict[str, Any] = dict(record.parts)
         # A small model is read whole, so that it outlives its store.
@@ -166,4 +168,9 @@ def _left_out_of_version_2(
     """Its noise is the same everywhere, and its surprises follow from its decays."""
     noise = np.square(np.nan_to_num(np.array(facts["noise"], float), nan=np.inf))
     surprises = SURPRISE * np.cumprod(arrays["decays"], axis=0)
-    return {"surprises": surprises, "noise": np.array([noise, np.zeros(len(noise))])}
+    calibration = np.vstack([arrays["calibration"], np.zeros(arrays["calibration"].shape[1:])])
+    return {
+        "calibration": calibration,
+        "surprises": surprises,
+        "noise": np.array([noise, np.zeros(len(noise))]),
+    }

@@ -14,6 +14,9 @@ from dask_uat.surface.splines.spline import Level, Spline
 _STEP_RATIO = 0.55
 #: Stands for an energy or information of zero among their logarithms.
 _NOTHING = -(2**15)
+#: Neighbouring coefficients share an exponent, in blocks of this many.
+_BLOCK = 8
+#: What kriging adds to the values and to the log variance, and the log of the noise.
 _MAPS = ("kriged", "ratio", "noise")
 
 
@@ -31,47 +34,71 @@ class TileSplines:
     log_noise: Spline | None
 
 
-def tile_record(
-    levels: Spline, kriged: Spline | None, log_noise: Spline, steps: np.ndarray
-) -> Record:
-    """``kriged`` has D columns to add to the levels, and D to add to their log variance."""
-    arrays, width = _arrays(levels, steps), levels.n_outputs
-    maps = [kriged and kriged.columns(first, first + width) for first in (0, width)]
-    for name, spline in zip(_MAPS, [*maps, log_noise], strict=True):
+def tile_record(levels: Spline, steps: np.ndarray, *maps: Spline | None) -> Record:
+    """The maps, which are named in ``_MAPS``, were rounded as they were fitted."""
+    arrays = _arrays(levels, steps)
+    for name, spline in zip(_MAPS, maps, strict=True):
         if spline is not None:
-            arrays |= {f"{name}.{key}": array for key, array in _exact_arrays(spline).items()}
+            found = _arrays(spline, np.zeros((len(spline.levels), spline.n_outputs)))
+            arrays |= {f"{name}.{key}": array for key, array in found.items()}
     return Record({}, arrays)
-
-
-def _exact_arrays(spline: Spline) -> dict[str, np.ndarray]:
-    """Of a spline whose coefficients are already small multiples of powers of two."""
-    steps = np.ones((len(spline.levels), spline.n_outputs))
-    for step, level in zip(steps, spline.levels, strict=True):
-        fractions, exponents = np.frexp(level.coefficients.values)
-        digits = np.ldexp(fractions, 53).astype(np.int64)
-        lowest = np.ldexp((digits & -digits).astype(float), exponents - 53)
-        step[:] = np.nan_to_num(lowest.min(axis=0, where=lowest > 0, initial=np.inf), posinf=1.0)
-    return _arrays(spline, steps) | {"steps": steps}
 
 
 def _arrays(spline: Spline, steps: np.ndarray) -> dict[str, np.ndarray]:
     arrays = {"plane": spline.plane}
-    for number, (level, step) in enumerate(zip(spline.levels, steps, strict=False)):
-        if not len(level.cells) and not len(level.coefficients):
-            continue
+    for number, (level, step) in enumerate(zip(spline.levels, steps, strict=True)):
         values = level.coefficients.values
         counts = np.where(step > 0, np.rint(values / np.where(step > 0, step, 1.0)), values)
-        kept = np.flatnonzero(counts.any(axis=1))
-        arrays[f"{number}.knots"] = level.coefficients.ids[kept]
-        arrays[f"{number}.coefficients"] = narrowed(counts[kept].T)
-        if not len(level.cells):
-            continue
-        with np.errstate(divide="ignore"):
-            octaves = np.maximum(np.rint(np.log2(level.cells.values[:, 1:].T)), _NOTHING)
-        arrays[f"{number}.cells"] = level.cells.ids
-        # Neighbours are alike, so differences compress better. They wrap, and sum back exactly.
-        arrays[f"{number}.fields"] = np.diff(octaves.astype(np.int16), prepend=np.int16(0))
+        if len(kept := np.flatnonzero(counts.any(axis=1))):
+            digits, exponents = _in_blocks(counts[kept].T)
+            arrays[f"{number}.knots"] = level.coefficients.ids[kept]
+            arrays[f"{number}.digits"], arrays[f"{number}.exponents"] = (
+                digits,
+                _differences(exponents),
+            )
+        if len(level.cells):
+            with np.errstate(divide="ignore"):
+                octaves = np.maximum(np.rint(np.log2(level.cells.values[:, 1:].T)), _NOTHING)
+            arrays[f"{number}.cells"], arrays[f"{number}.fields"] = (
+                level.cells.ids,
+                _differences(octaves),
+            )
     return arrays
+
+
+def _differences(values: np.ndarray) -> np.ndarray:
+    """Neighbours are alike, so these compress better. They wrap, and sum back exactly."""
+    return np.diff(values.astype(np.int16), prepend=np.int16(0))
+
+
+def _in_blocks(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """D × n values as whole numbers times a power of two for each block of them.
+
+    The sign is the numbers' lowest bit, so that the high bytes of small ones are zero.
+    """
+    fractions, exponents = np.frexp(values)
+    digits = np.ldexp(fractions, 53).astype(np.int64)
+    lowest = np.where(digits, exponents - 54 + np.frexp(digits & -digits)[1], exponents.max())
+    starts = np.arange(0, values.shape[1], _BLOCK)
+    highest = np.maximum.reduceat(np.where(digits, exponents, lowest.min()), starts, axis=1)
+    lowest = np.maximum(np.minimum.reduceat(lowest, starts, axis=1), highest - 60)
+    whole = np.ldexp(values, -np.repeat(lowest, _BLOCK, axis=1)[:, : values.shape[1]]).astype(
+        np.int64
+    )
+    folded = 2 * np.abs(whole) - (whole < 0)
+    return np.ascontiguousarray(folded, np.min_scalar_type(int(folded.max()))), lowest
+
+
+def _coefficients(arrays: dict[str, np.ndarray], number: int) -> np.ndarray:
+    """In steps. Version 2 has them as plain numbers."""
+    if f"{number}.coefficients" in arrays:
+        return arrays[f"{number}.coefficients"].T
+    folded = arrays[f"{number}.digits"].astype(np.int64)
+    exponents = np.cumsum(arrays[f"{number}.exponents"], axis=1, dtype=np.int16).astype(np.int32)
+    whole = ((folded + 1) >> 1) * (1 - 2 * (folded & 1))
+    return np.ldexp(
+        whole.astype(float), np.repeat(exponents, _BLOCK, axis=1)[:, : folded.shape[1]]
+    ).T
 
 
 def narrowed(values: np.ndarray) -> np.ndarray:
@@ -92,7 +119,8 @@ class TileReader:
         for name in _MAPS:
             keys = [key for key in record.arrays if key.startswith(f"{name}.")]
             own = {key.removeprefix(f"{name}."): record.arrays[key] for key in keys}
-            steps = own["steps"].reshape(-1, self.steps.shape[1]) if own else self.steps
+            numbers = [n for n in range(self.lattices.finest + 1) if f"{n}.knots" in own]
+            steps = np.zeros((max(numbers, default=-1) + 1, self.steps.shape[1]))
             maps.append(self._spline(own, steps, box) if own else None)
         levels, (kriged, log_ratio, log_noise) = self._spline(record.arrays, self.steps, box), maps
         return TileSplines(levels.plus(kriged) if kriged else levels, log_ratio, log_noise)
@@ -105,7 +133,7 @@ class TileReader:
     def _level(self, arrays: dict[str, np.ndarray], number: int, step: np.ndarray) -> Level:
         level = Level.empty(self.lattices, number, len(step))
         if f"{number}.knots" in arrays:
-            values = arrays[f"{number}.coefficients"].T * np.where(step > 0, step, 1.0)
+            values = _coefficients(arrays, number) * np.where(step > 0, step, 1.0)
             level = replace(
                 level,
                 coefficients=self._knots(number, arrays[f"{number}.knots"], values, len(step)),

@@ -53,15 +53,17 @@ class Basis:
         self._lines, self._along = plain
         return sums
 
-    def solve(self, values: np.ndarray, weight: np.ndarray, ridge: np.ndarray) -> np.ndarray:
-        """(Bᵀ w B + ridge) c = Bᵀ w v, by conjugate gradients with the diagonal's inverse."""
+    def solve(
+        self, values: np.ndarray, weight: np.ndarray, ridge: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(Bᵀ w B + ridge) c = Bᵀ w v, by conjugate gradients; and the diagonal's inverse."""
         residual, inverse = self.at_knots(weight * values), self.squares_at_knots(weight)
         np.reciprocal(inverse + ridge, out=inverse)
         solution, direction = np.zeros(len(residual)), inverse * residual
         size = first_size = float(np.einsum("i,i->", residual, direction))
         for _ in range(_MOST_STEPS):
             if not size > _RESIDUAL_SHARE**2 * first_size:
-                return solution
+                return solution, inverse
             image = self._transposed(self._unfold(direction), weight)
             size = _advance(solution, residual, direction, image, ridge, inverse, size)
         warnings.warn(
@@ -70,7 +72,7 @@ class Basis:
             "samples. Weights of very different sizes can cause this.",
             stacklevel=2,
         )
-        return solution
+        return solution, inverse
 
     def _transposed(self, coefficients: np.ndarray, values: np.ndarray) -> np.ndarray:
         sums = np.zeros(len(self._unfolded))

@@ -103,6 +103,12 @@ class Knots:
         return self.ids, np.cumsum(counts, dtype=np.int32), bits
 
 
+def rounded(values: np.ndarray, steps: np.ndarray, point: float = 0.5) -> np.ndarray:
+    """To multiples of the powers of two nearest the steps, upward from ``point`` of the way."""
+    steps = np.ldexp(0.5, np.frexp(steps * math.sqrt(2))[1])
+    return np.copysign(steps * np.floor(np.abs(values) / steps + (1 - point)), values)
+
+
 _ALL_KNOTS = (np.empty(0, np.int64), np.empty(0, np.int32), 0)
 
 

@@ -106,17 +106,6 @@ class Spline:
             self, plane=self.plane + other.plane, levels=(*levels, *self.levels[len(levels) :])
         )
 
-    def columns(self, first: int, stop: int) -> "Spline":
-        """Some outputs' values, without their cells."""
-        levels = []
-        for number, level in enumerate(self.levels):
-            knots = replace(
-                level.coefficients, values=level.coefficients.values[:, first:stop].copy()
-            )
-            cells = Level.empty(self.lattices, number, stop - first).cells
-            levels.append(Level(knots.where(knots.values.any(axis=1)), cells))
-        return replace(self, plane=self.plane[:, first:stop], levels=tuple(levels))
-
     def summed(self, box: Box, last: int) -> DenseLevel:
         """The levels up to ``last``, which may be finer than any, refined exactly and added."""
         lattices, values, first = self.lattices, np.empty(0), np.empty(0)

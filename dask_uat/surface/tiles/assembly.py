@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import getitem
 
 import numpy as np
 from dask.task_spec import TaskRef
@@ -25,7 +26,7 @@ from dask_uat.surface.trials.sample import with_spreads
 #: Kriged nodes: this many for each row of a small table, and then this many in all and for each.
 _MOST_NODES_PER_ROW, _FEW_NODES, _NODES_PER_ROW = 24, 2**17, 1.5
 #: Kriged values are met closely. A variance needs less detail, and the noise's nodes leave gaps.
-_VALUE_RIDGE, _VARIANCE_RIDGE, _NOISE_RIDGE = 0.01, 0.1, 0.05
+_VALUE_RIDGE, _VARIANCE_RIDGE, _NOISE_RIDGE = 0.01, 0.05, 0.05
 _ROWS_PER_NOISE_NODE = 6
 #: A place is taken to have at least this share of the mean noise.
 _LEAST_NOISE = 1e-6
@@ -37,8 +38,9 @@ class Assembly:
 
     boxes: list[Box]
     levels: list[TaskRef]
-    #: What kriging adds to the D values and the D log variances, if there is any.
+    #: What kriging adds to the values, and to the log variances, if there is any.
     kriged: list[TaskRef | None]
+    ratios: list[TaskRef | None]
     #: The log of the noise, on any scale; and the number of rows, with their summed noise.
     noise: list[TaskRef]
     noise_sums: list[TaskRef]
@@ -70,23 +72,25 @@ def assemble(graph: Graph, source: RowSource, analysis: Analysis, errors: ErrorM
     level = max(n for n in range(lattices.finest + 1) if lattices.bits(n) <= bits)
     found = [graph.call(_noise_nodes, tile, level) for tile in fitted.tiles]
     noise_parts = [
-        _part(box, graph.call(_first, each)) for box, each in zip(boxes, found, strict=True)
+        _part(box, graph.call(getitem, each, 0)) for box, each in zip(boxes, found, strict=True)
     ]
-    noise_sums = [graph.call(_second, each) for each in found]
+    noise_sums = [graph.call(getitem, each, 1) for each in found]
     halos = [halo_of(lattices, box, bands[-1].levels[0]) for box in boxes]
     if source.is_local:
         splines, boxes = [graph.call(_whole, *splines)], [lattices.box]
         bands, halos = [Band(range(analysis.n_levels), KEY_BITS, boxes)], boxes
 
-    def approximated(parts: list[RowPart], n_levels: int, how: Approximation) -> list[TaskRef]:
+    def approximated(
+        parts: list[RowPart], n_levels: int, ridge: float, is_centred: bool
+    ) -> list[TaskRef]:
+        how = Approximation(lattices, width, ridge, is_centred)
         done = add_bands(graph, parts, _down_to(bands, n_levels), how)
         steps.extend(done.steps)
         return done.splines
 
-    noise = approximated(
-        noise_parts, level + 1, Approximation(lattices, (_NOISE_RIDGE,) * width, True)
-    )
+    noise = approximated(noise_parts, level + 1, _NOISE_RIDGE, True)
     kriged: list[TaskRef | None] = [None] * len(boxes)
+    ratios = kriged
     if n_levels := _count_node_levels(analysis):
         n_rows = scales.count(sample.kriging_bits)
         per_row = min(_MOST_NODES_PER_ROW, _FEW_NODES / n_rows + _NODES_PER_ROW)
@@ -101,16 +105,16 @@ def assemble(graph: Graph, source: RowSource, analysis: Analysis, errors: ErrorM
             for spline, halo, own in zip(splines, halos, pieces, strict=True)
         ]
         steps += nodes
-        kriged = [
-            *approximated(
-                list(map(_part, boxes, nodes)),
-                n_levels,
-                Approximation(
-                    lattices, (_VALUE_RIDGE,) * width + (_VARIANCE_RIDGE,) * width, False
-                ),
-            )
-        ]
-    return Assembly(boxes, splines, kriged, noise, noise_sums, steps)
+        values, logs = (
+            [
+                _part(box, graph.call(getitem, each, n))
+                for box, each in zip(boxes, nodes, strict=True)
+            ]
+            for n in range(2)
+        )
+        kriged = [*approximated(values, n_levels, _VALUE_RIDGE, False)]
+        ratios = [*approximated(logs, n_levels, _VARIANCE_RIDGE, False)]
+    return Assembly(boxes, splines, kriged, ratios, noise, noise_sums, steps)
 
 
 def _down_to(bands: Sequence[Band], n_levels: int) -> list[Band]:
@@ -126,14 +130,6 @@ def _part(box: Box, rows: TaskRef) -> RowPart:
 
 def _whole(*tiles: Spline) -> Spline:
     return Spline.union(tiles, tiles[0].lattices.box)
-
-
-def _first(pair: tuple[Rows, np.ndarray]) -> Rows:
-    return pair[0]
-
-
-def _second(pair: tuple[Rows, np.ndarray]) -> np.ndarray:
-    return pair[1]
 
 
 def _noise_nodes(tile: Tile, level: int) -> tuple[Rows, np.ndarray]:

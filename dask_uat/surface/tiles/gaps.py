@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from dask_uat.surface.trials.mixing import Gaps, Mix
 from dask_uat.surface.trials.variograms import coarse_to_fine
 
 #: Coefficients are rounded to about this share of the std, or this step in a log variance.
-_STEP_PER_STD, LOG_STEP = 0.3, 0.5
+_STEP_PER_STD, LOG_STEP = 0.35, 0.5
 #: In its own cube's sides: a thinned row this far from a tile is hidden behind nearer ones.
 _THINNED_REACH = 8
 
@@ -30,12 +30,12 @@ class GapFiller:
     nodes_per_row: float
     n_threads: int
 
-    def nodes(self, spline: Spline, halo: Box, thinned: Rows, *pieces: Rows) -> Rows:
-        """Their values are D steps in value and D in log variance, as ``Approximation`` takes them.
+    def nodes(self, spline: Spline, halo: Box, thinned: Rows, *pieces: Rows) -> tuple[Rows, Rows]:
+        """What kriging adds to the values and to the log variances, for ``Approximation``.
 
         ``pieces`` are the rows in the halo of the spline's box, ``with_spreads``.
         """
-        lattices, width = self.lattices, len(self.mixes)
+        lattices = self.lattices
         rows = Rows.joined([self._beyond(halo, thinned), *pieces])
         n_own = lattices.holds(spline.box, rows.points).sum()
         rows = coarse_to_fine(rows)
@@ -44,7 +44,7 @@ class GapFiller:
         patches = Patches.over(spline.box, lattices, self.deepest, kriging)
         nodes = self._meeting(patches.nodes(spline.box, self.nodes_per_row * n_own), rows)
         levels = spline.at(nodes.points)
-        own = self.errors.variance(spline, nodes.points) + 1e-300
+        own = self.errors.inside(self.errors.spectrum.variance(spline, nodes.points)) + 1e-300
         values, variance = levels.copy(), own.copy()
         for output, mix in enumerate(self.mixes):
             if mix is None:
@@ -52,16 +52,17 @@ class GapFiller:
             if mix is not first:
                 kriging = mix.fitted.kriging(rows)
             gaps = Gaps.of(kriging, rows, nodes.points)
-            at = np.flatnonzero(gaps.openness), output
+            at = np.flatnonzero((gaps.openness > 0) & (gaps.distance >= mix.least_gap)), output
             kriged = kriging.between(nodes.points[at[0]], patches.centres, self.n_threads)
-            floor = self.errors.floor[output]
-            values[at], found = mix.apply(gaps.take(at[0]), kriged, levels[at], own[at] - floor)
-            variance[at] = np.maximum(found, 0.0) + floor + 1e-300
-        steps = (
-            np.log(_STEP_PER_STD * np.sqrt(variance)),
-            np.full((len(own), width), math.log(LOG_STEP)),
+            values[at], variance[at] = mix.apply(gaps.take(at[0]), kriged, levels[at], own[at])
+        variance += 1e-300
+        steps = np.log(_STEP_PER_STD * np.sqrt(variance))
+        ratios = nodes.with_values(
+            np.hstack([np.log(variance / own), np.full_like(own, math.log(LOG_STEP))])
         )
-        return nodes.with_values(np.hstack([values - levels, np.log(variance / own), *steps]))
+        # A variance needs less detail, so its nodes stand for cells twice as wide.
+        ratios = replace(ratios, weight=ratios.weight * 2 ** (lattices.depths > 0).sum())
+        return nodes.with_values(np.hstack([values - levels, steps])), ratios
 
     def _meeting(self, nodes: Rows, rows: Rows) -> Rows:
         """A cell that cannot be halved again has its node at its row, so that the surface meets it."""

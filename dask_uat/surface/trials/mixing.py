@@ -19,12 +19,16 @@ _KRIGED_ROWS, _MOST_SIZES, _ROWS_PER_SIZE = 2400, 4, 100
 #: Until hidden rows say otherwise, each has half; but kriging has nearly all with far fewer rows
 #: than this, which are too few for the levels to learn their energies.
 _FEW_ROWS, _SHARE_SPREAD = 2000, 0.25
-#: Neighbours are too few to average away much noise. Where the kriging's variance is the first of
-#: these shares of a row's noise, the levels are better; from the second on, hidden rows decide.
-_NOISY = (0.04, 0.12)
+#: Neighbours are too few to average away much noise. So kriging gives way, between these shares,
+#: where its variance is below a row's noise and the levels' own is below that.
+_GIVING_WAY = (0.3, 0.7)
+#: Gaps so small that kriging serves less than this share of them are not kriged at all.
+_LEAST_SERVED = 0.02
 #: No trial sees a gap this many times the widest hole. The usual share holds there, and the
 #: variance is doubled, since the variogram is then a guess.
 _UNTRIED, _UNTRIED_FACTOR = 4, 2
+#: Where the surface in a gap leaves the range of the rows round it, that is this many std.
+_EXCESS_STDS = 1.6
 #: Neighbours' errors go together, so hidden rows' doubt is summed over this many regions.
 _REGIONS = 24
 #: In a pooled row's own radius: among the rows that were pooled in it the levels know more, and
@@ -65,25 +69,28 @@ class Mix:
     factors: np.ndarray
     #: The user's wish for a smoother map, which only the levels can grant.
     most_share: float
+    least_gap: float = 0.0
 
     def apply(
         self, gaps: Gaps, kriged: Kriged, levels: np.ndarray, own: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The mixed value and its variance, from the levels' value and their own variance."""
-        units, served = self.fitted.units, _served(gaps, kriged)
-        values, variance = self.mixed(gaps, kriged, levels)
+        units, served = self.fitted.units, _served(self.fitted, gaps, kriged, own)
+        values, variance = self.mixed(gaps, kriged, levels, served)
         variance = served * variance * (_hats(self.sizes, gaps.distance) @ self.factors)
         # Samples are often missing for a reason, as under a roof, and no trial can learn that.
         scaled = (values - units.centre) / units.spread
         excess = units.spread * np.maximum(np.maximum(scaled - kriged.high, kriged.low - scaled), 0)
-        return values, np.maximum(variance + (1 - served) * own, served * np.square(excess / 2))
+        return values, variance + (1 - served) * own + served * np.square(excess / _EXCESS_STDS)
 
-    def mixed(self, gaps: Gaps, kriged: Kriged, levels: np.ndarray) -> tuple[np.ndarray, ...]:
+    def mixed(
+        self, gaps: Gaps, kriged: Kriged, levels: np.ndarray, served: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
         """The value, and the kriging's variance before it is calibrated."""
         # No trial can see a gap of nothing. There the kriging knows how far to trust a row.
         near, units = np.minimum(gaps.distance / self.sizes[0], 1.0), self.fitted.units
         share = 1 - (1 - _hats(self.sizes, gaps.distance) @ self.shares) * near
-        share *= self.most_share * _served(gaps, kriged)
+        share *= self.most_share * served
         step = units.centre + units.spread * kriged.mean - levels
         variance = units.spread**2 * kriged.variance + share * (1 - share) * step**2
         return levels + share * step, variance
@@ -107,33 +114,45 @@ def fit_mix(
     n_sizes = int(np.clip(len(chosen) // _ROWS_PER_SIZE, 1, _MOST_SIZES))
     least, most = np.quantile(gaps.distance, [0.1, 0.98]) + 1e-300
     sizes = np.geomspace(least, most, n_sizes)
-    hats, served = _hats(sizes, gaps.distance), _served(gaps, kriged)
+    hats, own = _hats(sizes, gaps.distance), hidden.shares @ calibration.factors
+    served = _served(fitted, gaps, kriged, own)
 
     errors = (hidden.values - hidden.predictions) / units.spread
     steps = served * (kriged.mean - (hidden.predictions - units.centre) / units.spread)
     # Anomalies make most of the error, but too few are hidden to count for all that they are.
     say = (kriged.variance + fitted.variogram.nugget * units.weight / hidden.weight) ** -0.5
-    overall = _share(say / (hats @ (say * errors**2 @ hats + 1e-300)), errors, steps, usual)
-    shares = [_share(say * hat, errors, steps, overall) for hat in hats.T]
+    overall = _share(
+        say / (hats @ (say * errors**2 @ hats + 1e-300)), errors, steps, usual, _SHARE_SPREAD
+    )
+    shares = [_share(say * hat, errors, steps, overall, _SHARE_SPREAD / 2) for hat in hats.T]
     mix = replace(mix, sizes=sizes, shares=np.array(shares))
 
-    values, variance = mix.mixed(gaps, kriged, hidden.predictions)
+    values, variance = mix.mixed(gaps, kriged, hidden.predictions, served)
     squares, factors = np.square(hidden.values - values), np.ones(n_sizes)
     if squares.any():
         is_whole = np.median(served) == 1 and not rows.values[:, -rows.points.shape[1] :].any()
         limits = calibration.noise_range if is_whole else (calibration.noise,) * 2
         parts = hats * (served * variance)[:, None]
-        rest = (1 - served) * (hidden.shares @ calibration.factors)
+        rest = (1 - served) * own
         noise, factors = multiples(squares, hats.argmax(axis=1), hidden.noise, limits, parts, rest)
         if is_whole:
             calibration = calibration.revised(hidden, squares, parts @ factors + rest, noise)
     untried = _UNTRIED * most, usual, _UNTRIED_FACTOR * max(factors[-1], 1.0)
-    tried = sizes, shares, factors
-    return Mix(fitted, *map(np.append, tried, untried), most_share), calibration
+    tried = sizes, np.array(shares), factors
+    order = np.argsort(gaps.distance)
+    is_idle = np.cumsum(served[order]) < _LEAST_SERVED * np.arange(1, len(order) + 1)
+    least_gap = gaps.distance[order][is_idle & (np.arange(len(order)) >= _ROWS_PER_SIZE)].max(
+        initial=0.0
+    )
+    return Mix(fitted, *map(np.append, tried, untried), most_share, least_gap), calibration
 
 
-def _served(gaps: Gaps, kriged: Kriged) -> np.ndarray:
-    return gaps.openness * np.interp(kriged.over_noise, _NOISY, (0.0, 1.0))
+def _served(fitted: FittedVariogram, gaps: Gaps, kriged: Kriged, own: np.ndarray) -> np.ndarray:
+    """How far kriging serves each point, 0 to 1. ``own`` is the levels' variance there."""
+    over_kriging = own / (fitted.units.spread**2 * kriged.variance + 1e-300)
+    return gaps.openness * np.interp(
+        np.maximum(kriged.over_noise, over_kriging), _GIVING_WAY, (0, 1)
+    )
 
 
 def _kriged(
@@ -163,12 +182,19 @@ def _hats(sizes: np.ndarray, distances: np.ndarray) -> np.ndarray:
     return np.maximum(1 - np.abs(places[:, None] - np.arange(len(sizes))), 0.0)
 
 
-def _share(weight: np.ndarray, errors: np.ndarray, steps: np.ndarray, usual: float) -> float:
+def _share(
+    weight: np.ndarray, errors: np.ndarray, steps: np.ndarray, usual: float, spread: float
+) -> float:
     """Least squares, drawn toward the usual share as far as a few large errors leave it in doubt."""
     total = weight @ steps**2
     if not total > 0:
         return usual
     found = weight @ (errors * steps) / total
     regions = np.arange(len(errors)) * _REGIONS // len(errors)
-    doubt = np.square(np.bincount(regions, weight * steps * (errors - found * steps) / total)).sum()
-    return float(np.clip(usual + (found - usual) / (1 + doubt / _SHARE_SPREAD**2), 0.0, 1.0))
+    pulls, parts = (
+        np.bincount(regions, weight * steps * each) / total
+        for each in (errors - found * steps, steps)
+    )
+    # The jackknife, which sees it if one region alone decides.
+    doubt = np.square(pulls / np.maximum(1 - parts, 1e-6)).sum()
+    return float(np.clip(usual + (found - usual) / (1 + doubt / spread**2), 0.0, 1.0))
