@@ -10,22 +10,22 @@ from itertools import combinations
 
 import numpy as np
 
-from dask_uat.surface.kriging.patches import Kriging, Sites, doubted_squares
+from dask_uat.surface.kriging.patches import DOUBT, Kriging, Sites, doubted_squares
 from dask_uat.surface.kriging.systems import Solution, sensitivities, solve
 from dask_uat.surface.kriging.variogram import N_KNOTS, Variogram, exponential, pieces_of
 
-_N_TRIALS, _N_NEAR, _N_FAR = 2400, 12, 8
+_N_TRIALS, _N_NEAR, _N_FAR = 1800, 12, 8
 #: A trial hides this many nearest rows, its own among them, if that is a 16th of all or less.
 _HOLES = (1, 4, 16, 64, 256, 1024)
+_FEWEST_UNTIED = 50
 #: Errors have heavier tails than a normal's, even against the local scale.
-DEGREES = 8
+_DEGREES = 8
 #: The priors' standard deviations. The spectrum's slope changes by about one e-fold an octave
 #: at a knot, a map's stretch is modest, and other axes may compare in any way.
 _BEND, _MAP_STRETCH, _FREE_STRETCH, _VAGUE = 1.0, 0.22, 1.5, 10.0
-_USUAL_DOUBT, _DOUBT_SPREAD, _DOUBT_LIMITS = 0.01, 0.5, (1e-5, 0.05)
 _USUAL_STEADINESS = 4.5
-#: Scoring stops at a gain in log density that no data could tell from none.
-_MOST_STEPS, _LEAST_GAIN, _LONGEST_STEP = 20, 1.0, 2.0
+#: Scoring stops at a gain in log density, for each trial, that would move no error by 1%.
+_MOST_STEPS, _LEAST_GAIN, _LONGEST_STEP = 20, 0.002, 2.0
 #: A step that fails is damped, outright and by this share of each parameter's own information.
 _RELATIVE_DAMPING = 0.01
 #: Neighbours are found again while the stretch has moved by more than this.
@@ -52,7 +52,19 @@ class _Trials:
         ]
         most = max(each.shape[1] for each in found)
         padded = [np.pad(f, [(0, 0), (0, most - f.shape[1])], constant_values=-1) for f in found]
-        return cls(sites, np.concatenate(targets), np.vstack(padded))
+        rows, neighbours = np.concatenate(targets), np.vstack(padded)
+        kept = without_ties(sites.values[rows] == sites.values[neighbours[:, 0]])
+        return cls(sites, rows[kept], neighbours[kept])
+
+
+def without_ties(is_tie: np.ndarray) -> np.ndarray:
+    """The hidden rows to score, given which equal their nearest kept row, as along a contour.
+
+    Ties would reward a variance of nothing without limit, whatever it cost between the contours.
+    """
+    return (
+        ~is_tie if np.sum(~is_tie) >= min(_FEWEST_UNTIED, len(is_tie) / 4) else np.ones_like(is_tie)
+    )
 
 
 class _Outcome:
@@ -71,13 +83,13 @@ class _Outcome:
         self.variance = self.solution.variance + self.noise
 
     def loss(self, scale: np.ndarray) -> float:
-        return float(student_loss(self.errors**2, self.variance * scale).sum())
+        return float(_student_loss(self.errors**2, self.variance * scale).sum())
 
     def score(self, scale: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The loss's gradient, and Fisher's information."""
         mean, variance = self._derivatives(directions)
         spread, log_variance = self.variance * scale, variance / self.variance[:, None]
-        pull = (DEGREES + 1) / ((DEGREES - 2) * spread + self.errors**2)
+        pull = (_DEGREES + 1) / ((_DEGREES - 2) * spread + self.errors**2)
         gradient = 0.5 * (1 - pull * self.errors**2) @ log_variance - (pull * self.errors) @ mean
         information = mean.T @ (pull[:, None] * mean) + 0.4 * log_variance.T @ log_variance
         return gradient, information
@@ -89,8 +101,8 @@ class _Outcome:
         of_noise = np.stack([-weights[:, 0] * weights[:, 1], np.square(weights[:, 1])], axis=1)
         nugget = variogram.nugget / self.trials.sites.weight.take(self.trials.neighbours)
         squares = doubted_squares(systems.offsets, systems.counts, variogram)
-        knots += variogram.doubt * of_noise @ variogram.derivatives.take(pieces_of(squares), axis=0)
-        noises = of_noise @ np.stack([nugget, systems.noise - nugget], axis=2)
+        knots += DOUBT * of_noise @ variogram.derivatives.take(pieces_of(squares), axis=0)
+        noises = of_noise @ nugget[:, :, None]
         noises[:, 1, 0] += self.noise
         inverse, step = np.linalg.inv(variogram.stretch), 1e-6
         changes = [
@@ -103,14 +115,14 @@ class _Outcome:
         return np.concatenate([knots, noises, stretches], axis=2).transpose(1, 0, 2)
 
 
-def student_loss(squares: np.ndarray, variance: np.ndarray) -> np.ndarray:
+def _student_loss(squares: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """Less the log density of errors with these squares, up to a constant."""
-    return 0.5 * (np.log(variance) + (DEGREES + 1) * np.log1p(squares / variance / (DEGREES - 2)))
+    return 0.5 * (np.log(variance) + (_DEGREES + 1) * np.log1p(squares / variance / (_DEGREES - 2)))
 
 
 @dataclass(frozen=True, eq=False)
 class _Parameters:
-    """The spectrum, the log nugget, the log doubt and the stretch as one vector, with its prior."""
+    """The spectrum, the log nugget and the stretch as one vector, with its prior."""
 
     n_octaves: int
     #: What each of the stretch's parameters adds to its logarithm.
@@ -131,23 +143,20 @@ class _Parameters:
             spreads.append(_MAP_STRETCH)
         # It starts as Brownian motion does, whose variance halves with each octave.
         spectrum, n_turns = -math.log(2) * np.linspace(0, n_octaves, N_KNOTS), len(spreads)
-        start = np.r_[spectrum, spectrum[-1], math.log(_USUAL_DOUBT), np.zeros(n_turns)]
-        precision = np.diag(np.r_[[_VAGUE] * (N_KNOTS + 1), _DOUBT_SPREAD, spreads] ** -2.0)
+        start = np.r_[spectrum, spectrum[-1], np.zeros(n_turns)]
+        precision = np.diag(np.r_[[_VAGUE] * (N_KNOTS + 1), spreads] ** -2.0)
         bends = np.diff(np.eye(N_KNOTS), 2, axis=0) * N_KNOTS / (_BEND * n_octaves)
         precision[:N_KNOTS, :N_KNOTS] += bends.T @ bends
-        least, most = np.log(_DOUBT_LIMITS)
-        lower = np.r_[[-60.0] * (N_KNOTS + 1), least, [-4.0] * n_turns]
-        upper = np.r_[
-            [8.0] * N_KNOTS, math.log(np.clip(most_noise, 1e-26, 1e3)), most, [4.0] * n_turns
-        ]
+        lower = np.r_[[-60.0] * (N_KNOTS + 1), [-4.0] * n_turns]
+        upper = np.r_[[8.0] * N_KNOTS, math.log(np.clip(most_noise, 1e-26, 1e3)), [4.0] * n_turns]
         return cls(
             n_octaves, np.reshape(directions, (-1, n_axes, n_axes)), start, precision, lower, upper
         )
 
     def variogram(self, values: np.ndarray, steadiness: float) -> Variogram:
-        nugget, doubt = np.exp(values[N_KNOTS : N_KNOTS + 2])
-        log_stretch = np.tensordot(values[N_KNOTS + 2 :], self.directions, 1)
-        return Variogram(values[:N_KNOTS], self.n_octaves, nugget, doubt, log_stretch, steadiness)
+        nugget = math.exp(values[N_KNOTS])
+        log_stretch = np.tensordot(values[N_KNOTS + 1 :], self.directions, 1)
+        return Variogram(values[:N_KNOTS], self.n_octaves, nugget, log_stretch, steadiness)
 
     def penalty(self, values: np.ndarray) -> float:
         return float(0.5 * (values - self.start) @ self.precision @ (values - self.start))
@@ -156,7 +165,7 @@ class _Parameters:
 def estimate_variogram(sites: Sites, is_map: bool, most_noise: float, seed: int) -> Variogram:
     """``is_map`` says that the first two axes share a unit. It needs two rows or more."""
     n_axes = len(sites.space.axes)
-    plain = Variogram(np.zeros(N_KNOTS), 1, 0.0, 0.0, np.zeros((n_axes, n_axes)))
+    plain = Variogram(np.zeros(N_KNOTS), 1, 0.0, np.zeros((n_axes, n_axes)))
     kriging = Kriging(sites, plain)
     some = kriging.embedded(sites.points[:: len(sites.points) // _N_TRIALS + 1])
     closest = np.quantile(kriging.neighbours.nearest(some, [2])[0], 0.1)
@@ -191,7 +200,7 @@ def _scored(
         system = (information + damping * np.eye(len(values))) * np.outer(scales, scales)
         system += (1e-9 + damping * _RELATIVE_DAMPING) * np.eye(len(values))
         step = -scales * np.linalg.solve(system, gradient * scales)
-        if -0.5 * gradient @ step < _LEAST_GAIN:
+        if -0.5 * gradient @ step < _LEAST_GAIN * len(scale):
             break
         step *= min(1.0, _LONGEST_STEP / np.abs(step).max())
         moved = np.clip(values + step, parameters.lower, parameters.upper)

@@ -15,6 +15,9 @@ from dask_uat.surface.kriging.variogram import Variogram, exponential
 _N_NEAR, _N_FAR = 24, 12
 #: A patch's reach is the distance from its centre to the row of this rank.
 REACH_RANK = 12
+#: A neighbour's extra noise, as a share of its variogram to the patch that it serves. Without it,
+#: two close rows would set the slope across a whole gap.
+DOUBT = 0.02
 #: On a map, each place may also be stretched by e to 1, in one of six directions.
 _TURNS = [
     0.5 * np.array([[np.cos(angle), np.sin(angle)], [np.sin(angle), -np.cos(angle)]])
@@ -23,7 +26,7 @@ _TURNS = [
 #: Neighbours' evidence for a direction is divided by this, since no direction is the true one.
 _TEMPER = 4
 #: Directions and patches with less than this share of a value are left out, to save time.
-_LEAST_SHARE = 0.05
+_LEAST_SHARE = 0.09
 _BATCH_PATCHES = 2**8
 
 
@@ -39,7 +42,7 @@ class Sites:
     def systems(self, centres: np.ndarray, rows: np.ndarray, variogram: Variogram) -> Systems:
         offsets = self.space.offsets(self.points.take(rows, axis=0), centres[:, None])
         counts = (rows >= 0).sum(axis=1)
-        doubt = variogram.doubt * variogram.at(doubted_squares(offsets, counts, variogram))
+        doubt = DOUBT * variogram.at(doubted_squares(offsets, counts, variogram))
         noise = variogram.nugget / self.weight.take(rows) + doubt
         return Systems(counts, offsets, self.values.take(rows), noise)
 
@@ -83,7 +86,7 @@ class Kriging:
         """With the patches of the nearest centres, whose weights fall smoothly to zero."""
         from scipy.spatial import KDTree
 
-        n_blended = min(2 * len(self.sites.space.axes), len(centres))
+        n_blended = min(len(self.sites.space.axes) + 2, len(centres))
         tree = KDTree(self.embedded(centres), balanced_tree=False)
         distances, patches = tree.query(self.embedded(targets), n_blended + 1, workers=n_threads)
         shares = np.square(1 + 1e-9 - np.square(distances[:, :-1] / (distances[:, -1:] + 1e-300)))

@@ -25,9 +25,6 @@ class Variogram:
     n_octaves: int
     #: The noise variance of a row of weight 1.
     nugget: float
-    #: A neighbour's extra noise, as a share of its variogram to the patch that it serves. Without
-    #: it, two close rows would set the slope across a whole gap.
-    doubt: float
     #: d × d: the matrix logarithm of the stretch after which all directions are alike.
     log_stretch: np.ndarray
     #: In neighbours: how much the map's own scale counts against the one that they show.

@@ -12,8 +12,6 @@ from dask_uat.surface.splines.spline import Level, Spline
 #: Each level away from the fullest has this share of the last's tolerance. It has far fewer knots,
 #: so its extra bits are cheap.
 _STEP_RATIO = 0.55
-#: Stands for an energy or information of zero among their logarithms.
-_NOTHING = -(2**15)
 #: Neighbouring coefficients share an exponent, in blocks of this many.
 _BLOCK = 8
 #: What kriging adds to the values and to the log variance, and the log of the noise.
@@ -57,11 +55,14 @@ def _arrays(spline: Spline, steps: np.ndarray) -> dict[str, np.ndarray]:
                 _differences(exponents),
             )
         if len(level.cells):
-            with np.errstate(divide="ignore"):
-                octaves = np.maximum(np.rint(np.log2(level.cells.values[:, 1:].T)), _NOTHING)
-            arrays[f"{number}.cells"], arrays[f"{number}.fields"] = (
+            fields = level.cells.values[:, 1:].T
+            arrays[f"{number}.cells"], arrays[f"{number}.active"] = (
                 level.cells.ids,
-                _differences(octaves),
+                fields[: len(step)] > 0,
+            )
+            is_kept = np.tile(fields[: len(step)] > 0, (2, 1))
+            arrays[f"{number}.octaves"] = narrowed(
+                _differences(np.rint(np.log2(np.maximum(fields[is_kept], 1e-308))))
             )
     return arrays
 
@@ -99,6 +100,17 @@ def _coefficients(arrays: dict[str, np.ndarray], number: int) -> np.ndarray:
     return np.ldexp(
         whole.astype(float), np.repeat(exponents, _BLOCK, axis=1)[:, : folded.shape[1]]
     ).T
+
+
+def _fields(arrays: dict[str, np.ndarray], number: int) -> np.ndarray:
+    """For each cell: 1, its energies and its informations. Version 2 lists idle cells' too."""
+    if f"{number}.fields" in arrays:
+        octaves = np.cumsum(arrays[f"{number}.fields"], axis=1, dtype=np.int16)
+    else:
+        is_kept = np.tile(arrays[f"{number}.active"].astype(bool), (2, 1))
+        octaves = np.full(is_kept.shape, np.iinfo(np.int16).min)
+        octaves[is_kept] = np.cumsum(arrays[f"{number}.octaves"], dtype=np.int16)
+    return np.column_stack([np.ones(octaves.shape[1]), np.ldexp(1.0, octaves.T.astype(np.int32))])
 
 
 def narrowed(values: np.ndarray) -> np.ndarray:
@@ -139,11 +151,10 @@ class TileReader:
                 coefficients=self._knots(number, arrays[f"{number}.knots"], values, len(step)),
             )
         if f"{number}.cells" in arrays:
-            octaves = np.cumsum(arrays[f"{number}.fields"], axis=1, dtype=np.int16).T
-            fields = np.ones((len(octaves), 1 + 2 * len(step)))
-            np.ldexp(1.0, octaves.astype(np.int32), out=fields[:, 1:])
+            fields = _fields(arrays, number)
             level = replace(
-                level, cells=self._knots(number, arrays[f"{number}.cells"], fields, fields.shape[1])
+                level,
+                cells=self._knots(number, arrays[f"{number}.cells"], fields, 1 + 2 * len(step)),
             )
         return level
 

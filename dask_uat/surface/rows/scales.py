@@ -85,7 +85,10 @@ class Scales:
         _, sizes, variances = self._spectrum(sums)
         if len(sizes) == 0:
             return np.outer([0.0, np.inf], np.ones(len(sums.largest)))
-        most = (variances * (1 + 3 * _spread(sizes))).min(axis=0)
+        # Splits that are all ties, as among rare events, set no limit.
+        most = np.where(
+            variances > 0, variances * (1 + 3 * _spread(sizes)), variances.max(axis=0)
+        ).min(axis=0)
         # The plateau is twice the variance of half the splits, less that of a quarter.
         plateau, doubt = _of_plateau(sizes, variances), np.sqrt(24 / sizes.sum())
         return np.array(

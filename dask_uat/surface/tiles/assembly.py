@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from operator import getitem
 
 import numpy as np
@@ -21,10 +20,9 @@ from dask_uat.surface.tiles.bands import Tile, add_bands, deal, halo_of
 from dask_uat.surface.tiles.gaps import LOG_STEP, GapFiller
 from dask_uat.surface.tiles.plan import Band, plan_bands, tile_rows
 from dask_uat.surface.trials.analysis import Analysis
-from dask_uat.surface.trials.sample import with_spreads
 
 #: Kriged nodes: this many for each row of a small table, and then this many in all and for each.
-_MOST_NODES_PER_ROW, _FEW_NODES, _NODES_PER_ROW = 24, 2**17, 1.5
+_MOST_NODES_PER_ROW, _FEW_NODES, _NODES_PER_ROW = 16, 2**16, 2.0
 #: Kriged values are met closely. A variance needs less detail, and the noise's nodes leave gaps.
 _VALUE_RIDGE, _VARIANCE_RIDGE, _NOISE_RIDGE = 0.01, 0.05, 0.05
 _ROWS_PER_NOISE_NODE = 6
@@ -55,7 +53,7 @@ def _count_node_levels(analysis: Analysis) -> int:
         return 0
     parted = scales.level_for(0.95 * scales.count(bits))
     if scales.count(bits) < 0.95 * scales.n_rows:
-        return parted + 1
+        return max(n for n in range(parted + 1) if scales.lattices.bits(n) <= bits) + 1
     n_finer = math.ceil(math.log2(_MOST_NODES_PER_ROW) / scales.lattices.n_axes) + 1
     return min(parted + n_finer, scales.lattices.finest) + 1
 
@@ -95,9 +93,11 @@ def assemble(graph: Graph, source: RowSource, analysis: Analysis, errors: ErrorM
         n_rows = scales.count(sample.kriging_bits)
         per_row = min(_MOST_NODES_PER_ROW, _FEW_NODES / n_rows + _NODES_PER_ROW)
         n_threads = local_threads() if source.is_local else 1
-        filler = GapFiller(lattices, analysis.mixes, errors, n_levels - 1, per_row, n_threads)
+        filler = GapFiller(
+            lattices, analysis.mixes, errors, sample.kriging_bits, n_levels - 1, per_row, n_threads
+        )
         pieces = deal(
-            graph, parts, partial(with_spreads, bits=sample.kriging_bits), lattices, halos
+            graph, parts, min(sample.kriging_bits + lattices.n_axes, KEY_BITS), lattices, halos
         )
         thinned = graph.take(sample.thinned)
         nodes = [
@@ -105,6 +105,7 @@ def assemble(graph: Graph, source: RowSource, analysis: Analysis, errors: ErrorM
             for spline, halo, own in zip(splines, halos, pieces, strict=True)
         ]
         steps += nodes
+        n_pinned = min(n_levels, lattices.finest) + 1
         values, logs = (
             [
                 _part(box, graph.call(getitem, each, n))
@@ -112,8 +113,8 @@ def assemble(graph: Graph, source: RowSource, analysis: Analysis, errors: ErrorM
             ]
             for n in range(2)
         )
-        kriged = [*approximated(values, n_levels, _VALUE_RIDGE, False)]
-        ratios = [*approximated(logs, n_levels, _VARIANCE_RIDGE, False)]
+        kriged = [*approximated(values, n_pinned, _VALUE_RIDGE, False)]
+        ratios = [*approximated(logs, n_pinned, _VARIANCE_RIDGE, False)]
     return Assembly(boxes, splines, kriged, ratios, noise, noise_sums, steps)
 
 

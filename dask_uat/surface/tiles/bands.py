@@ -4,9 +4,8 @@ A tile solves a level with a margin of its neighbours' rows, and keeps the knots
 Neighbours then swap the knots along their borders, so that every tile subtracts the same spline.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from operator import getitem
 from typing import Any
 
@@ -58,7 +57,7 @@ def add_bands(
     lattices = settings.lattices
     for band in bands:
         halos = [halo_of(lattices, tile, band.levels[0]) for tile in band.tiles]
-        pieces, tiles = deal(graph, parts, partial(_pooled, bits=band.bits), lattices, halos), []
+        pieces, tiles = deal(graph, parts, band.bits, lattices, halos), []
         parents = _meeting(lattices, halos, coarser)
         for box, halo, rows, above in zip(band.tiles, halos, pieces, parents, strict=True):
             covers = [graph.call(Spline.over, splines[number], halo) for number in above]
@@ -97,7 +96,7 @@ def _meeting(lattices: Lattices, boxes: Sequence[Box], others: Sequence[Box]) ->
 def deal(
     graph: Graph,
     parts: Sequence[RowPart],
-    pooled: Callable[[Rows], Rows],
+    bits: int,
     lattices: Lattices,
     halos: Sequence[Box],
 ) -> list[list[TaskRef]]:
@@ -109,18 +108,18 @@ def deal(
     pieces: list[list[TaskRef]] = [[] for _ in halos]
     for part, own in zip(parts, takers, strict=True):
         boxes = Box.stacked([halos[taker] for taker in own])
-        cut = graph.call(_cut, part.rows(graph), pooled, lattices, boxes)
+        cut = graph.call(_cut, part.rows(graph), bits, lattices, boxes)
         for number, taker in enumerate(own):
             pieces[taker].append(graph.call(getitem, cut, number))
     return pieces
 
 
 def _pooled(rows: Rows, bits: int) -> Rows:
-    return rows.pooled(rows.edges(bits))
+    return rows if bits == KEY_BITS else rows.pooled(rows.edges(bits))
 
 
-def _cut(rows: Rows, pooled: Callable[[Rows], Rows], lattices: Lattices, boxes: Box) -> list[Rows]:
-    rows = pooled(rows)
+def _cut(rows: Rows, bits: int, lattices: Lattices, boxes: Box) -> list[Rows]:
+    rows = _pooled(rows, bits)
     return [rows.take(lattices.holds(boxes[n], rows.points)) for n in range(len(boxes.lower))]
 
 
@@ -128,7 +127,7 @@ def _start(
     settings: Settings | Approximation, box: Box, halo: Box, bits: int, *given: Rows | Spline
 ) -> Tile:
     rows = Rows.joined([each for each in given if isinstance(each, Rows)])
-    rows = rows if bits == KEY_BITS else _pooled(rows, bits)
+    rows = _pooled(rows, bits)
     covers = [each for each in given if isinstance(each, Spline)]
     spline = Spline.union(covers, halo) if covers else settings.base(rows)
     return _fit(spline.over(box), settings.start(rows, spline))

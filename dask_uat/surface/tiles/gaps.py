@@ -6,16 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dask_uat.surface.kriging.patches import Kriging
 from dask_uat.surface.levels.variance import ErrorModel
 from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.splines.lattices import Box, Lattices
 from dask_uat.surface.splines.spline import Spline
 from dask_uat.surface.tiles.placing import Patches
 from dask_uat.surface.trials.mixing import Gaps, Mix
+from dask_uat.surface.trials.sample import with_spreads
 from dask_uat.surface.trials.variograms import coarse_to_fine
 
 #: Coefficients are rounded to about this share of the std, or this step in a log variance.
-_STEP_PER_STD, LOG_STEP = 0.35, 0.5
+_STEP_PER_STD, LOG_STEP = 0.6, 0.6
+#: In diagonals of the finest kriged cells: how far from one its value can leak.
+_PIN_REACH = 3
 #: In its own cube's sides: a thinned row this far from a tile is hidden behind nearer ones.
 _THINNED_REACH = 8
 
@@ -25,7 +29,9 @@ class GapFiller:
     lattices: Lattices
     mixes: Sequence[Mix | None]
     errors: ErrorModel
-    #: The finest level that has nodes, and how many to aim for with each row.
+    #: The cubes that rows are pooled in.
+    bits: int
+    #: The finest level that has kriged nodes, and how many to aim for with each row.
     deepest: int
     nodes_per_row: float
     n_threads: int
@@ -33,12 +39,12 @@ class GapFiller:
     def nodes(self, spline: Spline, halo: Box, thinned: Rows, *pieces: Rows) -> tuple[Rows, Rows]:
         """What kriging adds to the values and to the log variances, for ``Approximation``.
 
-        ``pieces`` are the rows in the halo of the spline's box, ``with_spreads``.
+        ``pieces`` are the rows in the halo of the spline's box, pooled a level finer than is kriged.
         """
-        lattices = self.lattices
-        rows = Rows.joined([self._beyond(halo, thinned), *pieces])
-        n_own = lattices.holds(spline.box, rows.points).sum()
-        rows = coarse_to_fine(rows)
+        lattices, fine = self.lattices, Rows.joined(pieces or [thinned.take(slice(0))])
+        pooled = with_spreads(fine.with_values(fine.values[:, : len(self.mixes)]), self.bits)
+        rows = coarse_to_fine(Rows.joined([self._beyond(halo, thinned), pooled]))
+        n_own = lattices.holds(spline.box, pooled.points).sum()
         first = next(mix for mix in self.mixes if mix)
         kriging = first.fitted.kriging(rows)
         patches = Patches.over(spline.box, lattices, self.deepest, kriging)
@@ -56,13 +62,40 @@ class GapFiller:
             kriged = kriging.between(nodes.points[at[0]], patches.centres, self.n_threads)
             values[at], variance[at] = mix.apply(gaps.take(at[0]), kriged, levels[at], own[at])
         variance += 1e-300
-        steps = np.log(_STEP_PER_STD * np.sqrt(variance))
-        ratios = nodes.with_values(
-            np.hstack([np.log(variance / own), np.full_like(own, math.log(LOG_STEP))])
-        )
+        found = nodes.with_values(np.hstack([values - levels, np.log(variance / own), variance]))
+        if len(pooled) < len(fine):
+            found = Rows.joined(
+                [
+                    found,
+                    self._pins(spline, fine, nodes.take((values != levels).any(axis=1)), kriging),
+                ]
+            )
+        steps, ratios, variance = np.hsplit(found.values, 3)
         # A variance needs less detail, so its nodes stand for cells twice as wide.
-        ratios = replace(ratios, weight=ratios.weight * 2 ** (lattices.depths > 0).sum())
-        return nodes.with_values(np.hstack([values - levels, steps])), ratios
+        wider = replace(found, weight=found.weight * 2 ** (lattices.depths > 0).sum())
+        return (
+            found.with_values(np.hstack([steps, np.log(_STEP_PER_STD * np.sqrt(variance))])),
+            wider.with_values(np.hstack([ratios, np.full_like(ratios, math.log(LOG_STEP))])),
+        )
+
+    def _pins(self, spline: Spline, rows: Rows, kriged: Rows, kriging: Kriging) -> Rows:
+        """Finer nodes at the rows near kriged nodes, where the levels know more and must stand."""
+        from scipy.spatial import KDTree
+
+        lattices, counts = self.lattices, np.diff(rows.edges(self.bits))
+        rows = rows.take(np.repeat(counts > 1, counts) & lattices.holds(spline.box, rows.points))
+        side = np.linalg.norm(
+            lattices.spacing(self.deepest) * kriging.sites.space.lengths(kriging.variogram.stretch)
+        )
+        tree = KDTree(kriging.embedded(kriged.points), balanced_tree=False)
+        rows = rows.take(
+            np.isfinite(
+                tree.query(kriging.embedded(rows.points), distance_upper_bound=_PIN_REACH * side)[0]
+            )
+        )
+        own = self.errors.inside(self.errors.spectrum.variance(spline, rows.points)) + 1e-300
+        weight = np.full(len(rows), lattices.spacing(self.deepest + 1).prod())
+        return Rows(rows.keys, rows.points, weight, np.hstack([0 * own, 0 * own, own]))
 
     def _meeting(self, nodes: Rows, rows: Rows) -> Rows:
         """A cell that cannot be halved again has its node at its row, so that the surface meets it."""

@@ -69,7 +69,10 @@ def analyse(inspection: Inspection, options: Options) -> Analysis:
         noises = inspection.scales.noise_range(sums)
         calibrations = [
             Calibration.of(
-                rehearsal.hidden.of_output(output), *noises[:, output], sample.roughness[output]
+                rehearsal.hidden.of_output(output),
+                *noises[:, output],
+                rehearsal.scatter[output],
+                sample.roughness[output],
             )
             for output in range(len(ones))
         ]
@@ -115,4 +118,6 @@ def _count_levels(scales: Scales, settings: Settings) -> int:
 
 def _count_error_levels(scales: Scales, n_samples: int) -> int:
     most = max(_CELLS_PER_SAMPLE * n_samples, _FEW_CELLS)
-    return max(1, scales.level_for(most)) if scales.n_rows >= most else scales.lattices.finest + 1
+    cells = np.array([scales.cells(level) for level in range(scales.lattices.finest + 1)])
+    # Where some samples are far denser than the rest, many levels have nearly as many cells.
+    return max(1, int(np.sum((cells < most) & (np.cumsum(cells) < 2 * most))))

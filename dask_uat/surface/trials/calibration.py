@@ -12,6 +12,7 @@ from dask_uat.surface.trials.hiding import Hidden
 
 #: The multiples that are expected of the levels' two shares, and the spread of their logarithms.
 _USUAL_FACTORS, _FACTOR_SPREAD = np.array([1.0, 2.0]), 0.6
+_NOISE_SPREAD = 0.3
 #: Errors are scored as Student's t with 4 degrees, whose scale is set so that a normal's standard
 #: deviation comes out right. A few wild errors then do not widen all the others' intervals.
 _DEGREES, _NORMAL_SCALE = 4, 2.76
@@ -35,7 +36,9 @@ class Calibration:
     typical: float
 
     @classmethod
-    def of(cls, hidden: Hidden, least: float, most: float, roughness: float) -> "Calibration":
+    def of(
+        cls, hidden: Hidden, least: float, most: float, scatter: float, roughness: float
+    ) -> "Calibration":
         squares = np.square(hidden.values - hidden.predictions)
         if not squares.any():
             noise = 0.0 if len(squares) else most
@@ -47,7 +50,7 @@ class Calibration:
         limits = least, max(least, min(most, ceiling))
         shares = hidden.shares
         noise, factors = multiples(
-            squares, hidden.in_block, hidden.noise, limits, shares * _USUAL_FACTORS
+            squares, hidden.in_block, hidden.noise, limits, shares * _USUAL_FACTORS, scatter=scatter
         )
         factors, errors = factors * _USUAL_FACTORS, []
         for rows in kinds:
@@ -57,6 +60,16 @@ class Calibration:
             excess = (seen - noise) / hidden.weight[rows].mean()
             errors.append(
                 excess if seen - noise > min(3 * doubt + limits[1] - noise, noise) else own
+            )
+        import os
+
+        if os.environ.get("V"):
+            print(
+                "   cal",
+                np.sqrt([least, most, ceiling, noise]),
+                len(squares),
+                np.quantile(hidden.noise * hidden.weight, [0.1, 0.5, 0.9, 1]),
+                np.quantile(hidden.weight, [0.1, 0.5, 0.9]),
             )
         return cls(noise, limits, factors, np.array(errors), np.median(shares[kinds[0]] @ factors))
 
@@ -84,8 +97,12 @@ def multiples(
     noise_range: tuple[float, float],
     shares: np.ndarray,
     fixed: np.ndarray | float = 0.0,
+    scatter: float | None = None,
 ) -> tuple[float, np.ndarray]:
-    """The likeliest multiple of the noise within its range, and of each of n × p shares."""
+    """The likeliest multiple of the noise within its range, and of each of n × p shares.
+
+    The noise is expected near the ``scatter``, if one is given.
+    """
     from scipy.optimize import minimize
 
     size = squares.mean()
@@ -95,16 +112,24 @@ def multiples(
     parts = np.column_stack([noise * unit, shares / size])
     limits = np.log(np.maximum(np.array(noise_range) / (unit * size), 1e-30))
 
+    centres, spreads = np.zeros(len(parts.T)), np.full(len(parts.T), _FACTOR_SPREAD)
+    # With no scatter to go by, any size is as likely as any other: the logarithm keeps off zero.
+    centres[0], spreads[0] = (
+        (limits[1], 4.0)
+        if scatter is None
+        else (np.log(scatter / (unit * size) + 1e-30), _NOISE_SPREAD)
+    )
+
     def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
         variance = parts @ np.exp(logs) + rest
         ratios = squares / (_NORMAL_SCALE * variance)
         value = 0.5 * say @ (np.log(variance) + (_DEGREES + 1) * np.log1p(ratios))
         slopes = 0.5 * say * (1 - (_DEGREES + 1) * ratios / (1 + ratios)) / variance
-        # Any size of noise is as likely as any other, so its logarithm keeps away from zero. The
-        # shares' prior has long tails, since a model can be wrong a hundredfold.
-        spread = np.sqrt(1 + np.square(logs[1:] / _FACTOR_SPREAD))
-        prior = np.append(-0.5, 2 * logs[1:] / (spread * _FACTOR_SPREAD**2))
-        return value - 0.5 * logs[0] + 2 * spread.sum(), slopes @ parts * np.exp(logs) + prior
+        # The prior has long tails, since a model can be wrong a hundredfold.
+        departures = (logs - centres) / spreads
+        far = np.sqrt(1 + departures**2)
+        prior = 2 * departures / (far * spreads)
+        return value + 2 * far.sum(), slopes @ parts * np.exp(logs) + prior
 
     start = np.append(limits[1], np.zeros(shares.shape[1]))
     bounds = [limits, *[(-10, 10)] * shares.shape[1]]

@@ -44,6 +44,8 @@ class Hidden:
 class Rehearsal:
     hidden: Hidden
     spectrum: Spectrum
+    #: For each output: the mean scatter between neighbours that the levels left, at weight 1.
+    scatter: np.ndarray
     #: d × D: the mean squared slope along each axis, in positions.
     slopes: np.ndarray
     #: For each output: the mean square by which a cube's mean misses the field at its centroid.
@@ -67,28 +69,37 @@ class Rehearsal:
         if spectrum is None:
             totals = np.sum([energy_sums(spline) for spline, _ in fits], axis=0)
             spectrum = Spectrum.of(totals[:, 1:], totals[:, 0], settings.n_error_levels)
-        found = [_hidden(fold, *each, spectrum) for fold, each in zip(folds, fits, strict=True)]
+        noises = [descent.noise() + 1e-300 for _, descent in fits]
+        scatter = np.vstack(noises).mean(axis=0)
+        found = [
+            _hidden(fold, *fit, noise / scatter, spectrum)
+            for fold, fit, noise in zip(folds, fits, noises, strict=True)
+        ]
         hidden = Hidden(
             *map(np.concatenate, zip(*(vars(each).values() for each in found), strict=True))
         )
         points = folds[0].rows.points
         return cls(
-            hidden, spectrum, *_shape(fits[0][0], points[:: len(points) // 2048 + 1].copy(), sides)
+            hidden,
+            spectrum,
+            scatter,
+            *_shape(fits[0][0], points[:: len(points) // 2048 + 1].copy(), sides),
         )
 
 
-def _hidden(fold: Fold, spline: Spline, descent: Descent, spectrum: Spectrum) -> Hidden:
-    rows, noise = fold.hidden, descent.noise()
-    variance, mean = spectrum.variance(spline, rows.points), noise.mean(axis=0)
+def _hidden(
+    fold: Fold, spline: Spline, descent: Descent, noise: np.ndarray, spectrum: Spectrum
+) -> Hidden:
+    rows = fold.hidden
+    variance = spectrum.variance(spline, rows.points)
     beside = np.minimum(np.searchsorted(descent.rows.keys, rows.keys), len(noise) - 1)
-    pattern = np.divide(noise[beside], mean, out=np.ones_like(rows.values), where=mean > 0)
     return Hidden(
         rows.weight,
         fold.in_block,
         rows.values,
         spline.at(rows.points),
         np.stack([variance.unsure, variance.unseen], axis=2),
-        pattern / rows.weight[:, None],
+        noise[beside] / rows.weight[:, None],
         roughness(fold.rows)[fold.is_hidden],
     )
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from dask_uat.runtime.hashing import hash_ids
 from dask_uat.runtime.scheduling import in_threads
+from dask_uat.surface.kriging.estimation import without_ties
 from dask_uat.surface.kriging.patches import Kriged, Kriging
 from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.trials.calibration import Calibration, multiples
@@ -24,7 +25,7 @@ _FEW_ROWS, _SHARE_SPREAD = 2000, 0.25
 _GIVING_WAY = (0.3, 0.7)
 #: Gaps so small that kriging serves less than this share of them are not kriged at all.
 _LEAST_SERVED = 0.02
-#: No trial sees a gap this many times the widest hole. The usual share holds there, and the
+#: No trial sees a gap this many times the widest hole. At least the usual share holds there, and the
 #: variance is doubled, since the variogram is then a guess.
 _UNTRIED, _UNTRIED_FACTOR = 4, 2
 #: Where the surface in a gap leaves the range of the rows round it, that is this many std.
@@ -41,6 +42,7 @@ class Gaps:
     """For some points: the distance to the nearest row, and how far kriging can serve, 0 to 1."""
 
     distance: np.ndarray
+    nearest: np.ndarray
     openness: np.ndarray
 
     @classmethod
@@ -52,7 +54,7 @@ class Gaps:
         # A cube at the edge of the data may hold one row, and is no sign that they are sparse.
         reach = _OWN_REACH * radii.take(found).max(axis=1)
         openness = np.clip((distances[:, 0] + 1e-300) / (reach + 1e-305) - 1, 0.0, 1.0)
-        return cls(distances[:, 0], openness)
+        return cls(distances[:, 0], found[:, 0], openness)
 
     def take(self, rows: np.ndarray) -> "Gaps":
         return Gaps(*(each.take(rows) for each in vars(self).values()))
@@ -137,7 +139,7 @@ def fit_mix(
         noise, factors = multiples(squares, hats.argmax(axis=1), hidden.noise, limits, parts, rest)
         if is_whole:
             calibration = calibration.revised(hidden, squares, parts @ factors + rest, noise)
-    untried = _UNTRIED * most, usual, _UNTRIED_FACTOR * max(factors[-1], 1.0)
+    untried = _UNTRIED * most, max(usual, shares[-1]), _UNTRIED_FACTOR * max(factors[-1], 1.0)
     tried = sizes, np.array(shares), factors
     order = np.argsort(gaps.distance)
     is_idle = np.cumsum(served[order]) < _LEAST_SERVED * np.arange(1, len(order) + 1)
@@ -164,17 +166,20 @@ def _kriged(
         kept, hidden = coarse_to_fine(rows.take(~fold.is_hidden)), fold.hidden
         kriging = fitted.kriging(kept)
         gaps = Gaps.of(kriging, kept, hidden.points)
-        octaves = np.unique(np.frexp(gaps.distance)[1], return_inverse=True)[1]
-        luck = hash_ids(hidden.keys, 0) / 2.0**64 * np.sqrt(np.bincount(octaves))[octaves]
-        is_chosen = np.zeros(len(hidden), bool)
-        is_chosen[np.argsort(luck)[: _KRIGED_ROWS // len(folds)]] = True
+        output, is_chosen = fitted.units.output, np.zeros(len(hidden), bool)
+        usable = np.flatnonzero(
+            without_ties(hidden.values[:, output] == kept.values[gaps.nearest, output])
+        )
+        octaves = np.unique(np.frexp(gaps.distance[usable])[1], return_inverse=True)[1]
+        luck = hash_ids(hidden.keys[usable], 0) / 2.0**64 * np.sqrt(np.bincount(octaves))[octaves]
+        is_chosen[usable[np.argsort(luck)[: _KRIGED_ROWS // len(folds)]]] = True
         found = vars(gaps.take(np.flatnonzero(is_chosen))) | vars(
             kriging.at(hidden.points[is_chosen])
         )
         return is_chosen, *found.values()
 
     is_chosen, *columns = map(np.concatenate, zip(*in_threads(of, folds), strict=True))
-    return np.flatnonzero(is_chosen), Gaps(*columns[:2]), Kriged(*columns[2:])
+    return np.flatnonzero(is_chosen), Gaps(*columns[:3]), Kriged(*columns[3:])
 
 
 def _hats(sizes: np.ndarray, distances: np.ndarray) -> np.ndarray:
