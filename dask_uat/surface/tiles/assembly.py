@@ -22,9 +22,9 @@ from dask_uat.surface.tiles.plan import Band, plan_bands, tile_rows
 from dask_uat.surface.trials.analysis import Analysis
 
 #: Kriged nodes: this many for each row of a small table, and then this many in all and for each.
-_MOST_NODES_PER_ROW, _FEW_NODES, _NODES_PER_ROW = 16, 2**16, 2.0
+_MOST_NODES_PER_ROW, _FEW_NODES, _NODES_PER_ROW = 16, 2**17, 1.5
 #: Kriged values are met closely. A variance needs less detail, and the noise's nodes leave gaps.
-_VALUE_RIDGE, _VARIANCE_RIDGE, _NOISE_RIDGE = 0.01, 0.05, 0.05
+_VALUE_RIDGE, _VARIANCE_RIDGE, _NOISE_RIDGE = 0.01, 0.02, 0.05
 _ROWS_PER_NOISE_NODE = 6
 #: A place is taken to have at least this share of the mean noise.
 _LEAST_NOISE = 1e-6

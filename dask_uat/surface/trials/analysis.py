@@ -66,35 +66,24 @@ def analyse(inspection: Inspection, options: Options) -> Analysis:
         # Other folds than those that chose the settings, whose errors are flattered.
         folds = folds_of(sample.sets, seed + 1)
         rehearsal = Rehearsal.of(folds, settings, n_levels, inspection.sides)
-        noises = inspection.scales.noise_range(sums)
-        calibrations = [
-            Calibration.of(
-                rehearsal.hidden.of_output(output),
-                *noises[:, output],
-                rehearsal.scatter[output],
-                sample.roughness[output],
+        pooled = [sample.kept_for_kriging(fold) for fold in folds]
+        calibrations, mixes = [], []
+        for output, limits in enumerate(inspection.scales.noise_range(sums).T):
+            hidden, fitted, mix = rehearsal.hidden.of_output(output), variograms[output], None
+            found = Calibration.of(
+                hidden, *limits, rehearsal.scatter[output], sample.roughness[output]
             )
-            for output in range(len(ones))
-        ]
-        mixes: list[Mix | None] = [None] * len(ones)
-        # The levels fit a plane exactly, and leave the kriging nothing to gain.
-        is_open = [
-            variograms[output] and (each.errors.max() + each.noise) ** 0.5 > sums.negligible[output]
-            for output, each in enumerate(calibrations)
-        ]
-        if any(is_open) and scales.lattices.n_axes <= MOST_TILED_AXES:
-            rows, hidden = sample.kriging_rows, rehearsal.hidden
-            if not sample.is_shared:
-                folds = folds_of([rows.with_values(rows.values[:, : len(ones)])], seed + 1)
-                hidden = Rehearsal.of(
-                    folds, settings, n_levels, inspection.sides, rehearsal.spectrum
-                ).hidden
-            for output, fitted in enumerate(variograms):
-                if fitted and is_open[output]:
-                    most = min(1.0, 1 / smoothing[output])
-                    mixes[output], calibrations[output] = fit_mix(
-                        fitted, rows, folds, hidden, calibrations[output], most
-                    )
+            # The levels fit a plane exactly, and leave the kriging nothing to gain.
+            is_exact = (
+                len(hidden.weight)
+                and found.errors.max() + found.noise <= sums.negligible[output] ** 2
+            )
+            if fitted and not is_exact and scales.lattices.n_axes <= MOST_TILED_AXES:
+                mix, found = fit_mix(
+                    fitted, folds, pooled, hidden, found, min(1.0, 1 / smoothing[output])
+                )
+            calibrations.append(found)
+            mixes.append(mix)
     return Analysis(scales, sample, settings, n_levels, rehearsal, calibrations, mixes)
 
 

@@ -13,9 +13,9 @@ from dask_uat.surface.trials.hiding import Hidden
 #: The multiples that are expected of the levels' two shares, and the spread of their logarithms.
 _USUAL_FACTORS, _FACTOR_SPREAD = np.array([1.0, 2.0]), 0.6
 _NOISE_SPREAD = 0.3
-#: Errors are scored as Student's t with 4 degrees, whose scale is set so that a normal's standard
+#: Errors are scored as Student's t with 6 degrees, whose scale is set so that a normal's standard
 #: deviation comes out right. A few wild errors then do not widen all the others' intervals.
-_DEGREES, _NORMAL_SCALE = 4, 2.76
+_DEGREES, _NORMAL_SCALE = 6, 4.6
 #: No model of the errors is exact, so hidden rows of one kind count as this many at most.
 _MOST_ROWS = 400
 #: What varies this many times more between neighbours than hidden rows err is slope, not noise.

@@ -58,7 +58,6 @@ class Rehearsal:
         settings: Settings,
         n_levels: int,
         sides: np.ndarray,
-        spectrum: Spectrum | None = None,
     ) -> "Rehearsal":
         """``sides`` are those of the table's cubes, in positions."""
 
@@ -66,9 +65,8 @@ class Rehearsal:
             return deque(descend(settings, fold.kept, n_levels), maxlen=1)[0]
 
         fits = in_threads(fit, folds, threads_for(folds))
-        if spectrum is None:
-            totals = np.sum([energy_sums(spline) for spline, _ in fits], axis=0)
-            spectrum = Spectrum.of(totals[:, 1:], totals[:, 0], settings.n_error_levels)
+        totals = np.sum([energy_sums(spline) for spline, _ in fits], axis=0)
+        spectrum = Spectrum.of(totals[:, 1:], totals[:, 0], settings.n_error_levels)
         noises = [descent.noise() + 1e-300 for _, descent in fits]
         scatter = np.vstack(noises).mean(axis=0)
         found = [

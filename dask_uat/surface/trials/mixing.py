@@ -30,6 +30,9 @@ _LEAST_SERVED = 0.02
 _UNTRIED, _UNTRIED_FACTOR = 4, 2
 #: Where the surface in a gap leaves the range of the rows round it, that is this many std.
 _EXCESS_STDS = 1.6
+#: Real gaps are never easier than holes cut from the data: a missing survey line also differs in
+#: its level. So from this many times the closest rows' gap on, the variance can only be raised.
+_WIDE_GAP = 6
 #: Neighbours' errors go together, so hidden rows' doubt is summed over this many regions.
 _REGIONS = 24
 #: In a pooled row's own radius: among the rows that were pooled in it the levels know more, and
@@ -100,19 +103,22 @@ class Mix:
 
 def fit_mix(
     fitted: FittedVariogram,
-    rows: Rows,
     folds: Sequence[Fold],
+    pooled: Sequence[Rows],
     hidden: Hidden,
     calibration: Calibration,
     most_share: float,
 ) -> tuple[Mix, Calibration]:
-    """The folds are of ``rows``. If none of those is pooled, the calibration is revised."""
-    units, usual = fitted.units, 0.5 + 0.5 / (1 + len(rows) / _FEW_ROWS)
+    """``pooled`` are the folds' kept rows as they are kriged.
+
+    If that pools none, the calibration is revised.
+    """
+    units, usual = fitted.units, 0.5 + 0.5 / (1 + len(folds[0].rows) / _FEW_ROWS)
     mix = Mix(fitted, np.array([1e-300]), np.array([usual]), np.ones(1), most_share)
     if not len(hidden.weight):
         return mix, calibration
-    chosen, gaps, kriged = _kriged(fitted, rows, folds)
-    hidden = hidden.of_output(units.output).take(chosen)
+    chosen, gaps, kriged = _kriged(fitted, folds, pooled)
+    hidden = hidden.take(chosen)
     n_sizes = int(np.clip(len(chosen) // _ROWS_PER_SIZE, 1, _MOST_SIZES))
     least, most = np.quantile(gaps.distance, [0.1, 0.98]) + 1e-300
     sizes = np.geomspace(least, most, n_sizes)
@@ -132,11 +138,15 @@ def fit_mix(
     values, variance = mix.mixed(gaps, kriged, hidden.predictions, served)
     squares, factors = np.square(hidden.values - values), np.ones(n_sizes)
     if squares.any():
-        is_whole = np.median(served) == 1 and not rows.values[:, -rows.points.shape[1] :].any()
+        is_whole = (
+            np.median(served) == 1
+            and not pooled[0].values[:, folds[0].rows.values.shape[1] :].any()
+        )
         limits = calibration.noise_range if is_whole else (calibration.noise,) * 2
         parts = hats * (served * variance)[:, None]
         rest = (1 - served) * own
         noise, factors = multiples(squares, hats.argmax(axis=1), hidden.noise, limits, parts, rest)
+        factors = np.maximum(factors, np.minimum(sizes / (_WIDE_GAP * least), 1.0))
         if is_whole:
             calibration = calibration.revised(hidden, squares, parts @ factors + rest, noise)
     untried = _UNTRIED * most, max(usual, shares[-1]), _UNTRIED_FACTOR * max(factors[-1], 1.0)
@@ -158,12 +168,12 @@ def _served(fitted: FittedVariogram, gaps: Gaps, kriged: Kriged, own: np.ndarray
 
 
 def _kriged(
-    fitted: FittedVariogram, rows: Rows, folds: Sequence[Fold]
+    fitted: FittedVariogram, folds: Sequence[Fold], pooled: Sequence[Rows]
 ) -> tuple[np.ndarray, Gaps, Kriged]:
     """Some of the hidden rows, about as many in each size of gap, and their kriged values."""
 
-    def of(fold: Fold) -> tuple[np.ndarray, ...]:
-        kept, hidden = coarse_to_fine(rows.take(~fold.is_hidden)), fold.hidden
+    def of(number: int) -> tuple[np.ndarray, ...]:
+        kept, hidden = coarse_to_fine(pooled[number]), folds[number].hidden
         kriging = fitted.kriging(kept)
         gaps = Gaps.of(kriging, kept, hidden.points)
         output, is_chosen = fitted.units.output, np.zeros(len(hidden), bool)
@@ -178,7 +188,7 @@ def _kriged(
         )
         return is_chosen, *found.values()
 
-    is_chosen, *columns = map(np.concatenate, zip(*in_threads(of, folds), strict=True))
+    is_chosen, *columns = map(np.concatenate, zip(*in_threads(of, range(len(folds))), strict=True))
     return np.flatnonzero(is_chosen), Gaps(*columns[:3]), Kriged(*columns[3:])
 
 

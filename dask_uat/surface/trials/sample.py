@@ -10,6 +10,7 @@ from dask_uat.surface.rows.scales import Scales
 from dask_uat.surface.rows.source import RowSource
 from dask_uat.surface.rows.sums import TableSums
 from dask_uat.surface.splines.lattices import KEY_BITS, MOST_TILED_AXES, Lattices
+from dask_uat.surface.trials.folds import Fold
 
 #: The rows of one trial, over all its folds: enough to tell settings apart by a percent or two.
 #: With many inputs or outputs, they are limited by the splines over them all.
@@ -46,6 +47,8 @@ class Sample:
         most = int(np.clip(most, _FEWEST_TRIAL_ROWS, _TRIAL_ROWS))
         bits = min(scales.signal_bits(sums) + lattices.n_axes, KEY_BITS)
         bits = max(bits, scales.bits_for(min(_FEW_ROWS, most)))
+        if scales.count(bits) > scales.n_rows / 2:
+            bits = KEY_BITS
         # With many inputs a window is nearly all edge, so the table is pooled instead.
         is_near = scales.count(max(bits - lattices.n_axes, 0)) <= most
         if lattices.n_axes > MOST_TILED_AXES or is_near:
@@ -72,6 +75,11 @@ class Sample:
         else:
             sets = [Rows.joined(windows[half::2]) for half in range(2)]
         return cls(lattices, sets, total[1:] / total[0], coarse, kriging_rows, thin, is_shared)
+
+    def kept_for_kriging(self, fold: Fold) -> Rows:
+        if self.is_shared:
+            return self.kriging_rows.take(~fold.is_hidden)
+        return with_spreads(fold.kept, self.kriging_bits)
 
 
 def roughness(rows: Rows) -> np.ndarray:
