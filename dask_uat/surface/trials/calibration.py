@@ -61,16 +61,6 @@ class Calibration:
             errors.append(
                 excess if seen - noise > min(3 * doubt + limits[1] - noise, noise) else own
             )
-        import os
-
-        if os.environ.get("V"):
-            print(
-                "   cal",
-                np.sqrt([least, most, ceiling, noise]),
-                len(squares),
-                np.quantile(hidden.noise * hidden.weight, [0.1, 0.5, 0.9, 1]),
-                np.quantile(hidden.weight, [0.1, 0.5, 0.9]),
-            )
         return cls(noise, limits, factors, np.array(errors), np.median(shares[kinds[0]] @ factors))
 
     def revised(
