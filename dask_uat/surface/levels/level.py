@@ -13,23 +13,23 @@ from dask_uat.surface.splines.basis import Basis
 from dask_uat.surface.splines.knots import rounded
 
 #: The finer levels' signal is noise to this one, and has about this share of its energy.
-_FINER_SHARE = 0.3
+_FINER_SHARE = 0.6
 #: A spline averages its coefficients, so they vary twice as much as it does for each axis. This is
 #: on top of that: what a level fails to take, finer ones can take only with more noise.
 _COEFFICIENT_GAIN = 4.0
 #: Local evidence lowers the energy to no less than this share of what the parent level expects.
-_LEAST_SHARE = 0.2
+_LEAST_SHARE = 0.3
 #: How far the energy at a knot may stray from the parent level's, as a relative variance.
-_VARIETY = 0.6
+_VARIETY = 0.4
 #: In standard errors: evidence this strong is believed, however quiet the parent level was.
 _CERTAIN = 4.0
 #: In its own expected squares: no cube says more than this of its class, or one peak would make
 #: the plain around it rough.
-_MOST_SAY = 6
+_MOST_SAY = 10
 #: Cubes whose parents stood out about equally from the noise form a class of at least this many.
 _CLASS_CUBES = 64
 #: A coefficient's digits below this share of its standard error are noise, and are not kept.
-_DIGITS_KEPT = 0.35
+_DIGITS_KEPT = 0.3
 #: Against the largest square: it keeps every weight finite where the data are exact.
 _TINY = 1e-14
 

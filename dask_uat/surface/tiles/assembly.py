@@ -21,8 +21,9 @@ from dask_uat.surface.tiles.gaps import LOG_STEP, GapFiller
 from dask_uat.surface.tiles.plan import Band, plan_bands, tile_rows
 from dask_uat.surface.trials.analysis import Analysis
 
-#: Kriged nodes: this many for each row of a small table, and then this many in all and for each.
-_MOST_NODES_PER_ROW, _FEW_NODES, _NODES_PER_ROW = 16, 2**17, 1.5
+#: Kriged nodes: this many for each row of a small table, and in all of a tiny one; and of a large
+#: table, this many in all and for each row.
+_SMALL_NODES, _LARGE_NODES = (16, 2**13), (2**17, 1.5)
 #: Kriged values are met closely. A variance needs less detail, and the noise's nodes leave gaps.
 _VALUE_RIDGE, _VARIANCE_RIDGE, _NOISE_RIDGE = 0.01, 0.02, 0.05
 _ROWS_PER_NOISE_NODE = 6
@@ -46,6 +47,11 @@ class Assembly:
     steps: list[TaskRef]
 
 
+def _count_nodes(n_rows: int) -> float:
+    (per_row, fewest), (few, per_more) = _SMALL_NODES, _LARGE_NODES
+    return min(max(per_row * n_rows, fewest), few + per_more * n_rows)
+
+
 def _count_node_levels(analysis: Analysis) -> int:
     """The levels that kriged nodes may reach. They are no finer than the cubes that were pooled."""
     scales, bits = analysis.scales, analysis.sample.kriging_bits
@@ -54,7 +60,10 @@ def _count_node_levels(analysis: Analysis) -> int:
     parted = scales.level_for(0.95 * scales.count(bits))
     if scales.count(bits) < 0.95 * scales.n_rows:
         return max(n for n in range(parted + 1) if scales.lattices.bits(n) <= bits) + 1
-    n_finer = math.ceil(math.log2(_MOST_NODES_PER_ROW) / scales.lattices.n_axes) + 1
+    n_finer = (
+        math.ceil(math.log2(_count_nodes(scales.n_rows) / scales.n_rows) / scales.lattices.n_axes)
+        + 2
+    )
     return min(parted + n_finer, scales.lattices.finest) + 1
 
 
@@ -91,10 +100,19 @@ def assemble(graph: Graph, source: RowSource, analysis: Analysis, errors: ErrorM
     ratios = kriged
     if n_levels := _count_node_levels(analysis):
         n_rows = scales.count(sample.kriging_bits)
-        per_row = min(_MOST_NODES_PER_ROW, _FEW_NODES / n_rows + _NODES_PER_ROW)
+        per_row = _count_nodes(n_rows) / n_rows
+        # A small model has room for finer steps.
+        precision = min(1.0, math.sqrt(per_row * n_rows / _LARGE_NODES[0]))
         n_threads = local_threads() if source.is_local else 1
         filler = GapFiller(
-            lattices, analysis.mixes, errors, sample.kriging_bits, n_levels - 1, per_row, n_threads
+            lattices,
+            analysis.mixes,
+            errors,
+            sample.kriging_bits,
+            n_levels - 1,
+            per_row,
+            precision,
+            n_threads,
         )
         pieces = deal(
             graph, parts, min(sample.kriging_bits + lattices.n_axes, KEY_BITS), lattices, halos

@@ -34,6 +34,8 @@ class GapFiller:
     #: The finest level that has kriged nodes, and how many to aim for with each row.
     deepest: int
     nodes_per_row: float
+    #: Multiplies the steps of the rounding.
+    precision: float
     n_threads: int
 
     def nodes(self, spline: Spline, halo: Box, thinned: Rows, *pieces: Rows) -> tuple[Rows, Rows]:
@@ -74,8 +76,12 @@ class GapFiller:
         # A variance needs less detail, so its nodes stand for cells twice as wide.
         wider = replace(found, weight=found.weight * 2 ** (lattices.depths > 0).sum())
         return (
-            found.with_values(np.hstack([steps, np.log(_STEP_PER_STD * np.sqrt(variance))])),
-            wider.with_values(np.hstack([ratios, np.full_like(ratios, math.log(LOG_STEP))])),
+            found.with_values(
+                np.hstack([steps, np.log(self.precision * _STEP_PER_STD * np.sqrt(variance))])
+            ),
+            wider.with_values(
+                np.hstack([ratios, np.full_like(ratios, math.log(self.precision * LOG_STEP))])
+            ),
         )
 
     def _pins(self, spline: Spline, rows: Rows, kriged: Rows, kriging: Kriging) -> Rows:
