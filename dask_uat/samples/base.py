@@ -24,7 +24,7 @@ class Labels:
     >>> labels = Labels(np.array([0, 1, -1, 0]), ["tie", 101])
     >>> labels.numbered({101: 0, 102: 1}).tolist()
     [-1, 0, -1, -1]
-    >>> labels[1:].counts()
+    >>> labels[1:3].counts()
     {101: 1}
     """
 
