@@ -100,7 +100,7 @@ def write_predictions(
     return Written(rows.n_rows, n_unanswered, sum(file.n_filtered for file in files))
 
 
-def _kept_names(keep: str | Sequence[str] | None) -> tuple[str, ...] | None:
+def _kept_names(keep: Any) -> tuple[str, ...] | None:
     if isinstance(keep, str):
         return None if keep == "all" else (keep,)
     names = () if keep is None else tuple(keep) if hasattr(keep, "__iter__") else (keep,)

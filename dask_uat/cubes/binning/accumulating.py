@@ -48,7 +48,7 @@ class _Slot:
             start + 2 * n_positions, uint64(n_moments) if has_extremes else None, uint64(start)
         )
 
-    def fields(self, sums: np.ndarray) -> tuple[Any, ...]:
+    def fields(self, sums: np.ndarray) -> tuple[np.ndarray, int, uint64 | None, uint64]:
         """The first arguments of a kernel."""
         return sums.reshape(-1), self.n_fields, self.extremes_at, self.positions_at
 
@@ -97,13 +97,14 @@ class Accumulator:
         )
         widths = {_MINIMUM: n_outputs, _MAXIMUM: n_outputs, _CENTROID: self._n_positions}
         found = {s: np.empty((n_rows, n, 1)) for s, n in widths.items() if s in self._statistics}
+        into = moments.count, moments.mean, moments.m2, moments.weights
         for output, (sums, slot) in enumerate(zip(self._sums, self._slots, strict=True)):
             extras = (
                 found.get(_MINIMUM),
                 found.get(_MAXIMUM),
                 None if output else found.get(_CENTROID),
             )
-            _finish(*slot.fields(sums), slots, output, *vars(moments).values(), *extras)
+            _finish(*slot.fields(sums), slots, output, *into, *extras)
         if not found.keys() >= set(self._statistics):
             found |= self._others.totals(slots, moments.weight)
         return moments, {statistic: found[statistic] for statistic in self._statistics}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy import float64, int64, uint64
@@ -94,9 +95,10 @@ def locate(
         scale = q / (hi - lo) if hi > lo else 0.0
         # In cubes, with room to spare: how far rounding can move an edge or a position.
         margin = 2.0**-48 * (q + max(abs(lo), abs(hi)) * scale)
-        edges = lo, hi, q, scale, margin
+        values, step = flatten(column)
         scratch = np.empty(_STRIP, column.dtype), np.empty(_STRIP, bool)
-        _locate_axis(*flatten(column), *edges, q if axis else 0, ids, status, *scratch)
+        carry = q if axis else 0
+        _locate_axis(values, step, lo, hi, q, scale, margin, carry, ids, status, *scratch)
     return ids
 
 
@@ -142,7 +144,7 @@ def _locate_axis(
                     status[at] = reason
                 continue
             # The exact rule: the last cube whose left edge is at or below the value.
-            near = int64((value - lo) * scale)
+            near: Any = int64((value - lo) * scale)
             first, last = near - 1, near + 1
             if not 0 <= first < q or lo + (hi - lo) * first / q > value:
                 first = 0

@@ -51,6 +51,8 @@ class Totals:
             keys, inverse = distinct_points(np.concatenate([part.keys for part in parts]))
             ends = np.cumsum([len(part) for part in parts[:-1]])
             return cls.pool(parts, np.split(inverse, ends), keys)
+        if all(np.array_equal(part.keys, parts[0].keys) for part in parts[1:]):
+            return cls.pool(parts, [np.arange(len(parts[0]))] * len(parts), parts[0].keys)
         keys, repeats = distinct_and_repeated([part.keys for part in parts])
         is_alike = len({part.moments.weights is None for part in parts}) == 1
         if len(repeats) > _FEW_REPEATS * len(keys) or not is_alike:

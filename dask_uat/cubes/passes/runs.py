@@ -19,6 +19,8 @@ from dask_uat.samples import Part, Samples
 #: About a tenth of a second of binning, against which a task's overhead is small.
 ROWS_PER_RUN = 2**25
 MAX_RUNS = 4096
+#: A run on a thread is this many times as long, which still lets an interrupt through in seconds.
+_LONGER_ON_THREADS = 8
 #: With at least this many runs, a job that dies loses little.
 _CHECKPOINT_RUNS = 64
 #: The rows that a piece is taken to have, where only reading it can tell.
@@ -43,7 +45,7 @@ class Runs:
             job = {"samples": shape, "grid": request.description()}
             self._checkpoint = Checkpoint.open(checkpoint, job, samples.storage_options)
 
-    def split(self, rows_per_run: int = ROWS_PER_RUN, most: int = MAX_RUNS) -> list[range]:
+    def split(self, rows_per_run: int | None = None, most: int = MAX_RUNS) -> list[range]:
         n_rows = self.samples.n_rows
         if n_rows is None:
             n_rows = self.samples.n_pieces * _USUAL_PIECE_ROWS
@@ -51,7 +53,11 @@ class Runs:
         least = 2 * parallelism() if active_client() is None else max(8, 4 * parallelism())
         if self._checkpoint is not None:
             least = max(least, _CHECKPOINT_RUNS)
-        return self.samples.runs(max(least, min(-(-n_rows // rows_per_run), most)))
+        n_runs = -(-n_rows // (rows_per_run or ROWS_PER_RUN))
+        if rows_per_run is None and self._checkpoint is None and active_client() is None:
+            # Each run's result waits in memory to be merged, and threads are never lost.
+            n_runs = -(-n_runs // (_LONGER_ON_THREADS * parallelism())) * parallelism()
+        return self.samples.runs(max(least, min(n_runs, most)))
 
     def calls(
         self,
