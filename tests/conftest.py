@@ -1,3 +1,4 @@
+import gc
 import os
 import uuid
 from pathlib import Path
@@ -19,11 +20,19 @@ dask.config.set(
         "distributed.admin.tick.interval": "1s",
         "distributed.admin.system-monitor.interval": "5s",
         "distributed.admin.system-monitor.gil.enabled": False,
+        # Or a worker that is slow to restart on a busy machine is closed, and the tests hang.
+        "distributed.deploy.lost-worker-timeout": "5m",
     }
 )
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """What the imports made lasts the session, so the garbage collector need not search it."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 @pytest.fixture(scope="session")

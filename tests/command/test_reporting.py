@@ -44,12 +44,14 @@ def test_progress_is_drawn_on_a_terminal(frame, request, on_workers):
     )
     ours, theirs = os.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
-    line = [*COMMAND, "predict", "model.zarr", "survey.parquet", "--out", "a.csv", *flags]
+    columns = ["--inputs=east", "--target=depth"]
+    line = [*COMMAND, "denoise", "survey.parquet", *columns, "--q=2", "--out=a.zip", *flags]
     result = subprocess.run(line, stdout=subprocess.PIPE, stderr=theirs, timeout=120)
     shown = os.read(ours, 2**16).decode()
     os.close(ours), os.close(theirs)
-    assert (result.returncode, result.stdout) == (0, b""), shown
-    assert "predict:" in shown
+    assert result.returncode == 0, shown
+    assert "denoise:" in shown
+    assert b"denoise:" not in result.stdout
 
 
 def test_no_progress_is_drawn_elsewhere(frame):

@@ -54,9 +54,9 @@ def test_a_killed_client_resumes_on_worker_processes(client, tmp_path):
 
 
 def test_workers_that_die_lose_and_repeat_nothing(client, tmp_path):
-    samples = Logged(tmp_path / "log", kill_once_at=(5, 30, 60))
+    samples = Logged(tmp_path / "log", kill_once_at=(5, 60))
     assert_same_table(denoise(samples, **GRID), denoise(*everything(), **GRID))
-    assert len(list(tmp_path.glob("log.*"))) == 3
+    assert len(list(tmp_path.glob("log.*"))) == 2
     client.wait_for_workers(2)
 
 

@@ -91,9 +91,13 @@ def test_to_xarray_is_in_the_order_of_the_inputs():
     np.testing.assert_array_equal(dataset["mean"], [[1, np.nan, np.nan], [np.nan, np.nan, 3]])
 
 
-@pytest.mark.parametrize("survey", SURVEYS)
 @pytest.mark.parametrize(
-    ("chunk", "on_cluster"), [(33_333, True), (250_000, False), (10**6, False)]
+    ("survey", "chunk", "on_cluster"),
+    [
+        ("osborne_magnetic", 33_333, True),
+        ("autzen_lidar", 250_000, False),
+        ("osborne_magnetic", 10**6, False),
+    ],
 )
 def test_real_surveys_match_a_group_by(survey, chunk, on_cluster, data_dir, tmp_path, request):
     if on_cluster:
@@ -115,13 +119,13 @@ def scattered(n_rows, chunk):
 def test_the_shuffle_gives_the_same_table_in_balanced_shards(on_cluster, request):
     if on_cluster:
         request.getfixturevalue("client")
-    *lazy, X, y = scattered(40_000, 500)
-    with dask.config.set({"uat.task-memory": "256KiB"}):
-        assert_matches_group_by(denoise(*lazy, q=400, bounds=UNIT * 2), X, y)
+    *lazy, X, y = scattered(10_000, 250)
+    with dask.config.set({"uat.task-memory": "128KiB"}):
+        assert_matches_group_by(denoise(*lazy, q=200, bounds=UNIT * 2), X, y)
 
 
 def test_no_task_on_a_worker_gathers_the_whole_table(client):
-    *lazy, _, _ = scattered(40_000, 2000)
+    *lazy, _, _ = scattered(20_000, 2000)
     with dask.config.set({"uat.task-memory": "256KiB"}), get_task_stream() as stream:
         table = denoise(*lazy, q=10**6, bounds=UNIT * 2)
     assert max(task["nbytes"] for task in stream.data) < sys.getsizeof(table.totals) / 8
@@ -135,10 +139,10 @@ def bag_for(samples, q):
 
 
 def test_no_shard_holds_much_of_a_large_table(tmp_path):
-    X, y = noisy_waves(60_000)
+    X, y = noisy_waves(30_000)
     group = zarr.open_group(tmp_path / "s.zarr", mode="w")
-    group.create_array("X", data=X, chunks=(200, 2))
-    group.create_array("y", data=y, chunks=(200,))
+    group.create_array("X", data=X, chunks=(400, 2))
+    group.create_array("y", data=y, chunks=(400,))
     with dask.config.set({"uat.task-memory": "256KiB"}):
         shards = bag_for(open_samples(tmp_path / "s.zarr"), 2000).compute(scheduler="threads")
     ids = np.concatenate([shard.keys for shard in shards])

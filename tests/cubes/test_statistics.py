@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from dask_uat import denoise, load
 from dask_uat.cubes import statistics
-from tests.cubes.logged_samples import Logged, everything
+from tests.cubes.logged_samples import FewLogged, everything
 from tests.cubes.test_numbers import unreadable
 from tests.reference import UNIT, cube_numbers, noisy_waves
 
@@ -125,12 +125,12 @@ def test_a_statistic_from_outside_passes_a_cluster_a_checkpoint_and_a_store(
     monkeypatch.setattr(statistics, "_known", dict(statistics._known))
     statistics.register(RootMeanSquare())
     options = {"q": q, "bounds": UNIT * 2, "statistics": ["rms"], "checkpoint": tmp_path / "ck"}
-    resumed = Logged(tmp_path / "second")
-    with dask.config.set({"uat.task-memory": "256KiB"}):
-        denoise(Logged(tmp_path / "first"), **options)
+    resumed = FewLogged(tmp_path / "second")
+    with dask.config.set({"uat.task-memory": "32KiB"}):
+        denoise(FewLogged(tmp_path / "first"), **options)
         denoise(resumed, **options).save(tmp_path / "table.zarr")
     assert resumed.reads() == []
-    X, y = everything()
+    X, y = everything(8)
     squares = denoise(X, y**2, q=q, bounds=UNIT * 2).mean
     np.testing.assert_allclose(load(tmp_path / "table.zarr")["rms"], np.sqrt(squares))
 

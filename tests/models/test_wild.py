@@ -1,3 +1,5 @@
+from functools import cache
+
 import dask
 import numpy as np
 import pytest
@@ -31,16 +33,20 @@ def test_without_smoothing_a_wild_value_changes_its_own_cube_alone(q, eps):
     assert np.quantile(np.nan_to_num(model.predict(X, return_std=True)[1]), 0.9) < 0.2
 
 
+@cache
+def clean_rmse(**settings):
+    return rmse(UniformRegressor(**settings, max_clusters=200).fit(*noisy_waves(3000, sigma=0.1)))
+
+
 @pytest.mark.parametrize("settings", [{}, {"q": 40}, {"q": 40, "smoothing": 2}, {"smoothing": 0}])
 @pytest.mark.parametrize("wild", [[1e20], [-9999], [3e38, -1e20, 1e10], [1e20] * 30])
 def test_wild_values_are_left_out_of_averages_with_a_warning(settings, wild):
     X, y = noisy_waves(3000, sigma=0.1)
-    clean = UniformRegressor(**settings, max_clusters=200).fit(X, y)
     y[: len(wild)] = wild
     with pytest.warns(UserWarning, match="wild values.*nodata") as caught:
         model = UniformRegressor(**settings, max_clusters=200).fit(X, y)
     assert caught[-1].filename == __file__
-    assert rmse(model) < 1.1 * rmse(clean)
+    assert rmse(model) < 1.1 * clean_rmse(**settings)
     assert model.table_.n_samples + model.table_.dropped["missing"] == len(y)
 
 

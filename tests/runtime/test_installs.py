@@ -12,7 +12,7 @@ from tests.reference import noisy_waves
 
 FIT_ON_WORKERS = """
 import os, sys
-import numpy as np, dask_uat, distributed
+import dask_uat, distributed
 if __name__ == "__main__":
     assert dask_uat.__file__.startswith(sys.argv[1]) and not os.access(sys.argv[1], os.W_OK)
     assert not os.access(os.environ["HOME"], os.W_OK)
@@ -20,8 +20,9 @@ if __name__ == "__main__":
         n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
     ):
-        model = dask_uat.UniformRegressor(q=2, smoothing=0).fit([[0], [1]], [3, 4])
-        print(model.predict([[0.9]]).round(6).item())
+        print(dask_uat.denoise([[0], [1]], [3, 5], q=1).mean.item())
+    # Kernels look for their cache as they are imported, and all are compiled in the same way.
+    import dask_uat.network.backend.kernels
 """
 
 

@@ -24,6 +24,8 @@ EXPECTED_FAILURES = {
 
 @parametrize_with_checks([UniformRegressor()], expected_failed_checks=lambda _: EXPECTED_FAILURES)
 def test_scikit_learn_conventions(estimator, check):
+    if reason := EXPECTED_FAILURES.get(check.func.__name__):
+        pytest.xfail(reason)
     check(estimator)
 
 
