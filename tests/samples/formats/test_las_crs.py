@@ -75,8 +75,10 @@ def test_tiles_must_agree(tmp_path):
 def with_both(path, wkt, keys, bit):
     cloud = laspy.read(write(path, 6, keys=keys))
     cloud.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(CRS(wkt).to_wkt("WKT1_GDAL")))
-    cloud.header.global_encoding.wkt = bit
     cloud.write(path)
+    with open(path, "r+b") as file:
+        file.seek(6)
+        file.write(bytes([bit << 4]))
     schema = open_samples(path, **NAMES).schema
     return CRS(schema.crs), schema.input_units[0], *schema.output_units
 

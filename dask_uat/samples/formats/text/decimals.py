@@ -7,6 +7,7 @@ from dask_uat.runtime.jit import kernel
 #: These powers and a whole number of up to 2⁵³ are exact, so their quotient is rounded rightly.
 _POWERS = np.array([float(10**n) for n in range(19)])
 _EXACT, _MOST_DIGITS = 2**53, 18
+_TOP_BYTES = 2**12
 #: Indexes are unsigned, which spares Numba's test for a negative one.
 _ONE = np.uint64(1)
 _TAB, _LINE_FEED, _RETURN, _SPACE, _QUOTE, _BACKSLASH, _MINUS, _ZERO = b'\t\n\r "\\-0'
@@ -21,6 +22,10 @@ def read_decimals(
     Each chosen cell is blank, or a decimal such as -12.5 that one division gives exactly.
     """
     if not data.endswith(b"\n"):
+        return None
+    # Where the top is not plain, that is found before the lines are counted.
+    top = data[: data.find(b"\n", _TOP_BYTES) + 1]
+    if 0 < len(top) < len(data) and not read_decimals(top, separator, mark, width, positions):
         return None
     chosen = sorted(set(positions))
     slots = np.full(width, -1)

@@ -80,14 +80,16 @@ def _header(
     merit = len(wanted.intersection(numbered)), True, False
     choices: list[tuple] = [] if given else [(merit, (numbered, start, False))]
     for index, cells in top:
+        # A line that is like a row is a header only if it has every wanted name.
+        has_all = wanted and wanted.issubset(map(fold, cells))
+        if not (given or has_all) and _is_like_row(shape, cells):
+            continue
         is_bare = not shape.is_comment(cells)
         for names in _namings(shape, lines, index, cells, bool(given)):
             n_wanted, fits = len(wanted.intersection(map(fold, names))), len(names) == shape.width
-            # A line that is like a row is a header only if it has every wanted name.
-            if given or not _is_like_row(shape, cells) or (wanted and n_wanted == len(wanted)):
-                # Comments end with the names, while a bare header has its units below it.
-                rank = n_wanted, fits, True, is_bare, len(set(names)), -index if is_bare else index
-                choices.append((rank, (names, index + 1 + "".join(names).count("\n"), True)))
+            # Comments end with the names, while a bare header has its units below it.
+            rank = n_wanted, fits, True, is_bare, len(set(names)), -index if is_bare else index
+            choices.append((rank, (names, index + 1 + "".join(names).count("\n"), True)))
     return max(choices, key=lambda pair: pair[0])[1]
 
 

@@ -38,6 +38,8 @@ class CsvSource(Source):
     def _head(self, wanted: tuple[str, ...] = ()) -> tuple[bytes, Layout]:
         with reading(self.label):
             lines, given = to_lines(top := self._text.top(HEAD_BYTES)), self._dialect.header_line
+            if not any(map(str.strip, lines)):
+                raise UnreadableError(f"{self.label} is empty.")
             if given and not "".join(lines[given - 1 : given]).strip():
                 raise UnreadableError(
                     f"header_line is {given}, but the top of {self.label} has no names there. "

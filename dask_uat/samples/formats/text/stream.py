@@ -85,8 +85,6 @@ class TextFile:
                 "Save it as CSV, xlsx, Parquet, NetCDF, GeoPackage, GeoTIFF or LAS, with that "
                 "suffix; name a gzipped file *.gz."
             )
-        if not top.strip():
-            raise UnreadableError(f"{self.label} is empty.")
         return top[: max(map(top.rfind, b"\r\n")) + 1 or None] if len(top) == n_bytes else top
 
 

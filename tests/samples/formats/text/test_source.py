@@ -154,11 +154,12 @@ def test_values_that_are_refused(tmp_path, cells, delimiter, message):
         (gzip.compress(CLEAN.encode())[:-9], "a.csv.gz", "truncated"),
         (b"PK\x03\x04" + bytes(range(256)), "a.csv", "not text"),
         ("", "a.csv", "empty"),
+        ("\ufeff\r\n", "a.csv", "empty"),
         ('east,note,north,depth\n1,"a,2,3\n1,b,2,3\n1,"c,2,3\n', "a.csv", "runs on"),
         ("n,east,north,depth\n" + "a,1,2,3\n" * 2000 + "\0" * 16 + "a,1,2,3\n", "a.csv", "zero"),
         ("n,east,north,depth\na,1,2,3\nb,1,2,3\nTotal,2,4,6\n,,,\n", "a.csv", "totals"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_damaged_file_is_named(tmp_path, content, name, message):
     with pytest.raises(ValueError, match=message) as caught:
