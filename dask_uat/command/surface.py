@@ -54,6 +54,12 @@ from dask_uat.command.values import LENGTHS, LIMITS, NUMBER, NUMBERS
     show_default=True,
     help="How far rounding the model may move a prediction; 0 is no rounding.",
 )
+@click.option(
+    "--tension",
+    type=click.FloatRange(0, 1),
+    default=0,
+    help="At 1, gaps such as lakes are spanned like a soap film, within their rim's values.",
+)
 @click.option("--robust", is_flag=True, help="Leave out samples that their neighbours contradict.")
 @click.option("--limits", type=LIMITS, help="What no value may pass, such as 0: or 0:100.")
 @click.option(

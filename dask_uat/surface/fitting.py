@@ -17,5 +17,5 @@ def fit(given: Samples | Table, options: Options) -> Fitted:
     analysis = analyse(inspection, options)
     figures = Figures.of(inspection, analysis, options.tolerance)
     graph = Graph()
-    assembly = assemble(graph, inspection.source, analysis, figures.model)
+    assembly = assemble(graph, inspection.source, analysis, figures.model, options.tension)
     return build(graph, assembly, inspection, analysis, figures, options)

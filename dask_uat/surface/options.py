@@ -11,6 +11,7 @@ from dask_uat.cubes.geometry.request import GridRequest, lengths
 from dask_uat.cubes.statistics import parse_statistics
 from dask_uat.runtime.arguments import draw_seed, is_auto, magnitudes, one_of, one_or_each
 from dask_uat.samples import Samples, Schema
+from dask_uat.surface.splines.lattices import MOST_TILED_AXES
 
 #: A point lies under 4ᵈ splines.
 MOST_INPUTS = 6
@@ -26,6 +27,7 @@ class Options:
     tolerance: np.ndarray | None
     seed: int
     checkpoint: str | os.PathLike[str] | None
+    tension: float
     robust: bool
     #: 2 × D, infinite where there is none.
     limits: np.ndarray | None
@@ -57,6 +59,7 @@ class Options:
             tolerance=each_output("tolerance", zero=True),
             seed=draw_seed(params["random_state"]),
             checkpoint=params["checkpoint"],
+            tension=_tension(params["tension"], schema.n_inputs),
             robust=bool(one_of(params["robust"], "robust", (True, False))),
             limits=_limits(params["limits"], schema.n_outputs),
             transform=one_of(params["transform"], "transform", (None, "log", "angle")),
@@ -104,6 +107,16 @@ class Options:
             "tolerance": self.tolerance,
         }
         return [name for name, value in settings.items() if value is None]
+
+
+def _tension(given: Any, n_inputs: int) -> float:
+    if not isinstance(given, Real) or not 0 <= float(given) <= 1:
+        raise ValueError(f"tension is {given!r}. Give a number from 0 to 1.")
+    if given and n_inputs > MOST_TILED_AXES:
+        raise ValueError(
+            f"tension serves up to {MOST_TILED_AXES} inputs, but there are {n_inputs}. Leave it out."
+        )
+    return float(given)
 
 
 def _limits(given: Any, n_outputs: int) -> np.ndarray | None:

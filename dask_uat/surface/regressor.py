@@ -57,6 +57,8 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         More is smoother, and 1 takes all the scatter between neighbours for noise.
     tolerance
         In y's units: rounding the model to make it small moves no prediction by more.
+    tension
+        0 to 1. At 1 a gap is spanned like a soap film, within the values round its rim.
     robust
         Leave out the samples that their neighbours contradict.
     limits
@@ -82,6 +84,7 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         statistic: str = "mean",
         smoothing: Any = "auto",
         tolerance: Any = "auto",
+        tension: float = 0,
         robust: bool = False,
         limits: Any = None,
         transform: str | None = None,
@@ -95,6 +98,7 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         self.statistic = statistic
         self.smoothing = smoothing
         self.tolerance = tolerance
+        self.tension = tension
         self.robust = robust
         self.limits = limits
         self.transform = transform

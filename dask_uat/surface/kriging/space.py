@@ -1,8 +1,21 @@
-"""How far apart points are: along straight axes, and round periodic ones."""
+"""How far apart points are: along straight axes, round periodic ones, and on a globe."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Globe:
+    longitude: int
+    latitude: int
+    #: In radians: the latitude at position 0, and one step of the longitude and of the latitude.
+    south: float
+    steps: tuple[float, float]
+
+    def angles(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        east, north = points[..., self.longitude], points[..., self.latitude]
+        return east * self.steps[0], self.south + north * self.steps[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -11,6 +24,8 @@ class Space:
     scales: np.ndarray
     #: In positions, or infinite.
     periods: np.ndarray
+    #: With one, the longitude's scale is only a usual one, and distances are along great circles.
+    globe: Globe | None = None
 
     @property
     def axes(self) -> np.ndarray:
@@ -21,11 +36,36 @@ class Space:
         steps = points - centres
         for axis in np.flatnonzero(np.isfinite(self.periods)):
             steps[..., axis] -= self.periods[axis] * np.rint(steps[..., axis] / self.periods[axis])
+        if globe := self.globe:
+            # The azimuthal equidistant projection, in the positions that the scales then undo.
+            (east, north), (own_east, own_north) = globe.angles(points), globe.angles(centres)
+            cosine, turn = np.cos(north), 2 * np.square(np.sin((east - own_east) / 2))
+            x, y = (
+                cosine * np.sin(east - own_east),
+                np.sin(north - own_north) + np.sin(own_north) * cosine * turn,
+            )
+            sine = np.hypot(x, y) + 1e-300
+            arc = np.arctan2(sine, np.cos(north - own_north) - np.cos(own_north) * cosine * turn)
+            for axis, part in ((globe.longitude, x), (globe.latitude, y)):
+                steps[..., axis] = part * (arc / sine) * (self._radius / self.scales[axis])
         return steps.reshape(-1, len(self.scales)).dot(self._map).reshape(*steps.shape[:-1], -1)
 
     def embedded(self, points: np.ndarray, stretch: np.ndarray) -> np.ndarray:
         """Points in which a tree can search for neighbours. A periodic axis becomes a circle."""
         matrix, wraps = self._map @ stretch, np.isfinite(self.periods)
+        if globe := self.globe:
+            pair = [globe.longitude, globe.latitude]
+            others = replace(
+                self, scales=self.scales.copy(), periods=self.periods.copy(), globe=None
+            )
+            flat, (east, north) = points.copy(), globe.angles(points)
+            flat[:, pair], others.periods[pair] = 0.0, np.inf
+            radius = self._radius * np.sqrt(
+                np.prod(self.lengths(stretch)[pair] / self.scales[pair])
+            )
+            units = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)
+            rest = [others.embedded(flat, stretch)] if len(self.axes) > 2 else []
+            return np.column_stack([*(radius * each for each in units), *rest])
         if not wraps.any():
             return points @ matrix
         radii = np.linalg.norm(matrix[wraps], axis=1) * self.periods[wraps] / (2 * np.pi)
@@ -36,6 +76,19 @@ class Space:
     def lengths(self, stretch: np.ndarray) -> np.ndarray:
         """The stretched length of one step along each axis."""
         return np.linalg.norm(self._map @ stretch, axis=1)
+
+    def narrowing(self, points: np.ndarray) -> np.ndarray:
+        """n × d: the length of a step along each axis there, over its usual one."""
+        found = np.ones_like(points)
+        if globe := self.globe:
+            usual = self.scales[globe.longitude] / (self._radius * globe.steps[0])
+            found[:, globe.longitude] = np.abs(np.cos(globe.angles(points)[1])) / usual
+        return found
+
+    @property
+    def _radius(self) -> float:
+        assert self.globe is not None
+        return self.scales[self.globe.latitude] / self.globe.steps[1]
 
     @property
     def _map(self) -> np.ndarray:

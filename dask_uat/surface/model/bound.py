@@ -70,7 +70,23 @@ class Bound:
                 tighter = self._least(evidence, cubes[rows], values[rows], reach=1)
                 worst = np.maximum(worst, np.minimum(bounds[rows], tighter).max(axis=0))
                 order = order[(bounds[order] > worst).any(axis=1)]
-        return worst
+        return worst + self._drawing_to_poles()
+
+    def _drawing_to_poles(self) -> np.ndarray | float:
+        """How far that can move the surface inside its bounds: its range along that edge."""
+        fitted, most = self.fitted, 0.0
+        for start, pole in fitted.poles.caps() if fitted.poles else ():
+            assert fitted.poles is not None
+            edge, axis = fitted.lattices.box, fitted.poles.latitude
+            end = float(np.clip(pole, 0, np.nextafter(edge.upper[axis], 0)))
+            if (end - start) / (pole - start) > 1e-6:
+                edge.lower[axis], edge.upper[axis] = end, np.nextafter(end, np.inf)
+                tiles = np.flatnonzero(fitted.lattices.overlaps(edge, fitted.tiles.boxes)).tolist()
+                ends = [extremes(fitted.tiles[n].surface, Box.stacked([edge])) for n in tiles]
+                most = np.maximum(
+                    most, np.ptp(np.vstack([end for pair in ends for end in pair]), axis=0)
+                )
+        return most
 
     def _cubes_by_tile(self) -> Iterator[tuple[Evidence, Box, Box]]:
         """The finest cubes with means that meet each tile, and the range of s over them there."""

@@ -82,6 +82,8 @@ def facts_of(
         "automatic": options.automatic,
         "random_state": options.seed,
         "stretch": [2**octaves for octaves in settings.lattices.stretch],
+        "tension": options.tension,
+        "sphere": inspection.degree_axes,
         "kriging_share": [mix.shares.tolist() if mix else [] for mix in analysis.mixes],
         "noise": root(noise),
         "error": root(noise + errors[0]),

@@ -13,6 +13,7 @@ from dask_uat.samples import Schema
 from dask_uat.surface.levels.variance import SURPRISE, ErrorModel, Spectrum
 from dask_uat.surface.model.evidence import Evidence, EvidenceCodec
 from dask_uat.surface.model.parts import Holder, LazyParts
+from dask_uat.surface.model.poles import Poles
 from dask_uat.surface.model.rounding import TileReader, TileSplines
 from dask_uat.surface.rows.frame import Frame
 from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
@@ -44,6 +45,11 @@ class Fitted:
     @property
     def bounds(self) -> np.ndarray:
         return self.codec.grid.bounds
+
+    @property
+    def poles(self) -> Poles | None:
+        """None unless two inputs are a longitude and a latitude. Version 2 knows of none."""
+        return Poles(self.frame, *self.facts["sphere"]) if self.facts.get("sphere") else None
 
     def for_tasks(self) -> "Fitted":
         """What a predictor carries."""

@@ -1,7 +1,7 @@
 """A fitted surface as a function of a block of queries."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -58,6 +58,24 @@ class Predictor:
         return positions
 
     def _at(self, positions: np.ndarray) -> np.ndarray:
+        poles, width = self.fitted.poles, self.fitted.schema.n_outputs
+        if poles is None or not poles.are_near(positions):
+            return self._on_lattices(positions)
+        others = replace(self, gradient=False)
+        columns = (
+            [poles.drawn(others._on_lattices, positions)]
+            if self.value or self.std or self.noise
+            else []
+        )
+        if self.gradient:
+            values = Predictor(self.fitted)._on_lattices
+            slopes = replace(
+                others, value=False, std=False, noise=False, gradient=True
+            )._on_lattices
+            columns.append(poles.drawn_slopes(values, slopes, positions, width))
+        return np.hstack(columns)
+
+    def _on_lattices(self, positions: np.ndarray) -> np.ndarray:
         lattices, tiles = self.fitted.lattices, self.fitted.tiles
         points = lattices.inside(
             np.nan_to_num(positions, copy=False) if any(lattices.periodic) else positions

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_uat.cubes import CubeTable, ShardedTable
+from dask_uat.samples.axes import degree_axes
 from dask_uat.surface.options import Options
 from dask_uat.surface.rows.copies import CHANCE_SHARE
 from dask_uat.surface.rows.frame import Frame
@@ -39,6 +40,12 @@ class Inspection:
     def sides(self) -> np.ndarray:
         """Those of the table's cubes, in positions."""
         return self.table.grid.sides / self.frame.unit
+
+    @property
+    def degree_axes(self) -> tuple[int, int] | None:
+        """The longitude and the latitude, if the inputs are places on the globe with some spread."""
+        pair = degree_axes(self.table.schema, self.table.bounds)
+        return pair if pair and np.isfinite(np.take(self.frame.unit, pair)).all() else None
 
     def warn_of_copies(self, stacklevel: int) -> None:
         n_copies = len(self.table) - self.scales.n_rows

@@ -67,7 +67,9 @@ def _count_node_levels(analysis: Analysis) -> int:
     return min(parted + n_finer, scales.lattices.finest) + 1
 
 
-def assemble(graph: Graph, source: RowSource, analysis: Analysis, errors: ErrorModel) -> Assembly:
+def assemble(
+    graph: Graph, source: RowSource, analysis: Analysis, errors: ErrorModel, tension: float
+) -> Assembly:
     scales, settings, sample = analysis.scales, analysis.settings, analysis.sample
     lattices, width = scales.lattices, len(analysis.mixes)
     most_rows = tile_rows(len(source.table), lattices.n_axes, width, source.is_local)
@@ -112,6 +114,7 @@ def assemble(graph: Graph, source: RowSource, analysis: Analysis, errors: ErrorM
             n_levels - 1,
             per_row,
             precision,
+            tension,
             n_threads,
         )
         pieces = deal(

@@ -12,6 +12,7 @@ from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.splines.lattices import Box, Lattices
 from dask_uat.surface.splines.spline import Spline
 from dask_uat.surface.tiles.placing import Patches
+from dask_uat.surface.tiles.tension import Film
 from dask_uat.surface.trials.mixing import Gaps, Mix
 from dask_uat.surface.trials.sample import with_spreads
 from dask_uat.surface.trials.variograms import coarse_to_fine
@@ -36,6 +37,7 @@ class GapFiller:
     nodes_per_row: float
     #: Multiplies the steps of the rounding.
     precision: float
+    tension: float
     n_threads: int
 
     def nodes(self, spline: Spline, halo: Box, thinned: Rows, *pieces: Rows) -> tuple[Rows, Rows]:
@@ -50,7 +52,9 @@ class GapFiller:
         first = next(mix for mix in self.mixes if mix)
         kriging = first.fitted.kriging(rows)
         patches = Patches.over(spline.box, lattices, self.deepest, kriging)
-        nodes = self._meeting(patches.nodes(spline.box, self.nodes_per_row * n_own), rows)
+        around = patches.nodes(self.nodes_per_row * n_own)
+        inside = np.flatnonzero(lattices.holds(spline.box, around.points))
+        nodes = self._meeting(around.take(inside), rows)
         levels = spline.at(nodes.points)
         own = self.errors.inside(self.errors.spectrum.variance(spline, nodes.points)) + 1e-300
         values, variance = levels.copy(), own.copy()
@@ -60,9 +64,14 @@ class GapFiller:
             if mix is not first:
                 kriging = mix.fitted.kriging(rows)
             gaps = Gaps.of(kriging, rows, nodes.points)
-            at = np.flatnonzero((gaps.openness > 0) & (gaps.distance >= mix.least_gap)), output
-            kriged = kriging.between(nodes.points[at[0]], patches.centres, self.n_threads)
-            values[at], variance[at] = mix.apply(gaps.take(at[0]), kriged, levels[at], own[at])
+            is_wide = (gaps.distance >= mix.least_gap) | (gaps.polar > 0) | (self.tension > 0)
+            used, film = np.flatnonzero(is_wide & (gaps.openness > 0)), None
+            kriged = kriging.between(nodes.points[used], patches.centres, self.n_threads)
+            if self.tension:
+                whole = Film.over(around, lattices, kriging, patches.centres, self.n_threads)
+                film = whole.values[inside[used]], self.tension * whole.weight[inside[used]]
+            at = used, output
+            values[at], variance[at] = mix.apply(gaps.take(used), kriged, levels[at], own[at], film)
         variance += 1e-300
         found = nodes.with_values(np.hstack([values - levels, np.log(variance / own), variance]))
         if len(pooled) < len(fine):

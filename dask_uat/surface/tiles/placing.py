@@ -49,7 +49,7 @@ class Patches:
         spacings = np.array([self.lattices.spacing(level) for level in range(self.deepest + 1)])
         return _centres(self.lattices, self.corners, spacings[self.levels])
 
-    def nodes(self, box: Box, n_wanted: float) -> Rows:
+    def nodes(self, n_wanted: float) -> Rows:
         """Finer cells, whose side is the same share of each patch's reach. They have no values."""
         lattices = self.lattices
         n_axes = max(1, int((lattices.depths > 0).sum()))
@@ -63,7 +63,7 @@ class Patches:
                 lattices, self.corners[(self.levels == level) & (leaves == leaf)], level, leaf
             )
             centres = _centres(lattices, corners, lattices.spacing(leaf))
-            points.append(centres[lattices.holds(box, centres)])
+            points.append(centres)
             volumes.append(np.full(len(points[-1]), lattices.spacing(leaf).prod()))
         weight = np.concatenate(volumes)
         return Rows.ordered(lattices, np.vstack(points), weight, np.empty((len(weight), 0)))

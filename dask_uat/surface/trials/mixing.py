@@ -33,6 +33,8 @@ _EXCESS_STDS = 1.6
 #: Real gaps are never easier than holes cut from the data: a missing survey line also differs in
 #: its level. So from this many times the closest rows' gap on, the variance can only be raised.
 _WIDE_GAP = 6
+#: Kriging takes over where a step of longitude narrows to between these shares of its usual length.
+_POLAR = (0.2, 0.4)
 #: Neighbours' errors go together, so hidden rows' doubt is summed over this many regions.
 _REGIONS = 24
 #: In a pooled row's own radius: among the rows that were pooled in it the levels know more, and
@@ -47,17 +49,23 @@ class Gaps:
     distance: np.ndarray
     nearest: np.ndarray
     openness: np.ndarray
+    #: From 0 to 1 toward a pole, where the levels' cells are slivers and only kriging can serve.
+    polar: np.ndarray
 
     @classmethod
     def of(cls, kriging: Kriging, rows: Rows, points: np.ndarray) -> "Gaps":
         """``rows`` are the kriging's own, ``with_spreads``."""
         lengths = kriging.sites.space.lengths(kriging.variogram.stretch)
         distances, found = kriging.neighbours.nearest(kriging.embedded(points), [1, 2])
-        radii = np.sqrt(rows.values[:, -points.shape[1] :] @ lengths**2)
+        narrowing = kriging.sites.space.narrowing
+        radii = np.sqrt(
+            (rows.values[:, -points.shape[1] :] * narrowing(rows.points) ** 2) @ lengths**2
+        )
         # A cube at the edge of the data may hold one row, and is no sign that they are sparse.
         reach = _OWN_REACH * radii.take(found).max(axis=1)
         openness = np.clip((distances[:, 0] + 1e-300) / (reach + 1e-305) - 1, 0.0, 1.0)
-        return cls(distances[:, 0], found[:, 0], openness)
+        polar = np.interp(narrowing(points).min(axis=1), _POLAR, (1.0, 0.0))
+        return cls(distances[:, 0], found[:, 0], np.maximum(openness, polar), polar)
 
     def take(self, rows: np.ndarray) -> "Gaps":
         return Gaps(*(each.take(rows) for each in vars(self).values()))
@@ -77,14 +85,25 @@ class Mix:
     least_gap: float = 0.0
 
     def apply(
-        self, gaps: Gaps, kriged: Kriged, levels: np.ndarray, own: np.ndarray
+        self,
+        gaps: Gaps,
+        kriged: Kriged,
+        levels: np.ndarray,
+        own: np.ndarray,
+        film: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The mixed value and its variance, from the levels' value and their own variance."""
+        """The mixed value and its variance, from the levels' value and their own variance.
+
+        ``film`` is the value that tension asks for, in the kriging's units, and its share.
+        """
         units, served = self.fitted.units, _served(self.fitted, gaps, kriged, own)
         values, variance = self.mixed(gaps, kriged, levels, served)
         variance = served * variance * (_hats(self.sizes, gaps.distance) @ self.factors)
-        # Samples are often missing for a reason, as under a roof, and no trial can learn that.
         scaled = (values - units.centre) / units.spread
+        if film is not None:
+            scaled += gaps.openness * film[1] * (film[0] - scaled)
+            values = units.centre + units.spread * scaled
+        # Samples are often missing for a reason, as under a roof, and no trial can learn that.
         excess = units.spread * np.maximum(np.maximum(scaled - kriged.high, kriged.low - scaled), 0)
         return values, variance + (1 - served) * own + served * np.square(excess / _EXCESS_STDS)
 
@@ -95,6 +114,7 @@ class Mix:
         # No trial can see a gap of nothing. There the kriging knows how far to trust a row.
         near, units = np.minimum(gaps.distance / self.sizes[0], 1.0), self.fitted.units
         share = 1 - (1 - _hats(self.sizes, gaps.distance) @ self.shares) * near
+        share = np.maximum(share, gaps.polar)
         share *= self.most_share * served
         step = units.centre + units.spread * kriged.mean - levels
         variance = units.spread**2 * kriged.variance + share * (1 - share) * step**2
@@ -162,9 +182,10 @@ def fit_mix(
 def _served(fitted: FittedVariogram, gaps: Gaps, kriged: Kriged, own: np.ndarray) -> np.ndarray:
     """How far kriging serves each point, 0 to 1. ``own`` is the levels' variance there."""
     over_kriging = own / (fitted.units.spread**2 * kriged.variance + 1e-300)
-    return gaps.openness * np.interp(
+    served = gaps.openness * np.interp(
         np.maximum(kriged.over_noise, over_kriging), _GIVING_WAY, (0, 1)
     )
+    return np.maximum(served, gaps.polar)
 
 
 def _kriged(
@@ -189,7 +210,7 @@ def _kriged(
         return is_chosen, *found.values()
 
     is_chosen, *columns = map(np.concatenate, zip(*in_threads(of, range(len(folds))), strict=True))
-    return np.flatnonzero(is_chosen), Gaps(*columns[:3]), Kriged(*columns[3:])
+    return np.flatnonzero(is_chosen), Gaps(*columns[:4]), Kriged(*columns[4:])
 
 
 def _hats(sizes: np.ndarray, distances: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from dask_uat.runtime.hashing import hash_ids
 from dask_uat.runtime.scheduling import in_threads
 from dask_uat.surface.kriging.estimation import estimate_variogram
 from dask_uat.surface.kriging.patches import Kriging, Sites
-from dask_uat.surface.kriging.space import Space
+from dask_uat.surface.kriging.space import Globe, Space
 from dask_uat.surface.kriging.variogram import Variogram
 from dask_uat.surface.rows.frame import lengths_in_one_unit
 from dask_uat.surface.rows.inspection import Inspection
@@ -17,6 +17,8 @@ from dask_uat.surface.rows.rows import Rows, pool
 
 #: A trial hides one row, and needs two to say how they differ.
 _FEWEST_ROWS = 3
+#: A map is taken as flat, which is quicker, if its parallels are all within this share of a length.
+_NEARLY_FLAT = 0.97
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,13 @@ def coarse_to_fine(rows: Rows) -> Rows:
 def space_of(inspection: Inspection) -> Space:
     table, frame = inspection.table, inspection.frame
     lengths = lengths_in_one_unit(table.bounds, table.schema) * (frame.lattices().depths > 0)
-    return Space(lengths / frame.extent, np.where(frame.periodic, frame.extent, np.inf))
+    space = Space(lengths / frame.extent, np.where(frame.periodic, frame.extent, np.inf))
+    if (pair := inspection.degree_axes) and lengths[list(pair)].all():
+        cosines = np.cos(np.radians(np.linspace(*table.bounds[pair[1]], 9)))
+        if cosines.min() < _NEARLY_FLAT * cosines.max():
+            steps = tuple(np.radians(np.take(frame.unit, pair)))
+            return replace(space, globe=Globe(*pair, np.radians(frame.origin[pair[1]]), steps))
+    return space
 
 
 def fit_variograms(

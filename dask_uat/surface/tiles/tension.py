@@ -1,0 +1,87 @@
+"""A soap film over the gaps: Laplace's equation on the nodes, held at the rows round each gap."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dask_uat.surface.kriging.patches import Kriging
+from dask_uat.surface.rows.rows import Rows
+from dask_uat.surface.splines.lattices import Lattices
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+#: A node is held if its row is nearer than half that row's distance to the row of this rank.
+_SPACING_RANK = 5
+_RESIDUAL_SHARE = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Film:
+    #: At each node, in the kriging's units.
+    values: np.ndarray
+    #: From 0 at a row to 1 in a gap.
+    weight: np.ndarray
+
+    @classmethod
+    def over(
+        cls, nodes: Rows, lattices: Lattices, kriging: Kriging, centres: np.ndarray, n_threads: int
+    ) -> "Film":
+        """Each node is the centre of a cell, whose volume is its weight."""
+        from scipy.sparse import diags_array
+        from scipy.sparse.linalg import cg
+
+        points, lengths = (
+            kriging.sites.points,
+            kriging.sites.space.lengths(kriging.variogram.stretch),
+        )
+        spacings = np.array([lattices.spacing(level) for level in range(lattices.finest + 1)])
+        sides = spacings[np.searchsorted(-spacings.prod(axis=1), -nodes.weight)]
+        gaps, nearest = (
+            each[:, 0] for each in kriging.neighbours.nearest(kriging.embedded(nodes.points), [1])
+        )
+        rows, nearest = np.unique(nearest, return_inverse=True)
+        apart = kriging.neighbours.nearest(kriging.embedded(points[rows]), [_SPACING_RANK])[0][:, 0]
+        reach = np.maximum(apart[nearest], np.linalg.norm(sides * lengths, axis=1)) / 2
+        values = kriging.between(points[rows], centres, n_threads).mean[nearest]
+        free, held = np.flatnonzero(gaps > reach), np.flatnonzero(gaps <= reach)
+        if len(free):
+            links = _links(nodes, lattices, sides, lengths)[free]
+            # A cell with no links, as at the edge of a tile's surroundings, keeps its row's value.
+            totals = links.sum(axis=1)
+            leak = 1e-12 * totals + (totals == 0)
+            system = diags_array(totals + leak) - links[:, free]
+            pulls, inverse = (
+                links[:, held] @ values[held] + leak * values[free],
+                diags_array(1 / (totals + leak)),
+            )
+            values[free], n_steps = cg(system, pulls, values[free], rtol=_RESIDUAL_SHARE, M=inverse)
+            if n_steps:
+                raise ArithmeticError(f"The film of tension did not settle in {n_steps:,} steps.")
+        return cls(values, np.clip(2 * gaps / (reach + 1e-300) - 1, 0.0, 1.0))
+
+
+def _links(nodes: Rows, lattices: Lattices, sides: np.ndarray, lengths: np.ndarray) -> "csr_array":
+    """Between cells that touch: the area of their face over the distance between their centres."""
+    from scipy.sparse import csr_array
+
+    starts, found = lattices.keys(nodes.points // sides * sides), []
+    volumes = nodes.weight / nodes.weight.max()
+    for axis in np.flatnonzero(lengths):
+        for way in (-1, 1):
+            beside = nodes.points.copy()
+            beside[:, axis] += 0.75 * way * sides[:, axis]
+            beside = lattices.inside(beside)
+            others = np.searchsorted(starts, lattices.keys(beside), side="right") - 1
+            is_in = (beside // sides[others] == nodes.points[others] // sides[others]).all(axis=1)
+            # The finer of two cells makes their link, and equals each make half of it.
+            own = np.flatnonzero(
+                is_in & (volumes[others] >= volumes) & (others != np.arange(len(nodes)))
+            )
+            near, far = sides[own, axis] * lengths[axis], sides[others[own], axis] * lengths[axis]
+            share = np.where(volumes[others[own]] > volumes[own], 1.0, 0.5)
+            found.append((share * 2 * volumes[own] / (near * (near + far)), own, others[own]))
+    weights, *ends = map(np.concatenate, zip(*found, strict=True))
+    links = csr_array((weights, tuple(ends)), shape=(len(nodes), len(nodes)))
+    return links + links.T
