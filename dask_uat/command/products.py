@@ -81,9 +81,9 @@ class Products:
         chosen_variables(self.variable, schema)
         sheet = preview.checked_sheet(samples, bounds, period, self.view)
         if sheet.template is not None and schema.n_inputs == 2:
-            extent, sides = np.empty((2, 2)), np.empty(2)
-            extent[sheet.axes], sides[sheet.axes] = sheet.template.bounds, sheet.template.sides
-            grids.check_surface_grids(self.grids, sheet.schema, extent, sides)
+            box, sides = np.empty((2, 2)), np.empty(2)
+            box[sheet.axes], sides[sheet.axes] = sheet.template.bounds, sheet.template.sides
+            grids.check_surface_grids(self.grids, sheet.schema, box, sides)
         if not self.grids or spacing is None or sheet.template is not None:
             return
         lengths(spacing, schema, "spacing")

@@ -85,8 +85,10 @@ def write_grid(
         raster = masked(model.raster(**cells), sheet, model, mask, invert_mask)
     raster, grid = replace(raster, schema=sheet.schema), raster.grid
     names = list(raster.variables)
-    if asked or is_geotiff:
-        names = [choose_variable(name, names) for name in asked or [None]]
+    if asked:
+        names = [choose_variable(name, names) for name in asked]
+    elif is_geotiff:
+        names = [choose_variable(None, names)]
     check_range(sheet.schema, grid.bounds, grid.sides)
     n_filled = summary["n_cubes"] if summary["kind"] == "table" else None
     require_room([_demand(destination, raster, names)], np.array(grid.q), grid.sides, n_filled)

@@ -76,6 +76,8 @@ class Model(Protocol):
 
 
 class Surface(Model, Protocol):
+    """Its ``predictor`` also takes ``noise=True``, for D more columns after the errors."""
+
     def raster(self, **request: Any) -> Raster:
         """It also takes a ``sheet``, a ``mask`` and the ``variable``."""
         ...

@@ -165,6 +165,31 @@ def test_cubes_are_masked_too(tmp_path, monkeypatch, name, is_lazy):
     assert grid["count"].equals(whole["count"].where(is_kept, 0))
 
 
+def test_noise_keeps_its_place_among_the_variables():
+    model = smooth(("depth", "heat"))
+    grid = model.to_xarray(spacing=4, variable=["slope", "noise", "std"])
+    X = grid["std"][..., 0].to_dataframe().reset_index()[["east", "north"]]
+    expected = (
+        np.hypot(*model.gradient(X).T).T,
+        model.noise(X),
+        model.predict(X, return_std=True)[1],
+    )
+    np.testing.assert_allclose(grid.to_dataarray().to_numpy().reshape(3, -1, 2), expected)
+
+
+def test_a_third_input_keeps_its_own_cells(tmp_path, old):
+    u, v, t = np.random.default_rng(0).random((3, 300))
+    X = pd.DataFrame({"lat": 60 + v / 20, "day": 10 * t, "lon": 19.5 + u / 10})
+    model = SurfaceRegressor().fit(X, u + 2 * v + t)
+    grid = written(tmp_path / "a.nc", model, crs=4326, like=old, spacing=5, mask=PLOT)["prediction"]
+    assert grid.sizes == {"day": 2, **old.sizes}
+    lon, lat = degrees_of(grid)
+    plane = np.where(
+        shapely.contains_xy(PLOT, lon, lat), 10 * (lon - 19.5) + 40 * (lat - 60), np.nan
+    )
+    np.testing.assert_allclose(grid, [plane + 0.25, plane + 0.75], atol=0.01)
+
+
 def test_a_slope_on_degrees_is_per_metre(tmp_path):
     grid = written(tmp_path / "a.nc", variable="slope")["slope"]
     assert (grid.dims, grid.units) == (("decimalLatitude", "decimalLongitude"), "m/m")

@@ -26,6 +26,8 @@ _ROUND_SECONDS = (1, 10, 60, 600, 3600, 6 * 3600, 86400)
 _CELLS_PER_GAP = 4
 #: The gap is judged on at most so many of a large model's regions.
 _MOST_REGIONS = 3
+#: Along each side, the places at which a projection's scale is measured.
+_PROBES = 9
 
 
 def cells_of(model: Surface, sheet: Sheet, spacing: Any, bounds: Any, align: str) -> Raster:
@@ -103,7 +105,7 @@ def _gap(model: Surface, axes: list[int], scales: np.ndarray) -> float:
 
 def _projected(projection: MapProjection, box: np.ndarray, sides: np.ndarray) -> float:
     """The side of a square with the usual area of these cells, once they are projected."""
-    x, y = np.meshgrid(*(np.linspace(*ends, 9) for ends in box))
+    x, y = np.meshgrid(*np.linspace(box[:, 0], box[:, 1], _PROBES).T)
     start = projection(x, y)
     ends = projection(x + sides[0], y), projection(x, y + sides[1])
     (a, b), (c, d) = (

@@ -52,7 +52,7 @@ class MapProjection(Projection):
 
         if is_geographic(self.source):
             box = np.array([box[0], box[1].clip(-90, 90)])
-        x, y = self(*np.meshgrid(*(np.linspace(*ends, _BOX_POINTS) for ends in box)))
+        x, y = self(*np.meshgrid(*np.linspace(box[:, 0], box[:, 1], _BOX_POINTS).T))
         try:
             # This knows of poles and of the date line, but looks only along the edges.
             edges = transformer(self.source, self.target).transform_bounds(

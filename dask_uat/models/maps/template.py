@@ -84,14 +84,13 @@ def _from_gdal(location: Location) -> Template:
 def _from_cf(location: Location) -> Template:
     import xarray as xr
 
+    source: Any = location.path
+    options: dict[str, Any] = {"engine": "netcdf4"}
     if location.path.lower().endswith(".zarr"):
-        source = (
-            location.path if location.is_local else location.filesystem.get_mapper(location.path)
-        )
         options = {"engine": "zarr", "consolidated": False}
-    else:
-        source = location.path if location.is_local else location.read()
-        options = {"engine": "netcdf4" if location.is_local else "h5netcdf"}
+        source = source if location.is_local else location.filesystem.get_mapper(source)
+    elif not location.is_local:
+        source, options = location.filesystem.open(source), {"engine": "h5netcdf"}
     with xr.open_dataset(source, decode_times=False, **options) as dataset:
         return _from_xarray(dataset, location.name)
 
@@ -134,8 +133,8 @@ def _edges(
     """The ends and the side. A stored ``start`` and ``side`` may be from before a crop."""
     n, ends = len(centers), centers[[0, -1]]
     if not abs(np.ptp(ends) - side * (n - 1)) <= _SAME_PLACE * side:
-        side = exact_side(*ends, n - 1) if n > 1 else np.nan
-    if not np.abs(centers - np.linspace(*ends, n)).max() < _MOST_UNEVENNESS * side:
+        side = exact_side(ends[0], ends[1], n - 1) if n > 1 else np.nan
+    if not np.abs(centers - np.linspace(ends[0], ends[1], n)).max() < _MOST_UNEVENNESS * side:
         raise ValueError(f"The coordinate {label} is not evenly spaced, which like needs.")
     edges = ends + np.array([-0.5, 0.5]) * side
     lo, hi = np.where(np.abs(edges - start) <= _SAME_PLACE * side, start, edges).tolist()

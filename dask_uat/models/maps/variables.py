@@ -28,8 +28,8 @@ _STEP_METRES = 10.0
 
 
 def chosen_variables(variable: str | Sequence[str] | None, schema: Schema) -> tuple[str, ...]:
-    names = USUAL if variable is None else [variable] if isinstance(variable, str) else variable
-    for name in names or [names]:
+    names = [variable] if isinstance(variable, str) else variable or USUAL
+    for name in names:
         if name not in VARIABLES:
             raise ValueError(
                 f"The grid has no variable {name!r}. Choose one of {', '.join(VARIABLES)}."
