@@ -56,7 +56,7 @@ class MapProjection(Projection):
         try:
             # This knows of poles and of the date line, but looks only along the edges.
             edges = transformer(self.source, self.target).transform_bounds(
-                *box.T.ravel(), densify_pts=_BOX_POINTS
+                box[0, 0], box[1, 0], box[0, 1], box[1, 1], _BOX_POINTS
             )
         except ProjError:
             edges = (np.nan,) * 4
@@ -110,9 +110,9 @@ class MapProjection(Projection):
         if not (errors <= _MOST_ERROR * cells).all():
             return None
         across, up = (weights(2 * (each - each[0]) / np.ptp(each) - 1) for each in (xs, ys))
-        places = across @ known @ up.T
-        places += middle
-        return places[0], places[1]
+        # Not BLAS, whose own threads would compete with those of the tasks.
+        x, y = (np.einsum("ik,kj->ij", across, each @ up.T) for each in known + middle)
+        return x, y
 
 
 def nearest_turn(x: np.ndarray, near: Any, crs: str) -> np.ndarray:

@@ -63,10 +63,13 @@ class Region:
 
     def contains_own(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """As ``contains``, for points that are in the polygons' system."""
+        if not x.size:
+            return np.zeros(x.shape, bool)
         west = self.geometry.bounds[0]
-        with np.errstate(invalid="ignore"):
-            x = x - _TURN * np.floor((x - west) / _TURN) if self.wraps else x
-        return self._contains(x, y) if x.size else np.zeros(x.shape, bool)
+        if self.wraps and not west <= x.min() <= x.max() < west + _TURN:
+            with np.errstate(invalid="ignore"):
+                x = x - _TURN * np.floor((x - west) / _TURN)
+        return self._contains(x, y)
 
     def meets(self, box: np.ndarray) -> bool:
         """Whether any of it may lie in the 2 × 2 bounds."""

@@ -147,7 +147,7 @@ class Sheet:
             x, y = self._places(self.projection, centers)
             if self.region is not None:
                 is_shared = self.region.projection == self.projection
-                x = np.where(self.shown(centers, (x, y) if is_shared else None), x, np.nan)
+                x[~self.shown(centers, (x, y) if is_shared else None)] = np.nan
             columns[self.axes[0]], columns[self.axes[1]] = x, y
         shape = tuple(map(len, centers))
         return Block(tuple(np.broadcast_to(column, shape).ravel() for column in columns))
