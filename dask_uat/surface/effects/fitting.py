@@ -8,11 +8,13 @@ import numpy as np
 from dask_uat.models.storing import storable
 from dask_uat.samples import Block, Samples, Schema
 from dask_uat.samples.mapping import MappedSamples
-from dask_uat.samples.stamps import digest
 from dask_uat.samples.times import to_dates
+from dask_uat.store.record import checksum
 from dask_uat.surface import fitting
 from dask_uat.surface.effects.effects import Effects
+from dask_uat.surface.effects.finding import Findings, find_effects
 from dask_uat.surface.effects.margin import sheet_bounds, widened
+from dask_uat.surface.effects.points import row_keys
 from dask_uat.surface.effects.transforms import TRANSFORMS
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.options import Options
@@ -27,14 +29,20 @@ def fit(given: Samples | Table, options: Options) -> tuple[Fitted, Effects]:
     schema, sheet = options.request.resolve(given.schema), options.request
     effects = Effects(schema, np.empty(0), TRANSFORMS[options.transform], options.limits)
     inner = _for_fields(options, effects)
-    if isinstance(given, Samples) and options.transform:
-        given = _removed(given, effects)
+    found = Findings(effects, np.empty(0, np.uint64))
+    if isinstance(given, Samples):
+        if options.robust or schema.covariate_names or schema.group_name:
+            found = find_effects(given, effects, inner)
+        given = _removed(given, found)
     fitted = fitting.fit(given, inner)
     if options.transform != "angle":
         schema = fitted.schema
     bounds = fitted.bounds if inner.request is sheet else sheet_bounds(sheet)
-    effects = replace(effects, schema=schema, bounds=bounds)
-    return fitted, replace(effects, facts=storable(_facts(fitted, effects, options)))
+    offsets = found.offsets_within(fitted.bounds)
+    effects = replace(found.effects, schema=schema, bounds=bounds, offsets=offsets)
+    return fitted, replace(
+        effects, facts=storable(_facts(fitted, effects, options, len(found.suspects)))
+    )
 
 
 def _for_fields(options: Options, effects: Effects) -> Options:
@@ -50,22 +58,33 @@ def _for_fields(options: Options, effects: Effects) -> Options:
 @dataclass(frozen=True, eq=False)
 class _Removal:
     effects: Effects
+    suspects: np.ndarray
 
     def __call__(self, block: Block) -> Block:
-        return replace(block, outputs=tuple(self.effects.remove(block).T))
+        fields = self.effects.remove(block)
+        if len(self.suspects):
+            keys = row_keys(block)
+            places = np.searchsorted(self.suspects, keys)
+            fields[self.suspects.take(places, mode="clip") == keys] = np.nan
+        return replace(block, outputs=tuple(fields.T))
 
 
-def _removed(samples: Samples, effects: Effects) -> Samples:
-    schema = samples.schema
+def _removed(samples: Samples, found: Findings) -> Samples:
+    schema, effects = samples.schema, found.effects
+    terms = [each.values for each in (effects.trend, effects.offsets) if each is not None]
+    if not (effects.transform.name or terms or len(found.suspects)):
+        return samples
     if effects.transform.width > 1:
         names = tuple(f"{part}({name})" for part in ("cos", "sin") for name in schema.output_labels)
         schema = replace(
             schema, n_outputs=len(names), flat_output=False, output_names=names, output_units=()
         )
-    return MappedSamples(samples, _Removal(effects), digest(effects.transform.name), schema)
+    arrays = {str(n): each for n, each in enumerate([*terms, found.suspects])}
+    stamp = checksum(effects.transform.name, arrays)
+    return MappedSamples(samples, _Removal(effects, found.suspects), stamp, schema)
 
 
-def _facts(fitted: Fitted, effects: Effects, options: Options) -> dict[str, Any]:
+def _facts(fitted: Fitted, effects: Effects, options: Options, n_suspects: int) -> dict[str, Any]:
     """Empty for a plain surface."""
     facts: dict[str, Any] = {}
     if options.transform:
@@ -76,6 +95,22 @@ def _facts(fitted: Fitted, effects: Effects, options: Options) -> dict[str, Any]
         facts["limits"] = np.where(np.isfinite(options.limits), options.limits, None).T
     if options.margin.any():
         facts |= {"margin": options.margin, "bounds": _spelled(effects.bounds, effects.schema)}
+    if options.robust:
+        dropped = dict(fitted.facts["dropped"])
+        dropped["missing"] = max(dropped["missing"] - n_suspects, 0)
+        facts |= {"robust": True, "suspects": n_suspects, "dropped": dropped}
+    if (trend := effects.trend) is not None:
+        terms = zip(trend.terms(effects.schema), trend.values, trend.std, strict=True)
+        facts["covariates"] = effects.schema.covariate_names
+        facts["coefficients"] = {name: {"value": value, "std": std} for name, value, std in terms}
+    if (offsets := effects.offsets) is not None:
+        worst = np.argmax(np.abs(offsets.values / offsets.spread).max(axis=1))
+        facts["group"] = {
+            "name": effects.schema.group_name,
+            "n_groups": len(offsets.names),
+            "spread": offsets.spread,
+            "largest": {"group": offsets.names[worst], "offset": offsets.values[worst]},
+        }
     return facts
 
 
