@@ -76,6 +76,7 @@ def predict(
 @options.max_distance
 @options.map_systems
 @options.like_and_mask
+@options.covariate_maps
 @click.option(
     "--variable",
     metavar="NAME",
@@ -95,7 +96,8 @@ def grid(model_path: str, out: str, storage: dict[str, Any], **settings: Any) ->
     from dask_uat.export import write_grid
 
     saved = load_saved(model_path, storage)
-    write_grid(saved, out, storage_options=storage, **settings)
+    covariates = settings.pop("covariate_maps")
+    write_grid(saved, out, covariates=covariates, storage_options=storage, **settings)
     note(f"Wrote {out}.")
 
 
@@ -111,6 +113,7 @@ def grid(model_path: str, out: str, storage: dict[str, Any], **settings: Any) ->
 )
 @options.map_systems
 @options.like_and_mask
+@options.covariate_maps
 @options.max_distance
 @options.storage
 @on_cluster
@@ -124,5 +127,6 @@ def plot(model_path: str, out: str, storage: dict[str, Any], **settings: Any) ->
     from dask_uat.export import plot_model
 
     saved = load_saved(model_path, storage)
-    plot_model(saved, out, storage_options=storage, **settings)
+    covariates = settings.pop("covariate_maps")
+    plot_model(saved, out, covariates=covariates, storage_options=storage, **settings)
     note(f"Wrote {out}.")

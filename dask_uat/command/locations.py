@@ -26,8 +26,9 @@ def options_for(path: str, storage: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def map_files(flags: dict[str, Any]) -> list[str]:
-    """The inputs that ``--like`` and ``--mask`` may name."""
-    return [flags[name] for name in ("like", "mask") if flags[name]]
+    """The inputs that ``--like``, ``--mask`` and ``--covariate-map`` may name."""
+    named = [flags[name] for name in ("like", "mask") if flags[name]]
+    return [*named, *flags["covariate_maps"].values()]
 
 
 def matches(source: str, storage: dict[str, Any]) -> list[str]:

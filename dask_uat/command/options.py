@@ -5,7 +5,15 @@ from typing import Any
 
 import click
 
-from dask_uat.command.values import BOUNDS, LENGTHS, NAMES, NUMBERS, PERIODS, STORAGE_OPTION
+from dask_uat.command.values import (
+    BOUNDS,
+    COVARIATE_MAP,
+    LENGTHS,
+    NAMES,
+    NUMBERS,
+    PERIODS,
+    STORAGE_OPTION,
+)
 
 Decorator = Callable[[Any], Any]
 
@@ -108,6 +116,14 @@ like_and_mask = together(
         help="Give no value outside the samples' outline, or outside a GIS file's polygons.",
     ),
     click.option("--invert-mask", is_flag=True, help="Give no value inside the mask instead."),
+)
+covariate_maps = click.option(
+    "--covariate-map",
+    "covariate_maps",
+    type=COVARIATE_MAP,
+    multiple=True,
+    callback=lambda _, __, pairs: dict(pairs),
+    help="A covariate at the map's cells: a raster or a value, as in height=dem.tif. Repeatable.",
 )
 map_systems = together(
     click.option("--crs", metavar="EPSG:N", help="The samples' system. [default: their own]"),

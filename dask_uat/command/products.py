@@ -52,6 +52,7 @@ class Products:
         cells = {name: flags[name] for name in ("spacing", "bounds", "align")}
         cells["spacing"] = None if cells["spacing"] == "auto" else cells["spacing"]
         view = {name: flags[name] for name in ("max_distance", "like", "mask", "invert_mask")}
+        view["covariates"] = flags["covariate_maps"]
         view["mask"] = opened_mask(view["mask"], source.storage)
         if view["like"] is not None:
             view["like"] = read_template(view["like"], source.storage)
@@ -68,6 +69,8 @@ class Products:
             if flags[name] is not None:
                 flag = name.replace("_", "-")
                 warn(f"--{flag} is not kept in a model. Give it when the model is used.")
+        if flags["covariate_maps"] and not (products.grids or products.pictures):
+            warn("--covariate-map is not kept in a model. Give it when the model is used.")
         return products
 
     def check_for(self, samples: Any, period: Any) -> None:
@@ -80,6 +83,8 @@ class Products:
             preview.check_crs(samples, bounds)
         chosen_variables(self.variable, schema)
         sheet = preview.checked_sheet(samples, bounds, period, self.view)
+        if self.grids or self.pictures:
+            sheet.with_covariates(self.view["covariates"], self.source.storage)
         if sheet.template is not None and schema.n_inputs == 2:
             box, sides = np.empty((2, 2)), np.empty(2)
             box[sheet.axes], sides[sheet.axes] = sheet.template.bounds, sheet.template.sides

@@ -7,6 +7,8 @@ from dask_uat.command.reporting import counted, readable
 
 Facts = dict[str, Any]
 
+_MOST_TERMS = 12
+
 
 def table_summary(facts: Facts) -> str:
     cubes = counted(facts["n_cubes"], "cube")
@@ -27,7 +29,7 @@ def surface_summary(facts: Facts) -> str:
         f"{counted(facts['n_samples'], 'sample')}: noise {_amounts(facts, 'noise')}; error "
         f"{_amounts(facts, 'error')} near samples and {_amounts(facts, 'gap_error')} in gaps, "
         "noise included"
-    )
+    ) + "".join(f"; {label}: {text}" for label, text in _found_lines(facts).items())
 
 
 def page(facts: Facts) -> Facts:
@@ -107,7 +109,43 @@ def _surface_lines(facts: Facts) -> Facts:
         f"from {counted(facts['n_cubes'], 'occupied cube')}"
     )
     settings = _settings(facts, "statistic", "spacing", "smoothing", "tolerance")
-    return _explained(facts, figures) | settings | {"size": size}
+    return _explained(facts, figures) | settings | _effect_lines(facts) | {"size": size}
+
+
+def _effect_lines(facts: Facts) -> Facts:
+    lines = {}
+    if transform := facts.get("transform"):
+        notes = {"log": "errors, coefficients and offsets are of the logarithm", "angle": "degrees"}
+        lines["transform"] = f"{transform} ({notes[transform]})"
+    if limits := facts.get("limits"):
+        lines["limits"] = [" to ".join(map(_limit, ends)) for ends in limits]
+    if margin := facts.get("margin"):
+        lines["margin"] = margin
+    return lines | _found_lines(facts)
+
+
+def _found_lines(facts: Facts) -> Facts:
+    lines = {}
+    for name, term in list(facts.get("coefficients", {}).items())[:_MOST_TERMS]:
+        lines[f"coefficient of {readable(name)}"] = (
+            f"{readable(term['value'])} (std {readable(term['std'])})"
+        )
+    if (n_more := len(facts.get("coefficients", ())) - _MOST_TERMS) > 0:
+        lines["other coefficients"] = f"{n_more:,}, which `info --json` lists"
+    if group := facts.get("group"):
+        largest = group["largest"]
+        lines["offsets"] = (
+            f"{counted(group['n_groups'], 'group')} of {readable(group['name'])}, spread "
+            f"{readable(group['spread'])}, at most {readable(largest['offset'])} "
+            f"(group {readable(str(largest['group']))})"
+        )
+    if facts.get("robust"):
+        lines["robust"] = f"{counted(facts['suspects'], 'suspect')} left out"
+    return lines
+
+
+def _limit(end: float | None) -> str:
+    return "none" if end is None else _coordinate(end)
 
 
 def _explained(facts: Facts, figures: dict[str, tuple[str, str]]) -> Facts:
@@ -118,6 +156,7 @@ def _amounts(facts: Facts, key: str) -> str:
     """A figure for each output, in its unit."""
     values = facts[key] or [None]
     units = facts.get("output_units") or [None] * len(values)
+    units = ["in the log"] * len(values) if facts.get("transform") == "log" else units
     return ", ".join(
         "unknown" if value is None else f"{readable(value)} {readable(unit or '')}".strip()
         for value, unit in zip(values, units, strict=False)

@@ -72,6 +72,7 @@ from dask_uat.command.values import LENGTHS, LIMITS, NUMBER, NUMBERS
 )
 @options.max_distance
 @options.like_and_mask
+@options.covariate_maps
 @click.option(
     "--variable",
     type=click.Choice(["prediction", "std", "noise", "slope", "hillshade"]),

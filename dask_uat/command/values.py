@@ -96,6 +96,13 @@ def _one_or_each(read: Callable[[str], Any]) -> Callable[[str], Any]:
     return read_all
 
 
+def _assignment(text: str) -> tuple[str, str]:
+    name, value = map(str.strip, text.split("=", 1))
+    if not (name and value):
+        raise ValueError(text)
+    return name, value
+
+
 def _names(text: str) -> list[str]:
     names = [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
     if not names or not all(names):
@@ -140,5 +147,6 @@ BOUNDS = Parsed(
     "one LO:HI per axis with commas, such as 0:1,2020-01-01:2021-01-01",
 )
 LIMITS = Parsed("lo:hi", _all_limits, "LOW:HIGH, where either may be left out, as in 0: or 0:100")
+COVARIATE_MAP = Parsed("name=raster", _assignment, "NAME=RASTER or NAME=VALUE")
 NAMES = Parsed("a[,b...]", _names, 'names with commas between, such as x,y or x,"depth, m"')
 STORAGE_OPTION = _StorageOption()

@@ -38,6 +38,7 @@ def write_grid(
     invert_mask: bool = False,
     max_distance: Any = None,
     crs: Any = None,
+    covariates: Any = None,
     variable: str | Sequence[str] | None = None,
     overwrite: bool = False,
     storage_options: dict[str, Any] | None = None,
@@ -56,6 +57,8 @@ def write_grid(
         ``"hull"``, a GIS file or a shapely polygon. Cells outside it, or inside, get no value.
     crs
         The system that the samples are in, in place of their own. It projects nothing.
+    covariates
+        By name, each covariate of a surface: a raster's path, a DataArray, or one value.
     variable
         One name or several; of a surface, also ``noise``, ``slope`` and ``hillshade``. A GeoTIFF
         holds one, with a band per output: by default ``prediction``, or a table's ``mean``.
@@ -67,6 +70,7 @@ def write_grid(
     if is_geotiff:
         geotiff.check_possible(schema_of(model))
     sheet = sheet_for(model, crs, like, to_crs, storage_options)
+    sheet = sheet.with_covariates(covariates, storage_options)
     mask = opened_mask(mask, storage_options)
     cells = {"spacing": spacing, "bounds": bounds, "align": align, "max_distance": max_distance}
     if is_surface:

@@ -41,6 +41,7 @@ def plot_model(
     invert_mask: bool = False,
     max_distance: Any = None,
     crs: Any = None,
+    covariates: Any = None,
     overwrite: bool = False,
     storage_options: dict[str, Any] | None = None,
 ) -> "Figure":
@@ -56,6 +57,7 @@ def plot_model(
 
     destination = plot_destination(path, overwrite, storage_options)
     sheet = sheet_for(model, crs, like, to_crs, storage_options)
+    sheet = sheet.with_covariates(covariates, storage_options)
     mask = opened_mask(mask, storage_options)
     sheet = sheet.masked(mask, invert_mask, sheet.extent(bounds_of(model)), model)
     subject = _subject(model, sheet, outputs, variable, max_distance)

@@ -2,6 +2,7 @@
 
 from dask_uat.runtime.graph import Graph
 from dask_uat.samples import Samples
+from dask_uat.surface.effects.advice import warn_of_wanted_settings
 from dask_uat.surface.model.building import build
 from dask_uat.surface.model.errors import Figures
 from dask_uat.surface.model.fitted import Fitted
@@ -18,4 +19,6 @@ def fit(given: Samples | Table, options: Options) -> Fitted:
     figures = Figures.of(inspection, analysis, options.tolerance)
     graph = Graph()
     assembly = assemble(graph, inspection.source, analysis, figures.model, options.tension)
-    return build(graph, assembly, inspection, analysis, figures, options)
+    fitted = build(graph, assembly, inspection, analysis, figures, options)
+    warn_of_wanted_settings(inspection.table, fitted, options)
+    return fitted

@@ -18,8 +18,9 @@ from dask_uat.models.maps.gridding import Gridded
 from dask_uat.models.protocol import Coverage, RowFunction
 from dask_uat.models.sources import source_or_shards
 from dask_uat.samples import Schema
-from dask_uat.surface.effects import fitting
+from dask_uat.surface import fitting
 from dask_uat.surface.effects.effects import Effects
+from dask_uat.surface.effects.removal import Remainder
 from dask_uat.surface.effects.restoring import Interval, restored
 from dask_uat.surface.model.bound import Bound
 from dask_uat.surface.model.fitted import Fitted
@@ -124,7 +125,9 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         """Fit to arrays, to ``open_samples(...)``, or to a table from ``denoise``."""
         source = source_or_shards(X, y, sample_weight)
         options = Options.parse(self.get_params(), source.schema, longitudes_of(source))
-        fitted, self._effects = fitting.fit(source, options)
+        remainder = Remainder.of(source, options)
+        fitted = fitting.fit(remainder.source, remainder.options)
+        self._effects = remainder.effects(fitted)
         return self._adopt(fitted)
 
     def noise(self, X: Any) -> Any:

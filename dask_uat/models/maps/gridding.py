@@ -43,6 +43,7 @@ class Gridded:
         mask: Any = None,
         invert_mask: bool = False,
         variable: str | Sequence[str] | None = None,
+        covariates: Any = None,
     ) -> "xarray.Dataset":
         """``prediction`` and ``std`` at the centres of a grid's cells; lazy when it is large.
 
@@ -53,6 +54,7 @@ class Gridded:
         model = cast(Surface, self)
         names = chosen_variables(variable, model.schema_)
         sheet = Sheet.of(model.schema_, like, to_crs).checked(model.bounds_)
+        sheet = sheet.with_covariates(covariates)
         blank = cells_of(model, sheet, spacing, bounds, align)
         sheet = sheet.masked(mask, invert_mask, blank.grid.bounds, model)
         is_large = blank.grid.n_cells * model.schema_.n_outputs >= _LAZY_VALUES

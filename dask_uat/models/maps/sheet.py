@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from dask_uat.models.map_axes import map_axes
+from dask_uat.models.maps.covariates import CovariateMap, covariate_maps
 from dask_uat.models.maps.projection import MapProjection, spelled_box
 from dask_uat.models.maps.regions import Region, hull_of, is_hull, read_region
 from dask_uat.models.maps.template import Template, read_template
@@ -40,6 +41,7 @@ class Sheet:
     template: Template | None = None
     region: Region | None = None
     is_inverted: bool = False
+    covariates: dict[str, CovariateMap] = field(default_factory=dict)
 
     @classmethod
     def of(cls, source: Schema, like: Any = None, to_crs: Any = None) -> "Sheet":
@@ -82,6 +84,9 @@ class Sheet:
         if self.template is not None:
             extent[self.axes] = self.template.bounds
         return extent
+
+    def with_covariates(self, given: Any, storage_options: dict[str, Any] | None = None) -> "Sheet":
+        return replace(self, covariates=covariate_maps(given, self.source, storage_options))
 
     def check_cells(self, spacing: Any, bounds: Any) -> None:
         """With more inputs than a template has axes, these are for the others."""

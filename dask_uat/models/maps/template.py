@@ -35,27 +35,29 @@ class Template:
     is_in_degrees: bool = False
 
 
-def read_template(like: Any, storage_options: dict[str, Any] | None = None) -> Template:
-    """From a raster's path, or from a DataArray or Dataset."""
+def read_template(
+    like: Any, storage_options: dict[str, Any] | None = None, role: str = "like"
+) -> Template:
+    """From a raster's path, or from a DataArray or Dataset. Errors say that it is for ``role``."""
     if isinstance(like, Template):
         return like
     if hasattr(like, "coords"):
-        return _from_xarray(like, "the raster given as like")
-    if not isinstance(like, str | os.PathLike):
+        return _from_xarray(like, f"the raster given as {role}", role)
+    if not isinstance(like, str | os.PathLike | Location):
         raise TypeError(f"like is a {type(like).__name__}. Give a raster's path, or a DataArray.")
-    location = Location.of(like, storage_options)
+    location = like if isinstance(like, Location) else Location.of(like, storage_options)
     if not location.exists():
         raise FileNotFoundError(f"The raster {location.name}, given as like, does not exist.")
     suffix = PurePosixPath(location.path).suffix.lower()
     try:
-        return (_from_cf if suffix in (".nc", ".nc4", ".zarr") else _from_gdal)(location)
+        return (_from_cf if suffix in (".nc", ".nc4", ".zarr") else _from_gdal)(location, role)
     except OSError as error:
         raise ValueError(
-            f"{location.name}, given as like, cannot be read as a raster: {error}"
+            f"{location.name}, given as {role}, cannot be read as a raster: {error}"
         ) from None
 
 
-def _from_gdal(location: Location) -> Template:
+def _from_gdal(location: Location, role: str) -> Template:
     try:
         import rasterio
     except ImportError as error:
@@ -67,11 +69,11 @@ def _from_gdal(location: Location) -> Template:
     with warnings.catch_warnings(action="ignore"), rasterio.open(source) as file:
         transform, crs, shape = file.transform, file.crs, (file.width, file.height)
     if transform.is_identity and not crs:
-        raise ValueError(f"{location.name}, given as like, has no coordinates. Georeference it.")
+        raise ValueError(f"{location.name}, given as {role}, has no coordinates. Georeference it.")
     if transform.b or transform.d:
         raise ValueError(
-            f"{location.name}, given as like, is rotated, but a grid runs along its system's axes. "
-            "Warp it first."
+            f"{location.name}, given as {role}, is rotated, but a grid runs along its system's "
+            "axes. Warp it first."
         )
     starts, steps = (transform.c, transform.f), (transform.a, transform.e)
     axes = list(zip(starts, steps, shape, strict=True))
@@ -81,7 +83,13 @@ def _from_gdal(location: Location) -> Template:
     return Template(location.name, text, bounds, (abs(steps[0]), abs(steps[1])), (x, y))
 
 
-def _from_cf(location: Location) -> Template:
+def _from_cf(location: Location, role: str) -> Template:
+    with open_cf(location, decode_times=False) as dataset:
+        return _from_xarray(dataset, location.name, role)
+
+
+def open_cf(location: Location, decode_times: bool = True) -> Any:
+    """A NetCDF file or a Zarr store, as a Dataset whose values are not yet read."""
     import xarray as xr
 
     source: Any = location.path
@@ -91,11 +99,10 @@ def _from_cf(location: Location) -> Template:
         source = source if location.is_local else location.filesystem.get_mapper(source)
     elif not location.is_local:
         source, options = location.filesystem.open(source), {"engine": "h5netcdf"}
-    with xr.open_dataset(source, decode_times=False, **options) as dataset:
-        return _from_xarray(dataset, location.name)
+    return xr.open_dataset(source, decode_times=decode_times, **options)
 
 
-def _from_xarray(data: Any, label: str) -> Template:
+def _from_xarray(data: Any, label: str, role: str) -> Template:
     from dask_uat.samples.formats.xarray_source import XarraySource
     from dask_uat.samples.selection import Selection
 
@@ -105,11 +112,11 @@ def _from_xarray(data: Any, label: str) -> Template:
     )
     dims = [d for d in layer.dims if d in dataset.coords and dataset[d].dtype.kind in "iuf"][::-1]
     if len(dims) < 2:
-        raise ValueError(f"{label} has no grid with two axes of coordinates, which like needs.")
+        raise ValueError(f"{label} has no grid with two axes of coordinates, which {role} needs.")
     units = tuple(unit_of(dataset[dim].attrs) for dim in dims)
     schema = Schema(len(dims), 0, input_names=tuple(map(str, dims)), input_units=units)
     roles = axis_roles(schema)
-    across, up = (str(dims[roles[role]]) for role in "XY")
+    across, up = (str(dims[roles[axis]]) for axis in "XY")
     chosen = Selection(inputs=(across, up), outputs=(str(layer.name),))
     crs = XarraySource(dataset.isel(dict.fromkeys(layer.dims, slice(1)))).select(chosen).schema.crs
     stored = [each.attrs.get("GeoTransform") for each in dataset.variables.values()]
@@ -135,7 +142,7 @@ def _edges(
     if not abs(np.ptp(ends) - side * (n - 1)) <= _SAME_PLACE * side:
         side = exact_side(ends[0], ends[1], n - 1) if n > 1 else np.nan
     if not np.abs(centers - np.linspace(ends[0], ends[1], n)).max() < _MOST_UNEVENNESS * side:
-        raise ValueError(f"The coordinate {label} is not evenly spaced, which like needs.")
+        raise ValueError(f"The coordinate {label} is not evenly spaced, as a grid's cells are.")
     edges = ends + np.array([-0.5, 0.5]) * side
     lo, hi = np.where(np.abs(edges - start) <= _SAME_PLACE * side, start, edges).tolist()
     return lo, hi, float(side)

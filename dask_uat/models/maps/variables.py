@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dask_uat.models.map_axes import ground_lengths, ground_unit, map_axes
+from dask_uat.models.maps.covariates import check_maps, with_covariates
 from dask_uat.models.maps.projection import nearest_turn
 from dask_uat.models.maps.sheet import Sheet
 from dask_uat.models.protocol import Model, RowFunction
@@ -53,6 +54,8 @@ class Painter:
     def of(
         cls, model: Model, sheet: Sheet, variables: Sequence[str], max_distance: Any
     ) -> "Painter":
+        sheet = sheet.with_covariates(sheet.covariates)
+        check_maps(sheet.covariates, model.bounds_, variables)
         more = {"noise": True} if "noise" in variables else {}
         has_gradient = not set(OF_GRADIENT).isdisjoint(variables)
         predict = model.predictor("std" in variables, max_distance, gradient=has_gradient, **more)
@@ -63,7 +66,7 @@ class Painter:
         return len(self.variables) * self.sheet.source.n_outputs
 
     def __call__(self, centers: Sequence[np.ndarray]) -> np.ndarray:
-        queries = self.sheet.queries(centers)
+        queries = with_covariates(self.sheet.queries(centers), self.sheet.covariates)
         above = self._above(centers) if "hillshade" in self.variables else None
         values = np.full((len(queries), self.n_columns), np.nan)
         for n, block in enumerate(queries.slices(_BLOCK_CELLS)):

@@ -37,7 +37,7 @@ class Judge:
     def suspects(
         self, points: Points, values: np.ndarray, neighbours: np.ndarray, is_out: np.ndarray
     ) -> np.ndarray:
-        """``is_out`` is a first guess. A blunder makes those beside it look wrong until it is out."""
+        """``is_out`` is a first guess. A blunder makes its neighbours look wrong until it is out."""
         errors, sizes, rows = *np.zeros((2, len(points))), np.arange(len(points))
         for _ in range(_MOST_PASSES):
             others = packed(neighbours[rows], ~is_out[neighbours[rows]], _N_PREDICTING)
@@ -60,7 +60,9 @@ class Judge:
         rows = np.flatnonzero(is_out)
         own, theirs = np.abs(sizes[rows]), sizes[neighbours[rows]] * np.sign(sizes[rows, None])
         supports = (theirs > _SUPPORT * own[:, None]) & ~was_out[neighbours[rows]]
-        is_out[rows] = (own > _FAR * np.median(np.abs(theirs), axis=1) / _MEDIAN_SIZE) & (
+        # Blunders push their neighbours' errors the other way, which must not excuse them.
+        local = np.minimum(np.median(np.abs(theirs), axis=1), np.quantile(theirs, 0.75, axis=1))
+        is_out[rows] = (own > _FAR * local / _MEDIAN_SIZE) & (
             supports[:, :_N_NEAREST].sum(axis=1) < _N_SUPPORTING
         )
         return is_out

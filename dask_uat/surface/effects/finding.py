@@ -161,8 +161,8 @@ def _are_telling(points: Points, schema: Schema) -> np.ndarray:
             )
         elif not np.ptp(columns[:, at]):
             warnings.warn(
-                f"The covariate {name!r} is {columns[0, at]:g} at every sample, so its effect cannot "
-                "be found, and is taken to be 0.",
+                f"The covariate {name!r} is {columns[0, at]:g} at every sample, so its effect "
+                "cannot be found, and is taken to be 0.",
                 stacklevel=5,
             )
     return ~is_wild.any(axis=1) & (points.labels >= 0).all(axis=1)

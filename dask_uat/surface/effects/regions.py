@@ -16,7 +16,7 @@ from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import compute, parallelism
 from dask_uat.samples import Samples
 from dask_uat.surface.effects.points import PointReader, Points
-from dask_uat.surface.effects.subset import Census, Layout, points_of
+from dask_uat.surface.effects.subset import Census, Layout, chained, points_of
 
 #: The bytes that work on a region takes for each row, mostly for its neighbours.
 _WORKING_BYTES = 1024
@@ -79,7 +79,7 @@ def map_regions(
         read = partial(points_of, reader, partial(regions.select, first, at_once))
         calls = [(read, samples.part(run)) for run in samples.runs(4 * parallelism())]
         runs = partitions_of(map_parts(calls, "regions"))
-        gathered = partitions_of(shuffle(runs, at_once, regions.split, _chained)[0])
+        gathered = partitions_of(shuffle(runs, at_once, regions.split, chained)[0])
         found = each(partial(_of_region, function), "judge", gathered)
         results += compute(*found, label="Judging the samples", optimize_graph=False)
     return results
@@ -90,11 +90,7 @@ def _places(points: Points, layout: Layout) -> np.ndarray:
     return places + _JITTER * (points.keys % np.uint64(2**32) / 2.0**32)[:, None]
 
 
-def _chained(lists: list[list[Points]]) -> list[Points]:
-    return [points for some in lists for points in some]
-
-
 def _of_region(
     function: Callable[[Points], np.ndarray], partition: list[list[Points]]
 ) -> np.ndarray:
-    return function(Points.joined(partition[0]))
+    return function(Points.joined(partition[0])) if partition[0] else np.empty(0, np.uint64)

@@ -73,7 +73,8 @@ class Census:
         """Groups are in order, and classes too but for the commonest, which is first."""
         names = [sorted(each, key=lambda name: (type(name) is str, name)) for each in self.counts]
         for n in range(schema.covariate_kinds.count("text")):
-            names[n].insert(0, names[n].pop(names[n].index(max(names[n], key=self.counts[n].get))))  # type: ignore[arg-type]
+            commonest = max(names[n], key=self.counts[n].__getitem__)
+            names[n] = list(dict.fromkeys([commonest, *names[n]]))
         return names
 
 
@@ -83,12 +84,12 @@ def _check_counts(counts: list[Counter[Label]], schema: Schema) -> None:
         if len(each) > MOST_CLASSES:
             raise ValueError(
                 f"The covariate {name!r} has at least {len(each):,} classes, but the limit is "
-                f"{MOST_CLASSES:,}. Merge some or, if they are lines or instruments, give it as group."
+                f"{MOST_CLASSES:,}. Merge some or, if they are lines or tools, give it as group."
             )
     if schema.group_name and len(counts[-1]) > MOST_GROUPS:
         raise ValueError(
             f"The group {schema.group_name!r} has at least {len(counts[-1]):,} values, but the "
-            f"limit is {MOST_GROUPS:,} groups. Name a column that many samples share, such as a line."
+            f"limit is {MOST_GROUPS:,} groups. Name a column that many rows share, such as a line."
         )
 
 
@@ -138,7 +139,7 @@ def draw_subset(
         share = most / census.n_rows / (2 if shares else 1)
         select = _Draw(layout, _cube_side(census, layout), share, shares)
     of_part = partial(points_of, reader, select)
-    return Points.joined(_reduced(samples, of_part, _chained, "subset")).ordered()
+    return Points.joined(_reduced(samples, of_part, chained, "subset")).ordered()
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,7 +182,7 @@ def _all(points: Points) -> Points:
     return points
 
 
-def _chained(lists: list[list[Points]]) -> list[Points]:
+def chained(lists: list[list[Points]]) -> list[Points]:
     return [points for some in lists for points in some]
 
 

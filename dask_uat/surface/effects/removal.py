@@ -1,4 +1,4 @@
-"""A fit with effects: find them, take them out of the samples, and fit what is left."""
+"""Find the effects, and take them out of the samples as they are read."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +10,6 @@ from dask_uat.samples import Block, Samples, Schema
 from dask_uat.samples.mapping import MappedSamples
 from dask_uat.samples.times import to_dates
 from dask_uat.store.record import checksum
-from dask_uat.surface import fitting
 from dask_uat.surface.effects.effects import Effects
 from dask_uat.surface.effects.finding import Findings, find_effects
 from dask_uat.surface.effects.margin import sheet_bounds, widened
@@ -24,25 +23,39 @@ from dask_uat.surface.rows.tables import Table
 _SPREADS = ("noise", "error", "gap_error", "std_near", "tolerance")
 
 
-def fit(given: Samples | Table, options: Options) -> tuple[Fitted, Effects]:
-    options.check_source(given)
-    schema, sheet = options.request.resolve(given.schema), options.request
-    effects = Effects(schema, np.empty(0), TRANSFORMS[options.transform], options.limits)
-    inner = _for_fields(options, effects)
-    found = Findings(effects, np.empty(0, np.uint64))
-    if isinstance(given, Samples):
-        if options.robust or schema.covariate_names or schema.group_name:
-            found = find_effects(given, effects, inner)
-        given = _removed(given, found)
-    fitted = fitting.fit(given, inner)
-    if options.transform != "angle":
-        schema = fitted.schema
-    bounds = fitted.bounds if inner.request is sheet else sheet_bounds(sheet)
-    offsets = found.offsets_within(fitted.bounds)
-    effects = replace(found.effects, schema=schema, bounds=bounds, offsets=offsets)
-    return fitted, replace(
-        effects, facts=storable(_facts(fitted, effects, options, len(found.suspects)))
-    )
+@dataclass(frozen=True, eq=False)
+class Remainder:
+    """What is left for the surface itself to fit, and its options."""
+
+    source: Samples | Table
+    options: Options
+    #: The options as they were given.
+    given: Options
+    found: Findings
+
+    @classmethod
+    def of(cls, source: Samples | Table, options: Options) -> "Remainder":
+        options.check_source(source)
+        schema = options.request.resolve(source.schema)
+        effects = Effects(schema, np.empty(0), TRANSFORMS[options.transform], options.limits)
+        own, found = _for_fields(options, effects), Findings(effects, np.empty(0, np.uint64))
+        if isinstance(source, Samples):
+            if options.robust or schema.covariate_names or schema.group_name:
+                found = find_effects(source, effects, own)
+            source = _removed(source, found)
+        return cls(source, own, options, found)
+
+    def effects(self, fitted: Fitted) -> Effects:
+        """What puts back all that was taken out, for the surface that was fitted to this."""
+        found, sheet = self.found, self.given.request
+        effects = replace(
+            found.effects,
+            schema=found.effects.schema if self.given.transform == "angle" else fitted.schema,
+            bounds=fitted.bounds if self.options.request is sheet else sheet_bounds(sheet),
+            offsets=found.offsets_within(fitted.bounds),
+        )
+        facts = _facts(fitted, effects, self.given, len(found.suspects))
+        return replace(effects, facts=storable(facts))
 
 
 def _for_fields(options: Options, effects: Effects) -> Options:

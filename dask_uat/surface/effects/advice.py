@@ -1,0 +1,79 @@
+"""Warnings for a map that is plainly wrong for want of a setting."""
+
+import warnings
+
+import numpy as np
+
+from dask_uat.cubes import CubeTable
+from dask_uat.samples import Block
+from dask_uat.surface.model.fitted import Fitted
+from dask_uat.surface.model.prediction import Predictor
+from dask_uat.surface.options import Options
+
+#: The cubes that are looked at, and the places on the map. Fewer cubes show no habit.
+_N_LOOKS, _FEWEST_CUBES = 2**12, 50
+#: Against the 99th percentile of the samples: a value under this is as good as zero.
+_NEAR_ZERO = 0.01
+#: Zero is a floor if this share of the samples lie there, or thrice what an even spread would give.
+_AT_FLOOR = 3 * _NEAR_ZERO
+#: This share of the map must be negative by so much: little where zero is a floor, and else more.
+_WRONG_SHARE, _DEPTHS = 0.01, {True: 0.002, False: 0.05}
+#: Directions span nearly a turn, and their neighbours' squared steps shrink to this share once they
+#: are taken the short way round. Those of mere noise shrink to a half.
+_NEARLY_A_TURN, _SHORT_WAY = 330, 0.25
+
+
+def warn_of_wanted_settings(table: object, fitted: Fitted, options: Options) -> None:
+    schema = fitted.schema
+    if options.transform or schema.covariate_names or not isinstance(table, CubeTable):
+        return
+    columns = table[options.statistic].reshape(len(table), -1).T
+    for output, values in enumerate(columns if len(table) >= _FEWEST_CUBES else ()):
+        name = repr(schema.output_names[output]) if schema.output_names else "The target"
+        if _are_directions(table, values):
+            warnings.warn(
+                f"{name} seems to be a direction: neighbouring samples jump by nearly 360, and the "
+                "map between them points the wrong way. Give transform='angle' (--transform angle "
+                "in a command).",
+                stacklevel=4,
+            )
+        elif options.limits is None and (share := _negative_share(fitted, output, values)):
+            other = ", or transform='log' if it spans orders of magnitude" * bool(values.min() > 0)
+            warnings.warn(
+                f"{name} is never negative in the samples, but is on {share:.0%} of the map. Give "
+                f"limits=(0, None) (--limits 0: in a command){other}.",
+                stacklevel=4,
+            )
+        elif options.limits is not None:
+            low, high = options.limits[:, output]
+            if (share := np.mean((values < low) | (values > high))) > 0.5:
+                warnings.warn(
+                    f"{name} is outside the limits, {low:g} to {high:g}, at {share:.0%} of the "
+                    "samples, so most of the map is at a limit. Check their sign and unit.",
+                    stacklevel=4,
+                )
+
+
+def _negative_share(fitted: Fitted, output: int, values: np.ndarray) -> float:
+    """That of the map, if the values are never negative and it plainly is; else 0."""
+    if values.min() < 0:
+        return 0.0
+    some = values[:: len(values) // _N_LOOKS + 1]
+    size = np.quantile(some, 0.99) or values.max()
+    has_floor = bool(np.mean(some <= _NEAR_ZERO * size) >= _AT_FLOOR)
+    places = np.random.default_rng(0).uniform(*fitted.bounds.T, (_N_LOOKS, len(fitted.bounds)))
+    mapped = Predictor(fitted)(Block(tuple(places.T)))[:, output]
+    is_plain = np.mean(mapped < -_DEPTHS[has_floor] * size) >= _WRONG_SHARE
+    return float(np.mean(mapped < 0)) * is_plain
+
+
+def _are_directions(table: CubeTable, values: np.ndarray) -> bool:
+    low, high = values.min(), values.max()
+    if high - low < _NEARLY_A_TURN or low < -180 or high > (180 if low < 0 else 360):
+        return False
+    from scipy.spatial import KDTree
+
+    rows = np.random.default_rng(0).choice(len(values), min(len(values), _N_LOOKS), replace=False)
+    places = table.grid.index(table.ids[rows]) / np.array(table.grid.q)
+    steps = values[rows] - values[rows][KDTree(places).query(places, [2])[1][:, 0]]
+    return bool(np.square((steps + 180) % 360 - 180).sum() < _SHORT_WAY * np.square(steps).sum())

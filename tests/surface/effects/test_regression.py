@@ -1,0 +1,158 @@
+"""Coefficients and offsets."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from dask_uat import SurfaceRegressor, load, open_samples
+from dask_uat.surface.effects import regression
+from dask_uat.surface.effects.hiding import Kriger, nearest_before
+from dask_uat.surface.effects.points import Points
+from dask_uat.surface.effects.regression import Design, regress
+from dask_uat.surface.effects.subset import Layout
+from dask_uat.surface.kriging.variogram import Variogram
+from tests.command.running import refused, run
+from tests.surface.fields import queries, rms, waves
+
+COLUMNS = {"inputs": ["x", "y"], "target": "z"}
+OFFSETS = np.random.default_rng(1).normal(0, 0.3, 46)
+OFFSETS -= OFFSETS.mean()
+
+
+def flown(n=40):
+    """40 lines and 6 ties, over ground whose height and soil add to the field."""
+    random, along = np.random.default_rng(0), np.linspace(0, 1, n)
+    lines = [np.c_[along, np.full(n, y)] for y in np.linspace(0, 1, 40)]
+    X = np.vstack(lines + [np.c_[np.full(n, x), along] for x in np.linspace(0.05, 0.95, 6)])
+    frame = pd.DataFrame({"x": X[:, 0], "y": X[:, 1], "line": np.repeat(np.arange(46), n)})
+    # A plain regression on this height would be far out, since it follows the field.
+    frame["height"] = 500 + 100 * waves(X) + random.normal(0, 20, len(X))
+    frame["soil"] = random.choice(["sand", "sand", "clay"], len(X))
+    known = -0.01 * frame.height + 0.5 * (frame.soil == "clay") + OFFSETS[frame.line]
+    return frame.assign(z=waves(X) + known + random.normal(0, 0.02, len(X)))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder, axis = tmp_path_factory.mktemp("effects"), np.linspace(0, 1, 5)
+    flown().to_csv(folder / "lines.csv", index=False)
+    heights = xr.DataArray(400 + 100 * axis[:, None] + 0 * axis, {"y": axis, "x": axis})
+    heights.to_dataset(name="dem").to_netcdf(folder / "dem.nc")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        run(
+            "surface lines.csv --inputs x,y --target z --covariates height,soil --group line "
+            "--covariate-map height=dem.nc --covariate-map soil=clay -o m.zip -o m.nc"
+        )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(folder):
+    return load(folder / "m.zip")
+
+
+def test_offsets_are_found_with_honest_errors(model):
+    found = model.offsets_
+    assert found.index.tolist() == list(range(46))
+    assert (found["count"] == 40).all()
+    assert abs(found.offset.mean()) < 1e-12
+    assert np.abs(found.offset - OFFSETS).max() < 0.02
+    assert 0.5 < rms((found.offset - OFFSETS) / found["std"]) < 1.6
+
+
+def test_coefficients_come_from_what_the_surface_cannot_explain(model):
+    found = model.coefficients_
+    assert found.index.tolist() == ["height", "soil=sand", "soil=clay"]
+    np.testing.assert_allclose(found.value, [-0.01, 0, 0.5], rtol=0.01)
+    assert np.all(np.abs(found.value - [-0.01, 0, 0.5]) <= 3.5 * found["std"])
+
+
+def test_the_map_is_level_and_takes_covariates_by_name(model):
+    X = queries(2000)
+    frame = pd.DataFrame({"soil": "sand", "height": 450.0, "y": X[:, 1], "x": X[:, 0]})
+    values, std = model.predict(frame, return_std=True)
+    assert rms(values - (waves(X) - 4.5)) < 0.02
+    assert np.mean(np.abs(values - (waves(X) - 4.5)) < 2 * std) > 0.88
+    assert model.predict(frame.assign(height=5e4), return_std=True)[1].min() > 1
+    low, high = model.interval(frame)
+    assert np.median(high - low) == pytest.approx(2 * 1.96 * OFFSETS.std(), rel=0.1)
+    odd = frame[:3].assign(soil=["peat", "sand", "sand"], height=[450, np.nan, 450])
+    assert np.isnan(model.predict(odd)).tolist() == [True, True, False]
+
+
+def test_a_grid_takes_its_covariates_from_maps(folder, model):
+    grid = xr.load_dataset(folder / "m.nc").prediction.to_dataframe().reset_index()
+    expected = model.predict(grid.assign(height=400 + 100 * grid.y, soil="clay"))
+    np.testing.assert_allclose(grid.prediction, expected, atol=1e-5)
+    flat = model.to_xarray(spacing=0.25, covariates={"height": 450, "soil": "sand"})
+    assert flat.prediction[0, 0] == pytest.approx(waves(np.full((1, 2), 0.125))[0] - 4.5, abs=0.05)
+
+
+def test_info_tells_what_was_found(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    text, facts = run("info m.zip").stdout, json.loads(run("info m.zip --json").stdout)
+    assert "coefficient of height" in text
+    assert "46 groups of line" in text
+    assert facts["group"]["largest"]["group"] == np.argmax(np.abs(OFFSETS))
+
+
+def test_what_is_missing_or_does_not_fit_is_named(folder, model, monkeypatch):
+    monkeypatch.chdir(folder)
+    assert "--covariate-map height=" in refused("grid m.zip -o a.nc --covariate-map soil=sand")
+    with pytest.raises(ValueError, match=r"lacks the covariates.*height"):
+        model.predict(queries(3))
+    with pytest.raises(ValueError, match=r"error_bound does not go with covariates.* and group"):
+        model.error_bound(lipschitz=1)
+    with pytest.raises(ValueError, match="'slope' does not go with a raster"):
+        model.to_xarray(variable="slope", covariates={"height": "dem.nc", "soil": "sand"})
+
+
+@pytest.mark.parametrize(
+    ("role", "message"), [("group", "131,072 groups"), ("covariates", "classes, but the limit")]
+)
+def test_too_many_labels_are_refused(role, message):
+    frame = pd.DataFrame({"x": np.arange(140_000.0), "y": 0.0, "z": 1.0})
+    samples = open_samples(frame.assign(id=frame.index.astype(str)), **COLUMNS, **{role: "id"})
+    with pytest.raises(ValueError, match=message):
+        SurfaceRegressor().fit(samples)
+
+
+@pytest.fixture(scope="module")
+def brownian():
+    """30 groups that mingle and one far away, on a field whose variogram is known."""
+    random, n = np.random.default_rng(0), 400
+    X, groups = random.random((n, 2)), random.integers(0, 30, n)
+    X[-20:], groups[-20:] = 4 + X[-20:] / 10, 30
+    variogram = Variogram(-np.log(2) * np.linspace(0, 8, 6), 9, 0.01, 0.0, np.zeros((2, 2)))
+    covariance = 10 - variogram.at(np.square(X[:, None] - X).sum(axis=2)) + 0.01 * np.eye(n)
+    numbers, offsets = random.normal(size=(n, 1)), random.normal(0, 0.3, 31)
+    values = np.linalg.cholesky(covariance) @ random.normal(size=n) + offsets[groups]
+    keys = np.arange(n, dtype=np.uint64)
+    points = Points(keys, X, np.ones(n), values[:, None] + 2 * numbers, numbers, groups[:, None])
+    order = random.permutation(n)
+    layout = Layout.of(points.take(np.arange(380)), open_samples(flown(), **COLUMNS).schema)
+    return points.take(order), covariance[np.ix_(order, order)], Kriger(layout, variogram, 1, 1)
+
+
+@pytest.mark.parametrize("dense_terms", [100, 0])
+def test_the_regression_is_generalised_least_squares(brownian, monkeypatch, dense_terms):
+    monkeypatch.setattr(regression, "_DENSE_TERMS", dense_terms)
+    points, covariance, kriger = brownian
+    design = Design.of(points, [31], has_group=True)
+    found = regress(kriger, points, 0, design, nearest_before(points.inputs, 16), None)
+
+    columns = design.matrix.toarray()
+    weighted = np.linalg.solve(covariance + 1e4, columns).T
+    inverse = np.linalg.inv(weighted @ columns + np.diag([0] + [1 / found.spread] * 31))
+    centring = np.eye(32) - np.pad(np.full((31, 31), 1 / 31), (1, 0))
+    mean = centring @ inverse @ weighted @ points.values[:, 0]
+    std = np.sqrt(np.diag(centring @ inverse @ centring))
+    assert rms((found.mean - mean) / std) < 0.6
+    np.testing.assert_allclose(np.sqrt(found.variance), std, rtol=0.35)
+    # The group that meets no other is shrunk to zero, and is as unsure as a new one.
+    assert abs(found.mean[-1]) < 0.1
+    assert found.variance[-1] == pytest.approx(found.spread, rel=0.15)
