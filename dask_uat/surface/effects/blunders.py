@@ -14,13 +14,14 @@ _N_PREDICTING, _N_JUDGING = 12, 24
 _FAR = 3.5
 #: The median size of a normal error, over its standard deviation.
 _MEDIAN_SIZE = 0.6745
-#: A sample stays if so many of its nearest few are off the same way, by this share as much: it
-#: is then on a peak or a cliff, which is the field's doing.
-_N_SUPPORTING, _N_NEAREST, _SUPPORT = 3, 8, 0.4
-_MOST_PASSES = 4
+#: Of a sample's nearest few, one supports it if it is off the same way: by so many standard errors,
+#: and by this share as much. The sample is then on a peak or a cliff, which is the field's doing.
+_N_NEAREST, _OFF, _SUPPORT = 6, 2.5, 0.15
+#: It takes two supporters, or as many as a blunder has with no more than this chance.
+_FEWEST_SUPPORTERS, _CHANCE = 2, 0.005
+_MOST_PASSES = 6
 #: Against the values' spread: smaller errors may be rounding.
 _ROUNDING = 1e-6
-_BATCH_ROWS = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,35 +38,45 @@ class Judge:
     def suspects(
         self, points: Points, values: np.ndarray, neighbours: np.ndarray, is_out: np.ndarray
     ) -> np.ndarray:
-        """``is_out`` is a first guess. A blunder makes its neighbours look wrong until it is out."""
+        """``is_out`` is a first guess. A blunder spoils its neighbours' errors until it is out."""
         errors, sizes, rows = *np.zeros((2, len(points))), np.arange(len(points))
-        for _ in range(_MOST_PASSES):
+        least = max(self.least_error, _ROUNDING * self.kriger.spread)
+        is_spared = np.zeros(len(points), bool)
+        for number in range(1, _MOST_PASSES + 1):
             others = packed(neighbours[rows], ~is_out[neighbours[rows]], _N_PREDICTING)
             others[:, 0] = np.where(others[:, 0] < 0, neighbours[rows, 0], others[:, 0])
             guesses = self.kriger.guess(points, values, rows, others)
-            errors[rows] = guesses.errors
-            sizes[rows] = errors[rows] / np.sqrt(guesses.variance)
-            was_out, is_out = is_out, self._verdicts(errors, sizes, neighbours, is_out)
-            rows = np.flatnonzero((was_out != is_out)[neighbours].any(axis=1))
-            if not len(rows):
+            errors[rows], sizes[rows] = guesses.errors, guesses.errors / np.sqrt(guesses.variance)
+            usual = np.median(np.abs(sizes[~is_out])) / _MEDIAN_SIZE
+            far = np.flatnonzero((np.abs(sizes) > _FAR * usual) & (np.abs(errors) > least))
+            is_alone, is_supported = _verdicts(sizes, usual, far, neighbours[far])
+            # A peak's flanks show their support only while its top is out.
+            is_spared[far] |= is_supported & is_out[far]
+            was_out, is_out = is_out, np.zeros_like(is_out)
+            is_out[far] = is_alone & ~is_supported & ~is_spared[far]
+            is_out &= was_out | (number < _MOST_PASSES)
+            is_changed = was_out != is_out
+            if not is_changed.any():
                 break
+            rows = np.flatnonzero(is_changed[neighbours].any(axis=1))
         return is_out
 
-    def _verdicts(
-        self, errors: np.ndarray, sizes: np.ndarray, neighbours: np.ndarray, was_out: np.ndarray
-    ) -> np.ndarray:
-        least = max(self.least_error, _ROUNDING * self.kriger.spread)
-        usual = np.median(np.abs(sizes[~was_out])) / _MEDIAN_SIZE
-        is_out = (np.abs(sizes) > _FAR * usual) & (np.abs(errors) > least)
-        rows = np.flatnonzero(is_out)
-        own, theirs = np.abs(sizes[rows]), sizes[neighbours[rows]] * np.sign(sizes[rows, None])
-        supports = (theirs > _SUPPORT * own[:, None]) & ~was_out[neighbours[rows]]
-        # Blunders push their neighbours' errors the other way, which must not excuse them.
-        local = np.minimum(np.median(np.abs(theirs), axis=1), np.quantile(theirs, 0.75, axis=1))
-        is_out[rows] = (own > _FAR * local / _MEDIAN_SIZE) & (
-            supports[:, :_N_NEAREST].sum(axis=1) < _N_SUPPORTING
-        )
-        return is_out
+
+def _verdicts(
+    sizes: np.ndarray, usual: float, rows: np.ndarray, neighbours: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each of the rows is far off even for its place, and whether it has support."""
+    from scipy.special import bdtrc
+
+    own, theirs = np.abs(sizes[rows]), sizes[neighbours] * np.sign(sizes[rows, None])
+    # Blunders push their neighbours' errors the other way, which must not excuse them.
+    local = np.minimum(np.median(np.abs(theirs), axis=1), np.quantile(theirs, 0.75, axis=1))
+    is_alone = own > _FAR * local / _MEDIAN_SIZE
+    supports = theirs[:, :_N_NEAREST] > np.maximum(_OFF * usual, _SUPPORT * own)[:, None]
+    shares = np.bincount(sizes[rows[is_alone]] > 0, minlength=2) / len(sizes)
+    counts = supports.sum(axis=1)
+    chances = bdtrc(counts - 1, _N_NEAREST, shares[(sizes[rows] > 0).astype(int)])
+    return is_alone, (counts >= _FEWEST_SUPPORTERS) & (chances <= _CHANCE)
 
 
 def rounding_of(values: np.ndarray) -> float:
