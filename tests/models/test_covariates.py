@@ -41,7 +41,9 @@ def test_an_array_is_interpolated_window_by_window(dem, places, form, monkeypatc
 def test_a_geotiff_in_another_system_is_read_at_the_true_places(dem, places, tmp_path):
     rasterio, pyproj = pytest.importorskip("rasterio"), pytest.importorskip("pyproj")
     cells = {"transform": rasterio.Affine(10, 0, 500_000, 0, -10, 4_000_200), "crs": "EPSG:32612"}
-    with rasterio.open(tmp_path / "a.tif", "w", "GTiff", 30, 20, 1, dtype="f8", **cells) as file:
+    with rasterio.open(
+        tmp_path / "a.tif", "w", "GTiff", 30, 20, 1, dtype="float64", **cells
+    ) as file:
         file.write(dem.to_numpy(), 1)
     degrees = pyproj.Transformer.from_crs(32612, 4326, always_xy=True).transform(*places)
     layer = layer_of(str(tmp_path / "a.tif"), crs="EPSG:4326")

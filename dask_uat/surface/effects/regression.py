@@ -170,6 +170,7 @@ def _solved(
         found, draws = np.split(_iterated(matrix, np.hstack([sides, shaken])), [len(sides.T)], 1)
         # Each term's variance given the others is known, and only the rest is drawn.
         given = 1 / matrix.diagonal()
+        draws[groups] -= draws[groups].sum(axis=0) / max(design.n_groups, 1)
         variance = given + np.square(draws - given[:, None] * shaken).mean(axis=1)
     mean = start + found[:, 0]
     if design.n_groups:

@@ -22,7 +22,7 @@ OFFSETS = np.random.default_rng(1).normal(0, 0.3, 46)
 OFFSETS -= OFFSETS.mean()
 
 
-def flown(n=40):
+def flown(n=80):
     """40 lines and 6 ties, over ground whose height and soil add to the field."""
     random, along = np.random.default_rng(0), np.linspace(0, 1, n)
     lines = [np.c_[along, np.full(n, y)] for y in np.linspace(0, 1, 40)]
@@ -58,7 +58,7 @@ def model(folder):
 def test_offsets_are_found_with_honest_errors(model):
     found = model.offsets_
     assert found.index.tolist() == list(range(46))
-    assert (found["count"] == 40).all()
+    assert (found["count"] == 80).all()
     assert abs(found.offset.mean()) < 1e-12
     assert np.abs(found.offset - OFFSETS).max() < 0.02
     assert 0.5 < rms((found.offset - OFFSETS) / found["std"]) < 1.6
