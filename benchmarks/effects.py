@@ -102,12 +102,13 @@ def osborne(arguments):
     ):
         model, seconds = fitted(open_samples(kept, **columns, group=group), robust=robust)
         errors = model.predict(hidden[DEGREES]) - hidden[columns["target"]]
+        covered = hidden[columns["target"]].between(*model.interval(hidden[DEGREES])).mean()
         base = base or (rms(errors), seconds)
         ridge = np.median(errors[is_by_tie]) - np.median(errors[~is_by_tie])
         print(
             f"  {name}: RMSE {rms(errors):.2f} nT ({rms(errors) / base[0]:.3f} of plain), ridges "
             f"{ridge:.1f} nT, {seconds:.0f} s ({seconds / base[1]:.2f} of plain, goal 3), "
-            f"{model.diagnostics_['suspects']:,} suspects"
+            f"{model.diagnostics_['suspects']:,} suspects, {covered:.1%} covered"
         )
         if group:
             offsets = model.offsets_.offset

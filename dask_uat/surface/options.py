@@ -1,6 +1,7 @@
 """The estimator's arguments, checked before any sample is read."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -33,6 +34,8 @@ class Options:
     limits: np.ndarray | None
     transform: str | None
     margin: np.ndarray
+    #: From n × d inputs to the number of the group there, so that trials can hide whole groups.
+    groups_at: Callable[[np.ndarray], np.ndarray] | None = None
 
     @classmethod
     def parse(cls, params: dict[str, Any], schema: Schema, longitudes: list[int]) -> "Options":

@@ -1,6 +1,7 @@
 """Find the coefficients, the offsets and the blunders, each with the others taken out."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -27,6 +28,8 @@ from dask_uat.surface.options import Options
 _MOST_ROUNDS = 4
 #: A round that leaves this share of the hidden rows' variance has no more to teach the variogram.
 _UNCHANGED, _TRIAL_ROWS = 0.9, 2**14
+#: Groups lie apart, as lines do, if this share of the samples are nearest to one of their own.
+_APART = 0.75
 #: Values this many times the range of the middle 98% beyond it are left to the fit's own rule.
 _WILD, _TAIL = 20, 0.01
 #: The cells of the map of the offsets' doubt: for each group, and the range for all.
@@ -44,6 +47,20 @@ class Findings:
     layout: Layout | None = None
     #: For each output: groups × draws of the offsets' errors.
     draws: tuple[np.ndarray, ...] = ()
+
+    def groups_at(self) -> Callable[[np.ndarray], np.ndarray] | None:
+        """Gives the nearest sample's group. None if groups mingle, so that none leaves a gap."""
+        from scipy.spatial import KDTree
+
+        if self.effects.offsets is None or self.points is None or self.layout is None:
+            return None
+        space, groups = self.layout.space, self.points.labels[:, -1]
+        place = partial(space.embedded, stretch=np.eye(len(space.axes)))
+        tree = KDTree(self.layout.places(self.points), balanced_tree=False)
+        others = tree.query(tree.data[:_TRIAL_ROWS], [2])[1][:, 0]
+        if np.mean(groups[others] == groups[:_TRIAL_ROWS]) < _APART:
+            return None
+        return lambda inputs: groups[tree.query(place(inputs))[1]]
 
     def offsets_within(self, bounds: np.ndarray) -> Offsets | None:
         """With their doubt mapped over the surface's d × 2 bounds."""
@@ -116,7 +133,7 @@ def _settle(
         kriger = Kriger.fit(layout, points.take(~is_out), left[~is_out], options.seed)
         judge = Judge(kriger, rounding_of(values))
         if not np.array_equal(stretch, kriger.stretch):
-            stretch, places = kriger.stretch, kriger.places(points)
+            stretch, places = kriger.stretch, layout.places(points, kriger.stretch)
             before = nearest_before(places, regression.N_NEIGHBOURS) if design else None
             around = judge.neighbours(points) if options.robust else None
             near = around if before is None else before

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dask_uat.runtime.hashing import hash_ids
 from dask_uat.runtime.scheduling import in_threads
 from dask_uat.surface.effects.points import Points
 from dask_uat.surface.effects.subset import Layout
@@ -20,9 +19,6 @@ if TYPE_CHECKING:
 #: Fewer samples than this say nothing of each other.
 FEWEST_ROWS = 4
 _BATCH_ROWS = 2**12
-#: In widths of the map: samples at one place are searched for as if this far apart, since a tree
-#: cannot split a heap of them.
-_JITTER = 1e-11
 #: Against the values' variance: the noise is no more than all of it, with room for uneven weights.
 _MOST_NOISE = 10.0
 
@@ -63,10 +59,6 @@ class Kriger:
         stretch = self.variogram.stretch
         return np.eye(2) if self.layout.is_map and len(stretch) == 2 else stretch
 
-    def places(self, points: Points) -> np.ndarray:
-        places = self.layout.space.embedded(points.inputs, self.stretch)
-        return places + _JITTER * jitter(points, places.shape[1])
-
     def guess(
         self, points: Points, values: np.ndarray, rows: np.ndarray, neighbours: np.ndarray
     ) -> Guesses:
@@ -89,12 +81,6 @@ class Kriger:
 
         in_threads(fill, range(0, len(rows), _BATCH_ROWS))
         return found
-
-
-def jitter(points: Points, n_axes: int) -> np.ndarray:
-    """n × ``n_axes``, between 0 and 1. It differs even between copies of a row."""
-    keys = points.keys + np.arange(len(points), dtype=np.uint64)
-    return np.column_stack([hash_ids(keys, axis) / 2.0**64 for axis in range(n_axes)])
 
 
 def nearest(places: np.ndarray, count: int) -> np.ndarray:

@@ -16,14 +16,12 @@ from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import compute, parallelism
 from dask_uat.samples import Samples
 from dask_uat.surface.effects.points import PointReader, Points
-from dask_uat.surface.effects.subset import Census, Layout, chained, points_of
+from dask_uat.surface.effects.subset import JITTER, Census, Layout, chained, points_of
 
 #: The bytes that work on a region takes for each row, mostly for its neighbours.
 _WORKING_BYTES = 1024
 #: Each thread holds this many regions' plain rows, which is about a task's memory.
 _REGIONS_PER_THREAD = 16
-#: In widths of the map: parts the samples of one place between regions.
-_JITTER = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +85,7 @@ def map_regions(
 
 def _places(points: Points, layout: Layout) -> np.ndarray:
     places = (points.inputs - layout.origin) * layout.space.scales
-    return places + _JITTER * (points.keys % np.uint64(2**32) / 2.0**32)[:, None]
+    return places + JITTER * (points.keys % np.uint64(2**32) / 2.0**32)[:, None]
 
 
 def _of_region(

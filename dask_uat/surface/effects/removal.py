@@ -43,7 +43,7 @@ class Remainder:
             if options.robust or schema.covariate_names or schema.group_name:
                 found = find_effects(source, effects, own)
             source = _removed(source, found)
-        return cls(source, own, options, found)
+        return cls(source, replace(own, groups_at=found.groups_at()), options, found)
 
     def effects(self, fitted: Fitted) -> Effects:
         """What puts back all that was taken out, for the surface that was fitted to this."""

@@ -29,6 +29,8 @@ MOST_ROWS, _COVARIATE_ROWS = 2**20, 2**17
 _SCATTERED_ROWS, _CUBE_ROWS = 2**16, 256
 #: A map's extent leaves out this share of the samples at each end, which may be strays.
 _STRAY_SHARE = 1e-3
+#: In widths of the map: samples at one place are moved this far apart, so that they can be split.
+JITTER = 1e-11
 
 Summary = TypeVar("Summary")
 
@@ -114,6 +116,14 @@ class Layout:
         space = Space(scales, np.where(ranges > turns / 2, turns, np.inf))
         is_map = sorted(axes_in_one_unit(bounds, schema)) == space.axes[:2].tolist()
         return cls(space, bounds[:, 0], is_map)
+
+    def places(self, points: Points, stretch: np.ndarray | None = None) -> np.ndarray:
+        """For a tree to search. No two are the same, even for copies of a row."""
+        stretch = np.eye(len(self.space.axes)) if stretch is None else stretch
+        places = self.space.embedded(points.inputs, stretch)
+        keys = points.keys + np.arange(len(points), dtype=np.uint64)
+        steps = [hash_ids(keys, axis) / 2.0**64 for axis in range(places.shape[1])]
+        return places + JITTER * np.transpose(steps)
 
     def cubes(self, inputs: np.ndarray, side: float) -> np.ndarray:
         """A hash of each row's cube."""

@@ -1,5 +1,6 @@
 """Everything that trials settle before the fit itself."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from dask_uat.runtime.progress import stage
 from dask_uat.surface.levels.descent import CROWD, Settings
 from dask_uat.surface.options import Options
 from dask_uat.surface.rows.inspection import Inspection
+from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.rows.scales import Scales
 from dask_uat.surface.splines.lattices import MOST_TILED_AXES
 from dask_uat.surface.trials.calibration import Calibration
@@ -64,7 +66,7 @@ def analyse(inspection: Inspection, options: Options) -> Analysis:
     )
     with stage("Calibrating the errors"):
         # Other folds than those that chose the settings, whose errors are flattered.
-        folds = folds_of(sample.sets, seed + 1)
+        folds = folds_of(sample.sets, seed + 1, _groups_of(inspection, options))
         rehearsal = Rehearsal.of(folds, settings, n_levels, inspection.sides)
         pooled = [sample.kept_for_kriging(fold) for fold in folds]
         calibrations, mixes = [], []
@@ -85,6 +87,12 @@ def analyse(inspection: Inspection, options: Options) -> Analysis:
             calibrations.append(found)
             mixes.append(mix)
     return Analysis(scales, sample, settings, n_levels, rehearsal, calibrations, mixes)
+
+
+def _groups_of(inspection: Inspection, options: Options) -> Callable[[Rows], np.ndarray] | None:
+    frame, groups_at = inspection.frame, options.groups_at
+    unit = np.nan_to_num(frame.unit, posinf=0.0)
+    return None if groups_at is None else lambda rows: groups_at(frame.origin + rows.points * unit)
 
 
 def _mean_lengths(variograms: list[FittedVariogram | None], scales: Scales) -> np.ndarray:

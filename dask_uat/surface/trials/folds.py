@@ -1,7 +1,7 @@
 """Folds: a set of rows with some hidden, singly and in blocks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,11 +36,14 @@ class Fold:
         return self.rows.take(self.is_hidden)
 
 
-def folds_of(sets: Sequence[Rows], seed: int) -> list[Fold]:
-    """Of a handful of rows there is one fold, which may hide none."""
+def folds_of(
+    sets: Sequence[Rows], seed: int, groups_of: Callable[[Rows], np.ndarray] | None = None
+) -> list[Fold]:
+    """Of a handful of rows there is one fold, which may hide none. A group is one more block."""
     n_splines = sum(rows.values.size for rows in sets) * 4 ** sets[0].points.shape[1]
     repeats = int(np.clip(_REPEATED_SPLINES // n_splines, 1, _MOST_FOLDS))
-    folds = [_fold(rows, seed, number) for rows in sets for number in range(repeats)]
+    pairs = [(rows, groups_of(rows) if groups_of else None) for rows in sets]
+    folds = [_fold(*pair, seed, number) for pair in pairs for number in range(repeats)]
     usable = [fold for fold in folds if 0 < fold.is_hidden.sum() < len(fold.rows) - 1]
     return usable or [Fold(sets[0], np.zeros(len(sets[0]), bool), np.zeros(0, bool))]
 
@@ -51,7 +54,7 @@ def threads_for(folds: Sequence[Fold]) -> int | None:
     return 1 if len(rows) * 4 ** rows.points.shape[1] < _SPLINES_FOR_THREADS else None
 
 
-def _fold(rows: Rows, seed: int, number: int) -> Fold:
+def _fold(rows: Rows, groups: np.ndarray | None, seed: int, number: int) -> Fold:
     def drawn(bits: int, share: float) -> np.ndarray:
         """The rows of a share of the cubes, and other cubes for each fold."""
         cubes = (rows.keys >> (KEY_BITS - bits)) ^ (1 << bits)
@@ -61,6 +64,8 @@ def _fold(rows: Rows, seed: int, number: int) -> Fold:
     for size in _BLOCK_ROWS:
         if len(rows) >= _FEWEST_BLOCKS * size:
             in_block |= drawn(_bits_of_blocks(rows, size), _BLOCK_SHARE)
+    if groups is not None and len(np.unique(groups)) >= _FEWEST_BLOCKS:
+        in_block |= hash_ids(groups, seed) // np.uint64(2 * _BLOCK_SHARE * 2**64) == number
     is_hidden = in_block | drawn(KEY_BITS, _SINGLE_SHARE)
     return Fold(rows, is_hidden, in_block[is_hidden])
 

@@ -14,6 +14,9 @@ from dask_uat.surface.effects.points import Points
 from dask_uat.surface.effects.regression import Design, regress
 from dask_uat.surface.effects.subset import Layout
 from dask_uat.surface.kriging.variogram import Variogram
+from dask_uat.surface.rows.rows import Rows
+from dask_uat.surface.splines.lattices import Lattices
+from dask_uat.surface.trials.folds import folds_of
 from tests.command.running import refused, run
 from tests.surface.fields import queries, rms, waves
 
@@ -119,6 +122,15 @@ def test_too_many_labels_are_refused(role, message):
     samples = open_samples(frame.assign(id=frame.index.astype(str)), **COLUMNS, **{role: "id"})
     with pytest.raises(ValueError, match=message):
         SurfaceRegressor().fit(samples)
+
+
+def test_trials_hide_whole_groups():
+    X, lines = queries(2000), np.arange(2000) % 100
+    lattices = Lattices((64.0, 64.0), (False, False), (0, 0))
+    rows = Rows.ordered(lattices, 64 * X, np.ones(2000), lines[:, None] * 1.0)
+    for groups_of, is_expected in ((None, False), (lambda r: r.values[:, 0].astype(int), True)):
+        kept = folds_of([rows], 0, groups_of)[0].kept
+        assert (len(np.unique(kept.values)) < 100) == is_expected
 
 
 @pytest.fixture(scope="module")
