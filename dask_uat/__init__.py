@@ -8,6 +8,7 @@ from dask_uat.runtime.version import __version__
 
 if TYPE_CHECKING:
     from dask_uat import symmetry
+    from dask_uat.checking import check
     from dask_uat.cubes import CubeTable, denoise
     from dask_uat.loading import load
     from dask_uat.network.baseline import RandomFeatureRegressor
@@ -26,6 +27,7 @@ __all__ = [
     "SurfaceRegressor",
     "UniformRegressor",
     "__version__",
+    "check",
     "denoise",
     "load",
     "open_samples",
@@ -42,6 +44,7 @@ _HOMES = {
     "Samples": "samples",
     "SurfaceRegressor": "surface.regressor",
     "UniformRegressor": "uniform.regressor",
+    "check": "checking",
     "denoise": "cubes",
     "load": "loading",
     "open_samples": "samples",

@@ -1,7 +1,7 @@
 """Draw a model or a table: a curve for one input, maps for two, and slices for more."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dask_uat.cubes import CubeTable, ShardedTable
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
-_MOST_OUTPUTS = 6
+MOST_OUTPUTS = 6
 _STYLE: dict[Any, Any] = {
     # A name such as "cost in $ per $" is text.
     "text.parse_math": False,
@@ -50,8 +50,6 @@ def plot_model(
     ``variable`` names a table's statistic, or a surface's ``noise``, ``slope`` or ``hillshade``.
     The arguments that follow it are those of ``write_grid``.
     """
-    import matplotlib
-
     from dask_uat.export.drawing.curves import draw_curves
     from dask_uat.export.drawing.maps import draw_maps
 
@@ -62,10 +60,21 @@ def plot_model(
     sheet = sheet.masked(mask, invert_mask, sheet.extent(bounds_of(model)), model)
     subject = _subject(model, sheet, outputs, variable, max_distance)
     schema = subject.schema
-    with destination.draft() as draft, matplotlib.rc_context(_STYLE):
+
+    def draw() -> "Figure":
         figure = (draw_curves if schema.n_inputs == 1 else draw_maps)(subject)
         if not outputs and len(subject.outputs) < schema.n_outputs:
             figure.suptitle(f"The first {len(subject.outputs)} of {schema.n_outputs} outputs")
+        return figure
+
+    return save_figure(draw, destination)
+
+
+def save_figure(draw: Callable[[], "Figure"], destination: Destination) -> "Figure":
+    import matplotlib
+
+    with destination.draft() as draft, matplotlib.rc_context(_STYLE):
+        figure = draw()
         figure.savefig(draft, dpi=130)
     return figure
 
@@ -106,7 +115,7 @@ def _subject(
 def _choose(labels: Sequence[str], names: Sequence[str] | None) -> list[int]:
     """The position of each output to draw."""
     if not names:
-        return list(range(min(len(labels), _MOST_OUTPUTS)))
+        return list(range(min(len(labels), MOST_OUTPUTS)))
     for name in names:
         if name not in labels:
             raise ValueError(f"The model has no output {name!r}. It has {', '.join(labels)}.")

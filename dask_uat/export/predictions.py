@@ -1,13 +1,14 @@
 """Predict for every row of a source, and stream the answers to a file."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import dask
+from dask.delayed import Delayed
 
 from dask_uat.export.destination import Destination
 from dask_uat.export.names import per_output
@@ -89,8 +90,21 @@ def write_predictions(
         residuals=tuple(per_output("residual", fitted)) if residual else (),
         is_angle=getattr(model, "transform", None) == "angle",
     )
+    return write_rows(queries, predictor, layout, destination, cloud)
+
+
+def write_rows(
+    samples: Samples,
+    function: RowFunction | Delayed,
+    layout: RowLayout,
+    destination: Destination,
+    cloud: Cloud | None = None,
+    *,
+    narrowed: Callable[[Delayed], Delayed] = lambda part: part,
+) -> Written:
+    """Stream a function's answers to a file. ``narrowed`` may leave rows out of each part."""
     with destination.draft() as draft, _spool(destination, draft, layout) as spool:
-        files = _predict(queries, predictor, spool)
+        files = _predict(samples, function, spool, narrowed)
         rows = _in_order(files, spool)
         if cloud:
             cloud.write(rows, draft, compress=destination.suffix == ".laz")
@@ -154,10 +168,10 @@ def _batch_rows(n_columns: int) -> int:
     return max(1, min(_LARGEST_GROUP, task_memory() // (8 * 8 * n_columns)))
 
 
-def _predict(queries: Samples, predictor: RowFunction, spool: Spool) -> Sequence[Spooled]:
+def _predict(queries: Samples, predictor: RowFunction | Delayed, spool: Spool, narrowed: Callable[[Delayed], Delayed]) -> Sequence[Spooled]:
     shared, write = _opaque(predictor), dask.delayed(Spool.write)
     runs = queries.runs(max(_FEWEST_RUNS, _RUNS_PER_THREAD * parallelism()))
-    tasks = [write(_opaque(spool), _opaque(queries.part(run)), shared) for run in runs]
+    tasks = [write(_opaque(spool), narrowed(_opaque(queries.part(run))), shared) for run in runs]
     return compute(*tasks, label="predict", total=queries.n_rows)
 
 

@@ -17,7 +17,7 @@ _SYMBOLS = {"degrees_east": "°E", "degrees_north": "°N", "degC": "°C", "degre
 
 def input_label(schema: Schema, axis: int) -> str:
     unit = None if axis in schema.time_inputs else input_unit(schema, axis)
-    return _with_unit(schema.input_labels[axis], unit)
+    return with_unit(schema.input_labels[axis], unit)
 
 
 def input_unit(schema: Schema, axis: int) -> str | None:
@@ -30,7 +30,7 @@ def input_unit(schema: Schema, axis: int) -> str | None:
 
 
 def output_label(schema: Schema, variable: str, output: int, per: str | None = None) -> str:
-    label = _with_unit(schema.output_labels[output], units_of(variable, schema, per)[output])
+    label = with_unit(schema.output_labels[output], units_of(variable, schema, per)[output])
     return label if variable == "prediction" else f"{variable} of {label}"
 
 
@@ -42,7 +42,7 @@ def cut_title(schema: Schema, cut: Cut) -> str:
             date = axis.shown(value)[0]
             is_daily = axis.step >= 86400 or value % 86400 == 0
             text = str(np.datetime_as_string(date, unit="D" if is_daily else "s"))
-        lines.append(f"{_short(schema.input_labels[axis.position])} = {text}")
+        lines.append(f"{short(schema.input_labels[axis.position])} = {text}")
     return "\n".join(lines + ["others at their medians"] * (len(cut) > _MOST_HELD))
 
 
@@ -50,10 +50,10 @@ def footnote(text: str) -> str:
     return textwrap.fill(text, 2 * _LONGEST_LABEL)
 
 
-def _with_unit(name: str, unit: str | None) -> str:
-    return f"{_short(name)} ({_short(_SYMBOLS.get(unit, unit))})" if unit else _short(name)
+def with_unit(name: str, unit: str | None) -> str:
+    return f"{short(name)} ({short(_SYMBOLS.get(unit, unit))})" if unit else short(name)
 
 
-def _short(label: str) -> str:
+def short(label: str) -> str:
     label = " ".join(label.split())
     return label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"

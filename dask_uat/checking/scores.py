@@ -1,0 +1,86 @@
+"""The pass that sums the hidden samples' errors, over all and by group."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from dask_uat.checking.census import N_PICKED, Census, over_parts
+from dask_uat.checking.residuals import FIGURES, Judge, ResidualLayout
+from dask_uat.runtime.reduction import tree_reduce
+from dask_uat.runtime.scheduling import compute
+from dask_uat.samples import Block, Part, Samples
+from dask_uat.samples.base import Label
+
+#: What is summed, for each output.
+SUMS = ("count", "residual", "square", "crps", "covered")
+#: Up to this many values of residuals come back with the sums.
+_HELD_VALUES = 2**23
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    #: Sums × D × (groups + 1), with the rows of no group last.
+    sums: np.ndarray
+    #: Rows that got no prediction.
+    n_unanswered: int
+    #: For the rows that the census picked: the inputs, the fold, and D residuals, z and spreads.
+    picked: np.ndarray
+    #: Every row, if they are few.
+    batches: list[pa.RecordBatch]
+
+    def total(self, name: str) -> np.ndarray:
+        return self.sums[SUMS.index(name)].sum(axis=1)
+
+    def mean(self, name: str) -> np.ndarray:
+        return self.total(name) / self.total("count")
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    judge: Judge
+    census: Census
+    layout: ResidualLayout
+    numbers: dict[Label, int]
+
+    @property
+    def holds_rows(self) -> bool:
+        return self.census.n_samples * self.layout.empty().num_columns <= _HELD_VALUES
+
+    def over(self, samples: Samples) -> Scores:
+        total = tree_reduce(over_parts(samples, Scoring._of_part, self), _merged)
+        scores: Scores = compute(total, label="Predicting", total=samples.n_rows)[0]
+        return scores
+
+    def _of_part(self, part: Part) -> Scores:
+        width, n_inputs = len(self.layout.targets), len(self.layout.labels)
+        sums = np.zeros((len(SUMS), width, len(self.numbers) + 1))
+        scores = Scores(sums, 0, np.empty((0, n_inputs + 1 + 3 * width)), [])
+        for block in self.judge.blocks(part):
+            scores = _merged([scores, self._of_block(block)])
+        return scores
+
+    def _of_block(self, block: Block) -> Scores:
+        found = self.judge(block)
+        _, residual, z, spread, crps, covered = np.split(found, len(FIGURES), axis=1)
+        is_known, n_slots = np.isfinite(residual).all(axis=1), len(self.numbers) + 1
+        slots = np.full(len(block), -1) if block.group is None else block.group.numbered(self.numbers)
+        by_slot = partial(np.bincount, slots[is_known] % n_slots, minlength=n_slots)
+        terms = (np.ones_like(residual), residual, np.square(residual), crps, covered)
+        sums = [[by_slot(column) for column in term[is_known].T] for term in terms]
+        rows = self.census.picks(block)
+        some = block.take(rows := rows[is_known[rows]])
+        figures = (each[rows] for each in (residual, z, spread))
+        picked = np.column_stack([*some.inputs, self.judge.folds(some), *figures])
+        batches = [self.layout.batch(block, found)] if self.holds_rows else []
+        return Scores(np.array(sums), int((~is_known).sum()), picked, batches)
+
+
+def _merged(parts: list[Scores]) -> Scores:
+    return Scores(
+        np.sum([part.sums for part in parts], axis=0),
+        sum(part.n_unanswered for part in parts),
+        np.vstack([part.picked for part in parts])[: 2 * N_PICKED],
+        [batch for part in parts for batch in part.batches],
+    )

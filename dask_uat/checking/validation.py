@@ -1,0 +1,93 @@
+"""A check, stage by stage."""
+
+import warnings
+from functools import partial
+from typing import Any
+
+from sklearn.base import clone
+
+from dask_uat.checking.census import Census
+from dask_uat.checking.folds import Folds, Hiding, in_order, without
+from dask_uat.checking.report import Report
+from dask_uat.checking.residuals import Judge, ResidualLayout
+from dask_uat.checking.scores import Scoring
+from dask_uat.cubes import CubeTable, ShardedTable
+from dask_uat.runtime.progress import stage
+from dask_uat.runtime.scheduling import in_threads
+from dask_uat.samples import Samples, as_samples
+from dask_uat.surface.options import Options
+from dask_uat.surface.regressor import SurfaceRegressor
+
+#: A fit of so few values keeps one thread busy and needs little memory, so several run at once.
+_SMALL_FIT_VALUES = 2**19
+
+
+def check(
+    model: SurfaceRegressor,
+    samples: Any,
+    y: Any = None,
+    *,
+    by: str = "auto",
+    block: Any = None,
+    folds: int = 5,
+) -> Report:
+    """Fit the model's arguments again with each fold hidden, and predict the hidden samples.
+
+    ``by`` hides each whole ``"group"``, ``"blocks"`` of the side ``block``, or single
+    ``"samples"``. The model need not be fitted, and is not changed.
+
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).random((300, 1))
+    >>> y = np.sin(6 * X[:, 0]) + np.random.default_rng(1).normal(0, 0.1, 300)
+    >>> report = check(SurfaceRegressor(), X, y, by="samples", folds=3)
+    >>> round(report.rmse, 1), list(report.residuals)
+    (0.1, ['x0', 'y0', 'prediction', 'residual', 'z'])
+    """
+    samples = _checked(model, samples, y)
+    hiding = Hiding.parse(samples.schema, by, block, folds)
+    census = Census.of(samples)
+    split, groups = hiding.folds(census, samples.schema), in_order(census)
+    models = _fitted_folds(model, samples, split, census)
+    judge = Judge.of(split, models, census.weight / census.n_samples)
+    numbers = {name: number for number, name in enumerate(groups)}
+    scoring = Scoring(judge, census, ResidualLayout.of(samples.schema, groups), numbers)
+    scores = scoring.over(samples)
+    if not scores.total("count").all():
+        raise ValueError(
+            "No hidden sample got a prediction, as when each group has a class of its own. "
+            "Hide 'blocks' or 'samples'."
+        )
+    if scores.n_unanswered:
+        warnings.warn(
+            f"{scores.n_unanswered:,} hidden samples got no prediction, since their class of a "
+            "covariate is missing or was hidden whole. The figures leave them out.",
+            stacklevel=2,
+        )
+    return Report(samples, hiding.by, scoring, scores)
+
+
+def _checked(model: Any, samples: Any, y: Any) -> Samples:
+    if not isinstance(model, SurfaceRegressor):
+        raise TypeError(
+            f"check needs a SurfaceRegressor, whose errors it tests, not a {type(model).__name__}. "
+            "For other models, use scikit-learn's cross_val_predict."
+        )
+    if isinstance(samples, CubeTable | ShardedTable):
+        raise ValueError("check hides samples, which a table has pooled. Give the samples.")
+    found = as_samples(samples, y)
+    Options.parse(model.get_params(), found.schema, [])
+    return found
+
+
+def _fitted_folds(
+    model: SurfaceRegressor, samples: Samples, folds: Folds, census: Census
+) -> list[SurfaceRegressor]:
+    def fit(advance: Any, number: int) -> SurfaceRegressor:
+        fitted = clone(model).set_params(checkpoint=None).fit(without(samples, folds, number))
+        advance()
+        return fitted
+
+    with stage("Fitting the folds", len(folds.used), "folds") as progress:
+        each = partial(fit, progress.advance)
+        is_small = census.n_samples * samples.schema.n_outputs <= _SMALL_FIT_VALUES
+        return in_threads(each, folds.used) if is_small else list(map(each, folds.used))

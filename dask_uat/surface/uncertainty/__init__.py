@@ -1,0 +1,1 @@
+"""How a surface's errors go together from place to place: draws, and volumes with errors."""
