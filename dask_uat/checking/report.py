@@ -158,7 +158,9 @@ class Report:
 
     def _worst(self, output: int) -> list[str]:
         groups = self._of_output(output).nlargest(_N_NAMED, "rmse")
-        named = [f"{g.Index!r} (RMSE {g.rmse:.3g}, bias {g.bias:+.3g})" for g in groups.itertuples()]
+        named = [
+            f"{g.Index!r} (RMSE {g.rmse:.3g}, bias {g.bias:+.3g})" for g in groups.itertuples()
+        ]
         return [f"The worst groups: {', '.join(named)}."] if named else []
 
     def _of_output(self, output: int) -> pd.DataFrame:
@@ -178,7 +180,9 @@ class Report:
 
         schema, (places, folds, residuals, _, spreads) = self._samples.schema, self._picked
         ruler = Ruler.of(schema, self._scoring.census.places)
-        distances = Search(ruler, self._scoring.judge.folds, places, folds[:, 0]).over(self._samples)
+        distances = Search(ruler, self._scoring.judge.folds, places, folds[:, 0]).over(
+            self._samples
+        )
         shown = [
             Residuals(
                 schema=schema,

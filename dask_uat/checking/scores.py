@@ -65,7 +65,9 @@ class Scoring:
         found = self.judge(block)
         _, residual, z, spread, crps, covered = np.split(found, len(FIGURES), axis=1)
         is_known, n_slots = np.isfinite(residual).all(axis=1), len(self.numbers) + 1
-        slots = np.full(len(block), -1) if block.group is None else block.group.numbered(self.numbers)
+        slots = (
+            np.full(len(block), -1) if block.group is None else block.group.numbered(self.numbers)
+        )
         by_slot = partial(np.bincount, slots[is_known] % n_slots, minlength=n_slots)
         terms = (np.ones_like(residual), residual, np.square(residual), crps, covered)
         sums = [[by_slot(column) for column in term[is_known].T] for term in terms]

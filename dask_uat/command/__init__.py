@@ -6,7 +6,7 @@ arguments are answered at once.
 
 import click
 
-from dask_uat.command import demo, exporting, fitting, info, sizing, surface
+from dask_uat.command import check, demo, exporting, fitting, info, sizing, surface, volume
 from dask_uat.command.reporting import ReportingGroup
 from dask_uat.runtime.version import __version__
 
@@ -17,6 +17,8 @@ from dask_uat.runtime.version import __version__
     commands=[
         demo.demo,
         surface.surface,
+        check.check,
+        volume.volume,
         fitting.denoise,
         fitting.fit,
         fitting.finetune,

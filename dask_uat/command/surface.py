@@ -11,6 +11,57 @@ from dask_uat.command.reporting import note, warn_of_dropped
 from dask_uat.command.summaries import surface_summary
 from dask_uat.command.values import LENGTHS, LIMITS, NUMBER, NUMBERS
 
+#: The estimator's arguments, which `check` takes too.
+settings = options.together(
+    click.option(
+        "--spacing",
+        type=LENGTHS.or_words(auto="auto"),
+        default="auto",
+        show_default=True,
+        help="The finest detail, and the side of a grid's cells, in the inputs' units.",
+    ),
+    options.domain,
+    click.option(
+        "--statistic",
+        default="mean",
+        show_default=True,
+        metavar="NAME",
+        help="What to follow in each cube: mean or, with --spacing, min, max, median, p95, ....",
+    ),
+    click.option(
+        "--smoothing",
+        type=NUMBER.or_words(auto="auto"),
+        default="auto",
+        show_default=True,
+        help="More is smoother; 1 takes all the scatter between neighbours for noise.",
+    ),
+    click.option(
+        "--tolerance",
+        type=NUMBERS.or_words(auto="auto"),
+        default="auto",
+        show_default=True,
+        help="How far rounding the model may move a prediction; 0 is no rounding.",
+    ),
+    click.option(
+        "--tension",
+        type=click.FloatRange(0, 1),
+        default=0,
+        help="At 1, gaps such as lakes are spanned like a soap film, within their rim's values.",
+    ),
+    click.option(
+        "--robust", is_flag=True, help="Leave out samples that their neighbours contradict."
+    ),
+    click.option("--limits", type=LIMITS, help="What no value may pass, such as 0: or 0:100."),
+    click.option(
+        "--transform",
+        type=click.Choice(["log", "angle"], case_sensitive=False),
+        help="Fit the target's logarithm, or take it as a direction in degrees.",
+    ),
+    click.option(
+        "--margin", type=LENGTHS, default="0", help="Also use samples this far outside --bounds."
+    ),
+)
+
 
 @click.command()
 @source_flags(options.inputs, options.target_and_weight, options.effects)
@@ -25,51 +76,7 @@ from dask_uat.command.values import LENGTHS, LIMITS, NUMBER, NUMBERS
 )
 @click.option("--error-map", metavar="FILE", help="Also write the grid of std (.tif, .nc, .zarr).")
 @options.overwrite
-@click.option(
-    "--spacing",
-    type=LENGTHS.or_words(auto="auto"),
-    default="auto",
-    show_default=True,
-    help="The finest detail, and the side of a grid's cells, in the inputs' units.",
-)
-@options.domain
-@click.option(
-    "--statistic",
-    default="mean",
-    show_default=True,
-    metavar="NAME",
-    help="What to follow in each cube: mean or, with --spacing, min, max, median or such as p95.",
-)
-@click.option(
-    "--smoothing",
-    type=NUMBER.or_words(auto="auto"),
-    default="auto",
-    show_default=True,
-    help="More is smoother; 1 takes all the scatter between neighbours for noise.",
-)
-@click.option(
-    "--tolerance",
-    type=NUMBERS.or_words(auto="auto"),
-    default="auto",
-    show_default=True,
-    help="How far rounding the model may move a prediction; 0 is no rounding.",
-)
-@click.option(
-    "--tension",
-    type=click.FloatRange(0, 1),
-    default=0,
-    help="At 1, gaps such as lakes are spanned like a soap film, within their rim's values.",
-)
-@click.option("--robust", is_flag=True, help="Leave out samples that their neighbours contradict.")
-@click.option("--limits", type=LIMITS, help="What no value may pass, such as 0: or 0:100.")
-@click.option(
-    "--transform",
-    type=click.Choice(["log", "angle"], case_sensitive=False),
-    help="Fit the target's logarithm, or take it as a direction in degrees.",
-)
-@click.option(
-    "--margin", type=LENGTHS, default="0", help="Also use samples this far outside --bounds."
-)
+@settings
 @options.max_distance
 @options.like_and_mask
 @options.covariate_maps

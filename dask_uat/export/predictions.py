@@ -168,7 +168,12 @@ def _batch_rows(n_columns: int) -> int:
     return max(1, min(_LARGEST_GROUP, task_memory() // (8 * 8 * n_columns)))
 
 
-def _predict(queries: Samples, predictor: RowFunction | Delayed, spool: Spool, narrowed: Callable[[Delayed], Delayed]) -> Sequence[Spooled]:
+def _predict(
+    queries: Samples,
+    predictor: RowFunction | Delayed,
+    spool: Spool,
+    narrowed: Callable[[Delayed], Delayed],
+) -> Sequence[Spooled]:
     shared, write = _opaque(predictor), dask.delayed(Spool.write)
     runs = queries.runs(max(_FEWEST_RUNS, _RUNS_PER_THREAD * parallelism()))
     tasks = [write(_opaque(spool), narrowed(_opaque(queries.part(run))), shared) for run in runs]

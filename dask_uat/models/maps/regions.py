@@ -78,6 +78,11 @@ class Region:
     def covers(self, box: np.ndarray) -> bool:
         return any(self.geometry.covers(each) for each in self._own_boxes(box))
 
+    def share_within(self, box: np.ndarray) -> float:
+        """Of its area in its own system, roughly if that is not the map's."""
+        areas = (self.geometry.intersection(own).area for own in self._own_boxes(box))
+        return min(sum(areas) / self.geometry.area, 1.0)
+
     def within(self, box: np.ndarray) -> Any:
         """The part that lies in the 2 × 2 bounds, as a shapely geometry in the map's system."""
         import shapely

@@ -5,7 +5,7 @@ gap's own area. The mean of a wide region then errs as a mean of its samples wou
 spline is chosen to give that area, and each finer one has a fixed share of the last's variance.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -46,6 +46,10 @@ class Errors:
     effects_share: np.ndarray
     #: The number of the widest scale, which is not whole.
     widest: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Errors"]) -> "Errors":
+        return cls(*map(np.vstack, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def take(self, rows: np.ndarray | slice) -> "Errors":
         return Errors(*(each[rows] for each in vars(self).values()))

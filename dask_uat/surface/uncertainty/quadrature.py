@@ -62,7 +62,10 @@ class Window:
             return
         step = (np.arange(2) == np.argmax(self.shape)) * (self.shape // 2)
         first = np.where(step, step, self.shape)
-        for lower, shape in ((self.lower, first), (self.lower + step * self.sides, self.shape - step)):
+        for lower, shape in (
+            (self.lower, first),
+            (self.lower + step * self.sides, self.shape - step),
+        ):
             polygons = self.polygons
             if polygons is not None:
                 box = _boxes(lower, lower + shape * self.sides)

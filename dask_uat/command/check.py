@@ -1,0 +1,72 @@
+"""The command that tests a surface's settings and errors on samples that are hidden from it."""
+
+from typing import Any
+
+import click
+
+from dask_uat.command import options
+from dask_uat.command.cluster import on_cluster
+from dask_uat.command.locations import (
+    options_for,
+    protect_inputs,
+    require_apart,
+    require_writable_folder,
+)
+from dask_uat.command.reading import Source, source_flags
+from dask_uat.command.reporting import note, print_json, readable
+from dask_uat.command.surface import settings
+from dask_uat.command.values import LENGTHS
+
+
+@click.command()
+@source_flags(options.inputs, options.target_and_weight, options.effects)
+@click.option(
+    "--by",
+    type=click.Choice(["auto", "group", "blocks", "samples"], case_sensitive=False),
+    default="auto",
+    show_default=True,
+    help="What is hidden. Auto is each whole --group if there is one, and else blocks.",
+)
+@click.option("--block", type=LENGTHS, help="A block's side, in the inputs' units.")
+@click.option("--folds", type=int, default=5, show_default=True, help="How many fits to make.")
+@click.option(
+    "--out",
+    "-o",
+    "outs",
+    multiple=True,
+    metavar="FILE",
+    help="The residuals (.parquet, .csv, .zarr) or a picture (.png, .pdf, .svg, .jpg). Repeatable.",
+)
+@options.overwrite
+@options.as_json
+@settings
+@options.seed
+@on_cluster
+def check(source: Source, outs: tuple[str, ...], overwrite: bool, **flags: Any) -> None:
+    """Cross-validate a surface: how wrong is it, and does its error map hold?
+
+    It fits as `surface` does, once for each fold, and predicts the samples that were hidden.
+
+    \b
+    dask-uat check survey.csv --inputs x,y --target z --group line --out report.png
+    """
+    from dask_uat import SurfaceRegressor, checking
+    from dask_uat.checking.report import report_destination
+
+    storage = source.storage
+    require_apart(outs, storage)
+    for path in outs:
+        protect_inputs(path, *source.paths, storage=storage)
+        require_writable_folder(path)
+        report_destination(path, overwrite, options_for(path, storage))
+    model = SurfaceRegressor()
+    model.set_params(**{name: flags[name] for name in model.get_params() if name in flags})
+    hiding = {name: flags[name] for name in ("by", "block", "folds")}
+    report = checking.check(model, source.samples(), **hiding)
+    if flags["as_json"]:
+        print_json(report.summary())
+    else:
+        click.echo("\n".join(map(readable, str(report).split("\n"))))
+    for path in outs:
+        report.write(path, overwrite=overwrite, storage_options=options_for(path, storage))
+        note(f"Wrote {path}.")

@@ -1,0 +1,106 @@
+"""The command that measures how much there is under a surface, or between two."""
+
+from typing import Any
+
+import click
+
+from dask_uat.command import options
+from dask_uat.command.cluster import on_cluster
+from dask_uat.command.locations import options_for, saved_kind
+from dask_uat.command.reading import load_model
+from dask_uat.command.reporting import print_json, print_lines, readable
+from dask_uat.command.values import LENGTHS
+
+
+@click.command()
+@click.argument("model_path", metavar="MODEL")
+@click.option("--minus", metavar="MODEL|LEVEL", help="Another surface, or a level, to take away.")
+@click.option(
+    "--within",
+    metavar="FILE",
+    help="A GIS file of polygons, or hull for the samples' outline. [default: the bounds]",
+)
+@click.option("--spacing", type=LENGTHS, help="Between values. [default: as the detail needs]")
+@options.as_json
+@options.storage
+@on_cluster
+def volume(
+    model_path: str,
+    minus: str | None,
+    within: str | None,
+    spacing: Any,
+    as_json: bool,
+    storage: dict[str, Any],
+) -> None:
+    """Measure a surface's volume, mean, fill and cut, each with its error.
+
+    \b
+    dask-uat volume after.zip --minus before.zip --within pit.geojson
+    """
+    model = _surface(model_path, storage)
+    found = model.integrate(
+        within,
+        minus=None if minus is None else _level_or_surface(minus, storage),
+        spacing=spacing,
+        storage_options=options_for(within or "", storage),
+    )
+    if as_json:
+        print_json(found.summary())
+    else:
+        print_lines(_lines(model, found))
+
+
+def _surface(path: str, storage: dict[str, Any]) -> Any:
+    if saved_kind(path, storage) == "model":
+        raise ValueError(
+            f"{path} is a model from `dask-uat fit`, whose errors cannot be summed. Fit the "
+            "samples again with `dask-uat surface`."
+        )
+    return load_model(path, storage)
+
+
+def _level_or_surface(text: str, storage: dict[str, Any]) -> Any:
+    if saved_kind(text, storage):
+        return _surface(text, storage)
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(
+            f"--minus is {text!r}, which is neither a saved surface nor a number such as 102.5."
+        ) from None
+
+
+def _lines(model: Any, found: Any) -> dict[str, str]:
+    import numpy as np
+
+    from dask_uat.models.map_axes import ground_unit
+    from dask_uat.samples.units import same_unit
+    from dask_uat.surface.uncertainty.extent import has_map
+
+    schema = model.schema_
+    length = ground_unit(schema, model.bounds_) if has_map(schema) else None
+    area = f"{length}²" if length else ""
+    lines = {"area": f"{_rounded(found.area, found.area * 1e-5)} {area}".strip()}
+    for output, label in enumerate(schema.output_labels):
+        height = schema.output_unit(output)
+        is_length = height and length and same_unit(height, length)
+        unit = f"{length}³" if is_length else area and f"{height or label} × {area}"
+        for name, value, std, its_unit in (
+            ("volume", found.value, found.std, unit),
+            ("above zero (fill)", found.above, found.above_std, unit),
+            ("below zero (cut)", found.below, found.below_std, unit),
+            ("mean", found.mean, found.mean_std, height or ""),
+        ):
+            value, std = np.ravel(value)[output], np.ravel(std)[output]
+            step = max(std, np.ravel(found.mean_std if name == "mean" else found.std)[output] / 100)
+            name += f" of {readable(label)}" if schema.n_outputs > 1 else ""
+            lines[name] = f"{_rounded(value, step)} ± {_rounded(std, step)} {its_unit}".strip()
+    return lines
+
+
+def _rounded(value: float, error: float) -> str:
+    """To the error's second digit."""
+    if not 1e-12 < error < 1e15:
+        return f"{value:.6g}"
+    digits = 1 - int(f"{error:e}".partition("e")[2])
+    return f"{round(value, digits):,.{max(digits, 0)}f}"
