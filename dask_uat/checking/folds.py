@@ -92,7 +92,7 @@ class ByGroup:
                 "Give by='blocks' (--by blocks in a command)."
             )
         numbers, sizes = {}, [(0, fold) for fold in range(n_folds)]
-        for name in reversed(sorted(in_order(census), key=census.groups.__getitem__)):
+        for name in sorted(in_order(census), key=census.groups.__getitem__)[::-1]:
             size, numbers[name] = sizes[0]
             heapq.heapreplace(sizes, (size + census.groups[name], numbers[name]))
         return cls(range(n_folds), numbers, BySample.of(census, n_folds))

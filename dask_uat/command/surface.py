@@ -26,7 +26,7 @@ settings = options.together(
         default="mean",
         show_default=True,
         metavar="NAME",
-        help="What to follow in each cube: mean or, with --spacing, min, max, median, p95, ....",
+        help="What to follow in a cube: mean or, with --spacing, min, max, median or such as p95.",
     ),
     click.option(
         "--smoothing",

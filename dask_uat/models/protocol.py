@@ -78,6 +78,10 @@ class Model(Protocol):
 class Surface(Model, Protocol):
     """Its ``predictor`` also takes ``noise=True``, for D more columns after the errors."""
 
+    def drawer(self, n: int, random_state: Any, max_distance: Any = None) -> RowFunction:
+        """Gives n draws of each output, one output after another."""
+        ...
+
     def raster(self, **request: Any) -> Raster:
         """It also takes a ``sheet``, a ``mask`` and the ``variable``."""
         ...

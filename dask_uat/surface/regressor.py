@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from dask_uat import store
+from dask_uat.cubes.geometry.request import lengths
 from dask_uat.models.estimator import Estimator
 from dask_uat.models.keys import CubeKeys
 from dask_uat.models.maps.gridding import Gridded
 from dask_uat.models.protocol import Coverage, RowFunction
 from dask_uat.models.sources import source_or_shards
+from dask_uat.runtime.arguments import bounded, draw_seed
 from dask_uat.samples import Schema
 from dask_uat.surface import fitting
 from dask_uat.surface.effects.effects import Effects
@@ -27,9 +29,13 @@ from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.options import Options
 from dask_uat.surface.rows.tables import longitudes_of
+from dask_uat.surface.uncertainty.correlation import Correlation
+from dask_uat.surface.uncertainty.draws import MOST_DRAWS, Draws
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from dask_uat.surface.uncertainty.volumes import Volume
 
 _DIAGNOSTICS = ("noise", "error", "gap_error", "std_near")
 _FEWEST_FOR_SIGMA = 30
@@ -143,6 +149,54 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         low, high = self._map(X, Interval(predictor, self.effects, n_sigmas), 2)
         return low, high
 
+    def draws(self, X: Any, n: int, *, random_state: Any = 0) -> Any:
+        """N × n, or N × D × n: fields that the samples allow, whose spread is ``std``.
+
+        Their errors are correlated as real ones are. A seed gives the same fields at any points.
+
+        >>> X = np.linspace(0, 1, 50)[:, None]
+        >>> model = SurfaceRegressor().fit(X, np.sin(40 * X[:, 0]))
+        >>> np.array_equal(model.draws(X, 3)[:5], model.draws(X[:5], 3))
+        True
+        """
+        function, schema = self.drawer(n, random_state), self.schema_
+        values = self._columns(X, function, schema.n_outputs * int(n))
+        return values if schema.flat_output else _by_output(values, int(n))
+
+    def drawer(self, n: int, random_state: Any, max_distance: Any = None) -> RowFunction:
+        """What ``draws`` applies to each block of rows. For the package's own maps."""
+        n, seed = bounded(n, "The number of draws", most=MOST_DRAWS), draw_seed(random_state)
+        errors = Correlation.of(self._fitted, self.effects, "A draw", self._distance(max_distance))
+        return self._wrapped(Draws(errors, n, seed))
+
+    def integrate(
+        self,
+        region: Any = None,
+        *,
+        minus: Any = None,
+        spacing: Any = None,
+        storage_options: dict[str, Any] | None = None,
+    ) -> "Volume":
+        """The volume under a surface of two inputs, less a level or another surface, with errors.
+
+        ``region`` is ``"hull"``, a GIS file or a shapely geometry, and by default the bounds.
+        Values are taken as close as the detail needs, or about ``spacing`` apart.
+
+        >>> X = np.random.default_rng(0).random((50, 2))
+        >>> ramp = SurfaceRegressor(bounds=[(0, 1), (0, 1)]).fit(X, 8 * X[:, 0])
+        >>> found = ramp.integrate(minus=2)
+        >>> round(found.value, 2), round(found.above, 2), round(found.below, 2)
+        (2.0, 2.25, 0.25)
+        """
+        from dask_uat.surface.uncertainty.extent import Extent
+        from dask_uat.surface.uncertainty.volumes import Integrand
+
+        models = [self, minus] if isinstance(minus, SurfaceRegressor) else [self]
+        errors = [Correlation.of(each._fitted, each.effects, "A volume") for each in models]
+        integrand = Integrand.of(errors, 0.0 if minus is None or len(models) > 1 else minus)
+        sides = None if spacing is None else lengths(spacing, self.schema_, "spacing")
+        return integrand.over(Extent.of(models, region, storage_options), sides)
+
     def predictor(
         self,
         return_std: bool = False,
@@ -160,15 +214,7 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         schema = self.schema_
         function = self._wrapped(self._restored(value=False, gradient=True))
         slopes = self._columns(X, function, schema.n_outputs * schema.n_inputs)
-        if schema.flat_output:
-            return slopes
-        starts = range(0, slopes.shape[1], schema.n_inputs)
-        parts = [slopes[:, None, start : start + schema.n_inputs] for start in starts]
-        if isinstance(slopes, np.ndarray):
-            return np.concatenate(parts, axis=1)
-        import dask.array as da
-
-        return da.concatenate(parts, axis=1, allow_unknown_chunksizes=True)
+        return slopes if schema.flat_output else _by_output(slopes, schema.n_inputs)
 
     def error_bound(
         self, X: Any = None, *, lipschitz: Any, sigma: Any = None, delta: float = 0.05
@@ -302,6 +348,17 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         is_plain = isinstance(self.random_state, int | np.integer)
         seed = self.random_state if is_plain else self._fitted.facts["random_state"]
         return {**self.get_params(), "random_state": seed}
+
+
+def _by_output(columns: Any, n_each: int) -> Any:
+    """N × D × ``n_each``, though N may be unknown."""
+    starts = range(0, columns.shape[1], n_each)
+    parts = [columns[:, None, start : start + n_each] for start in starts]
+    if isinstance(columns, np.ndarray):
+        return np.concatenate(parts, axis=1)
+    import dask.array as da
+
+    return da.concatenate(parts, axis=1, allow_unknown_chunksizes=True)
 
 
 def surface_from_record(record: store.Record) -> SurfaceRegressor:

@@ -13,7 +13,8 @@ from dask_uat.models.map_axes import ground_unit
 from dask_uat.models.maps.cells import cells_of
 from dask_uat.models.maps.sheet import Sheet
 from dask_uat.models.maps.variables import OF_GRADIENT, Painter, chosen_variables
-from dask_uat.models.protocol import Subject, Surface
+from dask_uat.models.protocol import RowFunction, Subject, Surface
+from dask_uat.models.streaming import block_rows
 from dask_uat.runtime.scheduling import active_client
 from dask_uat.samples.crs import GRID_MAPPING, grid_mapping
 
@@ -44,15 +45,18 @@ class Gridded:
         invert_mask: bool = False,
         variable: str | Sequence[str] | None = None,
         covariates: Any = None,
+        draws: int | None = None,
+        random_state: Any = 0,
     ) -> "xarray.Dataset":
         """``prediction`` and ``std`` at the centres of a grid's cells; lazy when it is large.
 
         Cell edges lie on the multiples of ``spacing``, or start at the given ``bounds``. Without a
-        spacing, it is a round number that suits the samples. The other arguments are those of
-        ``dask_uat.export.write_grid``.
+        spacing, it is a round number that suits the samples. ``draws`` adds so many fields, always
+        lazily. The other arguments are those of ``dask_uat.export.write_grid``.
         """
         model = cast(Surface, self)
         names = chosen_variables(variable, model.schema_)
+        drawer = None if draws is None else model.drawer(draws, random_state, max_distance)
         sheet = Sheet.of(model.schema_, like, to_crs).checked(model.bounds_)
         sheet = sheet.with_covariates(covariates)
         blank = cells_of(model, sheet, spacing, bounds, align)
@@ -65,7 +69,12 @@ class Gridded:
         dataset = replace(blank, variables=variables).to_xarray()
         if sheet.schema.crs and (like is not None or to_crs is not None):
             dataset.coords[GRID_MAPPING] = ((), 0, grid_mapping(sheet.schema.crs))
-        return dataset if is_large else dataset.compute()
+        dataset = dataset if is_large else dataset.compute()
+        if drawer is not None and draws is not None:
+            dims = dataset[names[0]].dims
+            fields = _drawn(blank, sheet, drawer, int(draws))
+            dataset["draws"] = (*dims, "draw_" if "draw" in dims else "draw"), fields
+        return dataset
 
     def raster(
         self,
@@ -102,6 +111,21 @@ def painted(blank: Raster, painter: Painter) -> Raster:
         values = lazy_grid("grid", grid, sides, paint, np.empty(painter.n_columns))
     names = enumerate(painter.variables)
     return replace(blank, variables={v: values[..., n * width : (n + 1) * width] for n, v in names})
+
+
+def _drawn(blank: Raster, sheet: Sheet, drawer: RowFunction, n_draws: int) -> Any:
+    """Lazy, with the outputs after the grid's axes if there are several, and the draws last."""
+    schema = blank.schema
+    cell = np.empty((n_draws,) if schema.flat_output else (schema.n_outputs, n_draws))
+    draw = partial(_on_window, partial(_draw, sheet, drawer, cell.shape), blank)
+    return lazy_grid("draws", blank.grid, chunk_sides(blank.grid, cell.size), draw, cell)
+
+
+def _draw(
+    sheet: Sheet, drawer: RowFunction, shape: tuple[int, ...], centers: Sequence[np.ndarray]
+) -> np.ndarray:
+    values = [drawer(block) for block in sheet.queries(centers).slices(block_rows(drawer))]
+    return np.concatenate(values).reshape(*map(len, centers), *shape)
 
 
 def masked(raster: Raster, sheet: Sheet, subject: Subject, mask: Any, invert_mask: bool) -> Raster:

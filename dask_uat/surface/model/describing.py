@@ -12,6 +12,7 @@ from dask_uat.surface.options import Options
 from dask_uat.surface.rows.inspection import Inspection
 from dask_uat.surface.rows.scales import Scales
 from dask_uat.surface.trials.analysis import Analysis
+from dask_uat.surface.trials.mixing import Mix
 
 #: Occupied cubes are kept down to one for this many samples, or to this many in all; but no finer
 #: than this many levels past where the samples part, since each level costs bits for every cube.
@@ -21,6 +22,8 @@ _MEANS_PER_CELL, _FEW_MEANS, _SAMPLES_PER_MEAN = 32, 2**13, 3
 _EXACT_MEANS_PER_SAMPLE = 0.9
 #: At the samples' own spacing, cubes number about this share of them.
 _PARTED_SHARE = 0.7
+#: An error's variance at one scale, over that at twice the size. Terrain has about the middle one.
+_LEAST_ROUGHNESS, _USUAL_ROUGHNESS, _MOST_ROUGHNESS = 0.05, 0.35, 0.8
 
 
 def evidence_codec(inspection: Inspection, analysis: Analysis, options: Options) -> EvidenceCodec:
@@ -85,12 +88,23 @@ def facts_of(
         "tension": options.tension,
         "sphere": inspection.degree_axes,
         "kriging_share": [mix.shares.tolist() if mix else [] for mix in analysis.mixes],
+        "roughness": list(map(_roughness, analysis.mixes)),
         "noise": root(noise),
         "error": root(noise + errors[0]),
         "gap_error": root(noise + errors[1]),
         "std_near": root(typical + figures.model.floor + figures.model.of_mean),
     }
     return {name: storable(v) for name, v in facts.items() if name not in ("q", "statistics")}
+
+
+def _roughness(mix: Mix | None) -> float:
+    """The share of the variogram that is left at half the distance, at the size of the gaps."""
+    if mix is None or mix.sizes[0] < 1e-12:
+        return _USUAL_ROUGHNESS
+    near, far = mix.fitted.variogram.at(np.square([mix.sizes[0], 4 * mix.sizes[0]]))
+    ratio = math.sqrt(near / far)
+    # A variogram falls no faster than the distance's square, however smooth its field.
+    return float(np.clip(min(ratio, 4 * ratio - 1), _LEAST_ROUGHNESS, _MOST_ROUGHNESS))
 
 
 def _sample_spacing(scales: Scales) -> np.ndarray:

@@ -100,7 +100,7 @@ class Correlation:
         return rows, Errors(positions, fields, std, share, np.column_stack(widest))
 
     def by_scale(self, errors: Errors, column: int) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """Each scale, the rows that have some of it, and their share of ``std``: squares sum to 1."""
+        """Each scale, the rows that have some of it, and the roots of their shares of it."""
         widest, of_effects = errors.widest[:, column], errors.effects_share[:, column]
         firsts, shares = _shares(widest, self.roughness[column])
         shares *= 1 - of_effects[:, None]
@@ -113,7 +113,7 @@ class Correlation:
                 yield scale, rows, np.sqrt(share[rows])
 
     def knots(self, positions: np.ndarray, scale: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The ids of a scale's knots near some points; and n × 4ᵈ, whose they are and their weights.
+        """The ids of a scale's knots near some points, and each point's 4ᵈ of them and weights.
 
         Independent values of variance 1 on the knots give each point the variance 1.
         """

@@ -15,6 +15,9 @@ from dask_uat.surface.splines.lattices import Box, Lattices
 #: A scale is in a gap as far as less than this share of its cells round about hold samples. It is
 #: well under the half that the straight edge of a survey shows.
 _COVERED_SHARE = 0.3
+#: A gap among cells that hold more than this many samples is no chance one. It is wider than the
+#: way to its nearest edge suggests, by up to this multiple of the area.
+_CROWD, _WALLED = 1.5, 6.0
 #: In cells: the width of the even window that has the weight of a cell's spline at its middle.
 _WINDOW = 1.6
 
@@ -64,17 +67,20 @@ class Density:
     def areas(self, points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Round each point: n × D areas that hold ``counts`` samples, and n × 1 that hold none."""
         holding, empty = np.zeros(counts.shape), np.zeros((len(points), 1))
-        rows, before, smaller = np.arange(len(points)), np.zeros((len(points), 1)), 0.0
+        rows, (before, gap), smaller = np.arange(len(points)), np.zeros((2, len(points), 1)), 0.0
         for level in range(self.finest, -1, -1):
             area = np.minimum(self.lattices.spacing(level), self.lattices.extent).prod()
-            found, covered = self._around(points.take(rows, axis=0), level)
-            found, wanted = np.maximum(found, before), counts.take(rows, axis=0)
+            own, covered = self._around(points.take(rows, axis=0), level)
+            found, wanted = np.maximum(own, before), counts.take(rows, axis=0)
             with np.errstate(over="ignore"):
                 share = np.maximum(wanted - before, 0.0) / (found - before + 1e-300)
             holding[rows] += (area - smaller) * (np.minimum(share, 1.0) if level else share)
-            empty[rows] += area * np.maximum(1 - covered / _COVERED_SHARE, 0.0)
+            crowding = np.clip(own / (covered + 0.01) / _CROWD - 1, 0.0, 1.0)
+            empty[rows] += gap * (_WALLED * crowding)
+            gap = area * np.maximum(1 - covered / _COVERED_SHARE, 0.0)
+            empty[rows] += gap
             goes_on = ((found < wanted) | (covered < _COVERED_SHARE)).any(axis=1)
-            rows, before, smaller = rows[goes_on], found[goes_on], area
+            rows, before, gap, smaller = rows[goes_on], found[goes_on], gap[goes_on], area
         return holding, empty
 
     def _around(self, points: np.ndarray, level: int) -> tuple[np.ndarray, np.ndarray]:

@@ -130,8 +130,8 @@ class Integrand:
             effects.refuse("integrate", "angle", "covariates")
             if effects.schema.n_inputs != 2:
                 raise ValueError(
-                    f"integrate needs a surface of two inputs, but one has {effects.schema.n_inputs}"
-                    f": {', '.join(effects.schema.input_labels)}. Average its draws instead."
+                    f"integrate needs a surface of two inputs, not {effects.schema.n_inputs}: "
+                    f"{', '.join(effects.schema.input_labels)}. Average its draws instead."
                 )
             if effects.schema.n_outputs != width:
                 raise ValueError(
