@@ -23,7 +23,7 @@ from dask_uat.surface.uncertainty.density import Density
 
 #: With no noise, an error is still common to the area of this many samples, and to this multiple
 #: of the area that is empty. Both are as known fields bear out: see ``benchmarks/proof.py``.
-_OWN_SAMPLES, _GAP_AREAS = 0.7, 2.0
+_OWN_SAMPLES, _GAP_AREAS = 0.5, 2.0
 #: In knots: the integral of a random cubic spline's correlation along an axis.
 CORRELATION_LENGTH = 315 / 151
 #: The scales in one point's error, and those that are wider than the domain or finer than a cube.

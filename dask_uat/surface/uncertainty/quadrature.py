@@ -13,6 +13,8 @@ from dask_uat.runtime.hashing import hash_ids
 _GAUSS = np.array([[-1, -1], [-1, 1], [1, -1], [1, 1]]) / math.sqrt(12)
 #: An outline is followed in this many steps a cell, so it cuts no more than a sliver unseen.
 _STEPS_PER_CELL = 16
+#: Cutting a cell costs as much as the polygons are long, so longer ones than this are halved first.
+_PLAIN_BYTES, _FEW_CELLS = 2**11, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,14 @@ class Window:
                 yield from Window(lower, self.sides, shape, polygons).split(most_cells)
 
     def cells(self) -> Cells:
+        n_cells = math.prod(self.shape.tolist())
+        is_intricate = self.polygons is not None and len(self.polygons.wkb) > _PLAIN_BYTES
+        if is_intricate and n_cells > _FEW_CELLS and (halves := list(self.split(n_cells - 1))):
+            parts = [
+                (each.centres, each.areas, each.is_whole) for each in map(Window.cells, halves)
+            ]
+            centres, areas, is_whole = map(np.concatenate, zip(*parts, strict=True))
+            return Cells(centres, areas, is_whole, self.sides)
         centres = self.lower + (np.indices(self.shape.tolist()).reshape(2, -1).T + 0.5) * self.sides
         areas, is_whole = np.full(len(centres), self.sides.prod()), np.ones(len(centres), bool)
         if self.polygons is not None:

@@ -131,9 +131,9 @@ def test_the_errors_of_boxes_are_as_large_as_is_said(sigma):
 
 
 def test_cells_that_an_outline_cuts_count_in_part(shapely):
-    ring = shapely.Point(0.4, 0.5).buffer(0.3) - shapely.box(0.3, 0.4, 0.45, 0.5)
+    ring = shapely.Point(0.4, 0.5).buffer(0.3, quad_segs=400) - shapely.box(0.3, 0.4, 0.45, 0.5)
     whole = Window.over(np.array(UNIT, float), ring, np.array([0.03, 0.02]))
-    found = [window.cells().gauss_points() for window in whole.split(100)]
+    found = [window.cells().gauss_points() for window in whole.split(500)]
     points, weights = map(np.concatenate, zip(*found, strict=True))
     assert weights.sum() == pytest.approx(ring.area, rel=1e-4)
     assert weights @ points / weights.sum() == pytest.approx(ring.centroid.coords[0], rel=1e-4)
