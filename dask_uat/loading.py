@@ -15,7 +15,12 @@ _READERS = {
 
 
 def load(path: str | os.PathLike[str], *, storage_options: dict[str, Any] | None = None) -> Any:
-    """The table or model that was saved at ``path``. No code from it is run."""
+    """The table or model that was saved at ``path``. No code from it is run.
+
+    >>> denoise([0.1, 0.2, 1.5], [1, 3, 5], spacing=1).save("cells.zip")
+    >>> load("cells.zip").mean
+    array([2., 5.])
+    """
     kind, record = store.read(path, storage_options)
     try:
         module, reader = _READERS[kind]

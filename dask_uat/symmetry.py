@@ -27,7 +27,13 @@ _BATCH_CUBES = 512
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SymmetricFunction:
-    """A function that is constant on each class of cubes. ``make_function`` makes one."""
+    """A function that is constant on each class of cubes. ``make_function`` makes one.
+
+    >>> first = symmetry.make_function(3, q=4, d=2)
+    >>> second = first.new_task(random_state=1)
+    >>> np.array_equal(first.labels, second.labels), np.array_equal(first.values, second.values)
+    (True, False)
+    """
 
     _keys: CubeKeys
     #: The class of every cube, in an array of shape q.
@@ -77,7 +83,14 @@ class SymmetricFunction:
 
 
 class Sharing(Membership):
-    """The result of ``shares_classes``. It is true when ``is_shared`` is."""
+    """The result of ``shares_classes``. It is true when ``is_shared`` is.
+
+    >>> x = np.repeat([0.5, 1.5, 2.5, 3.5], 10)
+    >>> stripes = denoise(x, x // 1 % 2, spacing=1)
+    >>> ramp = symmetry.shares_classes(stripes, x, x, eps=1)
+    >>> ramp.is_shared, bool(ramp)
+    (False, False)
+    """
 
     def __bool__(self) -> bool:
         return self.is_shared
@@ -98,6 +111,10 @@ def make_function(
     The ``n_classes`` (κ) classes are of nearly equal size, and scattered over ``q`` cubes on each
     of ``d`` axes. Their values are at least ``eps`` apart in every output; without ``n_outputs``
     they have no output axis. ``bounds`` is the unit cube by default.
+
+    >>> function = symmetry.make_function(3, q=4, d=2)
+    >>> len(function.centers), len(set(function(function.centers)))
+    (16, 3)
     """
     n_classes, d = whole_number(n_classes, "n_classes"), whole_number(d, "d")
     if q is None:
@@ -125,6 +142,10 @@ def count_classes(table: Table, eps: Any, *, random_state: int = 0) -> int:
 
     It is ``n_clusters_`` of a fit to the table with this ``eps`` and ``random_state``, and no
     smoothing. It is the true count if the classes are ``eps`` apart and noise is below ``eps/16``.
+
+    >>> table = denoise([0.5, 1.5, 2.5, 3.5], [7, 2, 7.01, 2], spacing=1)
+    >>> symmetry.count_classes(table, eps=1)
+    2
     """
     if not isinstance(table, Table):
         raise TypeError(
@@ -152,6 +173,11 @@ def shares_classes(
 
     ``first`` is a fitted model, or a table with the ``eps`` of its classes. The second task is
     given as to ``fine_tune``, which warns exactly when this result is false.
+
+    >>> x = np.repeat([0.5, 1.5, 2.5, 3.5], 10)
+    >>> stripes = denoise(x, x // 1 % 2, spacing=1)
+    >>> bool(symmetry.shares_classes(stripes, x, 5 - 3 * (x // 1 % 2), eps=1))
+    True
     """
     fitted = _model_of(first, eps)._fitted
     source = source_of(X, y, sample_weight, like=fitted.support.table.schema)

@@ -34,6 +34,10 @@ def denoise(
     "edges" or "centers" lie on the multiples of a spacing. ``statistics`` names more figures:
     "min", "max", "centroid", "median", or a percentile such as "p95".
     ``checkpoint`` is a folder from which an interrupted call resumes.
+
+    >>> table = denoise([0.1, 0.2, 0.3, 1.5], [1, 2, 9, 5], spacing=1, statistics=["median"])
+    >>> table.count, table.mean, table["median"]
+    (array([3, 1]), array([4., 5.]), array([2., 5.]))
     """
     samples = as_samples(X, y, sample_weight)
     samples.schema.refuse_effects("denoise")

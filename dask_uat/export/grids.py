@@ -62,6 +62,16 @@ def write_grid(
     variable
         One name or several; of a surface, also ``noise``, ``slope`` and ``hillshade``. A GeoTIFF
         holds one, with a band per output: by default ``prediction``, or a table's ``mean``.
+
+    Examples
+    --------
+    >>> import xarray as xr
+    >>> from dask_uat.export import write_grid
+    >>> wells = pd.DataFrame({"x": [5, 15, 15], "y": [5, 5, 15], "depth": [3, 4, 6]})
+    >>> write_grid(denoise(wells[["x", "y"]], wells["depth"], spacing=10), "depth.nc")
+    >>> xr.load_dataset("depth.nc")["mean"].values
+    array([[ 3.,  4.],
+           [nan,  6.]])
     """
     destination = grid_destination(path, overwrite, storage_options)
     is_geotiff = destination.suffix in GEOTIFF_SUFFIXES

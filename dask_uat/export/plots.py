@@ -49,6 +49,12 @@ def plot_model(
 
     ``variable`` names a table's statistic, or a surface's ``noise``, ``slope`` or ``hillshade``.
     The arguments that follow it are those of ``write_grid``.
+
+    >>> from dask_uat.export import plot_model
+    >>> wells = pd.DataFrame({"x": [5, 15, 25], "depth": [3, 4, 6]})
+    >>> figure = plot_model(denoise(wells[["x"]], wells["depth"], spacing=10), "depth.png")
+    >>> figure.axes[0].get_ylabel()
+    'mean of depth'
     """
     from dask_uat.export.drawing.curves import draw_curves
     from dask_uat.export.drawing.maps import draw_maps

@@ -138,6 +138,13 @@ class Samples(ABC):
     """Rows of inputs and outputs, in pieces: the least that a task can read by itself.
 
     A *run* is a ``range`` of consecutive pieces.
+
+    >>> wells = pd.DataFrame({"x": [0.5, 0.7, 1.5], "depth": [3, 99, 6], "dry": [0, 1, 0]})
+    >>> samples = open_samples(wells, inputs="x", target="depth", where="not dry")
+    >>> isinstance(samples, Samples)
+    True
+    >>> denoise(samples, spacing=1).mean  # they stand for both X and y
+    array([3., 6.])
     """
 
     schema: Schema

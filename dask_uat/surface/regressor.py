@@ -78,6 +78,18 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         A folder from which an interrupted fit resumes.
     random_state
         The seed of the rows that are held out, to choose the settings and calibrate the errors.
+
+    Examples
+    --------
+    >>> random = np.random.default_rng(0)
+    >>> X = random.uniform(0, 10, (500, 2))
+    >>> y = np.sin(X[:, 0]) + X[:, 1] + random.normal(0, 0.1, 500)
+    >>> model = SurfaceRegressor().fit(X, y)
+    >>> value, std = model.predict([[np.pi, 5], [np.pi, 12]], return_std=True)
+    >>> print(f"{value[0]:.0f}, from samples whose noise is {model.diagnostics_['noise'][0]:.1f}")
+    5, from samples whose noise is 0.1
+    >>> print(std[0] < 0.1 < std[1])  # among the samples, and beyond them
+    True
     """
 
     _KIND = "surface"

@@ -17,7 +17,12 @@ from dask_uat.uniform.network import USUAL_MAX_CLUSTERS
 
 @dataclass(frozen=True)
 class Plan:
-    """Settings for ``UniformRegressor`` with ``smoothing=0``, and the samples that they need."""
+    """Settings for ``UniformRegressor`` with ``smoothing=0``, and the samples that they need.
+
+    >>> p = plan(error=0.5, lipschitz=4, sigma=0.5, d=1)
+    >>> UniformRegressor(q=p.q, eps=p.eps, bounds=p.bounds, smoothing=0).q
+    (26,)
+    """
 
     q: tuple[int, ...]
     eps: float
@@ -43,6 +48,9 @@ def plan(
 
     The samples are taken to be spread evenly over ``bounds``, by default the unit cube.
     ``lipschitz`` and ``sigma`` are as in ``UniformRegressor.error_bound``.
+
+    >>> plan(error=0.5, lipschitz=6, sigma=0.5, d=2).n_samples
+    207013
     """
     d, n_outputs = whole_number(d, "d"), whole_number(n_outputs, "n_outputs")
     error, delta = magnitudes(error, 1, "error").item(), probability(delta, "delta")

@@ -68,6 +68,17 @@ class UniformRegressor(Estimator[Fitted]):
         A folder from which an interrupted fit resumes.
     random_state
         The seed of the clustering order, the codes and the random layers.
+
+    Examples
+    --------
+    >>> random = np.random.default_rng(0)
+    >>> X = random.random((20_000, 1))
+    >>> y = 4 * X[:, 0] + random.normal(0, 0.5, 20_000)
+    >>> model = UniformRegressor(q=10, eps=0.1, smoothing=0).fit(X, y)
+    >>> model.predict([[0.25], [0.75]]).round(1)
+    array([1., 3.])
+    >>> print(f"{model.error_bound(lipschitz=4, sigma=0.5):.1f}")
+    0.4
     """
 
     _KIND = "model"

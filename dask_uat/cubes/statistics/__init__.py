@@ -28,7 +28,13 @@ _known: dict[str, Statistic] = {each.name: each for each in (Minimum(), Maximum(
 
 
 def register(statistic: Statistic) -> None:
-    """Let this process ask for a statistic by its name, and load tables that hold it."""
+    """Let this process ask for a statistic by its name, and load tables that hold it.
+
+    >>> from dask_uat.cubes.statistics import Maximum, register
+    >>> register(Maximum("top"))
+    >>> denoise([0.1, 0.2, 1.5], [1, 3, 5], spacing=1, statistics="top")["top"]
+    array([3., 5.])
+    """
     name = statistic.name
     is_free = name not in ALWAYS and Percentile.named(name) is None
     if not is_free or not re.fullmatch(r"[a-z][a-z0-9_]*", name):

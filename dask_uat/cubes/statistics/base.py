@@ -39,6 +39,18 @@ class Statistic(ABC):
 
     ``sums`` is float64, with a row for each slot that starts as ``blank``. ``totals`` is what a
     table keeps of such rows, and ``weight`` is Σw for each of them.
+
+    >>> from dask_uat.cubes.statistics import Statistic, register
+    >>> class Total(Statistic):
+    ...     def add(self, sums, rows):
+    ...         rows = rows.usable()
+    ...         np.add.at(sums[:, 0], rows.slots, rows.values)
+    ...
+    ...     def merge(self, sums, slots, totals, weight):
+    ...         np.add.at(sums, slots, totals)
+    >>> register(Total("total"))
+    >>> denoise([0.1, 0.2, 1.5], [1, 3, 5], spacing=1, statistics="total")["total"]
+    array([4., 5.])
     """
 
     name: str

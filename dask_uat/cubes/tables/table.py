@@ -58,7 +58,14 @@ class PointTable(Table):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CubeTable(Cubes):
-    """The occupied cubes of a grid, in the order of their ids. ``denoise`` makes one."""
+    """The occupied cubes of a grid, in the order of their ids. ``denoise`` makes one.
+
+    >>> january = denoise([0.5, 1.5], [10, 20], spacing=1)
+    >>> february = denoise([1.2, 2.5], [40, 50], spacing=1)
+    >>> both = january.merge(february)
+    >>> both.centers[:, 0], both.count, both.mean
+    (array([0.5, 1.5, 2.5]), array([1, 2, 1]), array([10., 30., 50.]))
+    """
 
     def summary(self) -> dict[str, Any]:
         """The facts that ``info`` shows, in JSON's types."""

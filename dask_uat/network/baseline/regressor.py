@@ -45,6 +45,13 @@ class RandomFeatureRegressor(RegressorMixin, BaseEstimator):
         The readout: a prediction is ``features(X) @ coef_.T + intercept_``.
     rank_
         The rank of the centred features, with the ridge's rows.
+
+    Examples
+    --------
+    >>> X = np.linspace(-1, 1, 200)[:, None]
+    >>> model = RandomFeatureRegressor(width=64).fit(X, X[:, 0] ** 2)
+    >>> model.predict([[0.5]]).round(2)
+    array([0.25])
     """
 
     def __init__(

@@ -40,6 +40,13 @@ class Encoder:
         ``"cpu"`` or ``"gpu"``. On a cluster, GPU tasks need workers with the resource ``GPU``.
     random_state
         The seed, from 0 to 2⁶⁴ − 1.
+
+    Examples
+    --------
+    >>> from dask_uat.encoding import spread_codes
+    >>> design = Encoder(100_000).design(spread_codes(8, seed=0))
+    >>> design.shape, int(np.linalg.matrix_rank(design))
+    ((8, 8), 8)
     """
 
     def __init__(

@@ -22,7 +22,13 @@ from dask_uat.runtime.scheduling import active_client, compute
 
 @dataclass(frozen=True)
 class ScaleReport:
-    """What ``scale_test`` measured. Every field can be written as JSON."""
+    """What ``scale_test`` measured. Every field can be written as JSON.
+
+    >>> from dask_uat.encoding import scale_test
+    >>> report = scale_test(1e4, clusters=4)
+    >>> report.width, report.clusters, report.method
+    (10000, 4, 'projected')
+    """
 
     width: int
     clusters: int
@@ -53,7 +59,12 @@ def scale_test(
     device: str = "cpu",
     random_state: int = 0,
 ) -> ScaleReport:
-    """Encode ``clusters`` spread codes at this width, and solve a readout."""
+    """Encode ``clusters`` spread codes at this width, and solve a readout.
+
+    >>> from dask_uat.encoding import scale_test
+    >>> scale_test(1e5, clusters=8).residual < 1e-9
+    True
+    """
     encoder = Encoder(width, method=method, device=device, random_state=random_state)
     job = plan_for(encoder, whole_number(clusters, "clusters"), SPREAD_LENGTH)
     codes = spread_codes(job.n_codes, job.seed)
