@@ -21,7 +21,7 @@ from click.testing import CliRunner
 from dask_uat.command import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 #: The demo's own 4 million samples would take most of this file's time.
@@ -98,6 +98,7 @@ def tutorial(tmp_path_factory):
         stations = pd.read_csv(path)
     else:
         stations = survey(["longitude", "latitude", "gravity_mgal"], (12, -35), (33, -17))
+        stations["height_sea_level_m"] = np.random.default_rng(1).uniform(0, 2000, len(stations))
     folder = tmp_path_factory.mktemp("tutorial")
     stations.to_csv(folder / "southern-africa-gravity.csv.xz", index=False)
     return Reader("docs/tutorial.md", folder)
@@ -124,9 +125,12 @@ def test_the_readme_runs(tmp_path):
     else:
         columns = ["longitude", "latitude", "total_field_anomaly_nt"]
         readings = survey(columns, (140.5, -22.2), (140.8, -21.8))
+        readings["latitude"] = readings["latitude"].round(2)
+        readings["flight_line"] = readings.groupby("latitude").ngroup()
     readings.to_csv(tmp_path / "osborne-magnetic.csv.xz", index=False)
     names = Reader("README.md", tmp_path).names
     assert 0 < names["std"][0] < names["height"][0]
+    assert abs(names["network"].predict([[12_000, 8_000]]) - names["height"]) < names["worst"]
     for name in ("magnetic.tif", "error.tif", "magnetic.jpg", "terrain.zip"):
         assert (tmp_path / name).is_file()
 
@@ -194,7 +198,7 @@ def links(text):
     return [target for target in targets if "://" not in target]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_leads_somewhere(page):
     def resolves(link):
         name, _, anchor = link.partition("#")

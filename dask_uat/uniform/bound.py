@@ -1,4 +1,4 @@
-"""The worst-case error bound: resolution, noise and clustering. ``docs/bound.md`` derives it."""
+"""The worst-case error bound: resolution, noise and clustering. ``docs/method.md`` derives it."""
 
 import math
 import warnings

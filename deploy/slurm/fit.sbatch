@@ -7,7 +7,7 @@
 #   GPU:  sbatch --gpus-per-task=1 fit.sbatch survey.zarr --out model.zarr --device gpu
 #   Map:  sbatch --ntasks=16 fit.sbatch surface survey.zarr --spacing 1 --out map.tif
 #
-# DASK_UAT_INTERFACE names the network interface, such as ib0. See docs/deployment.md.
+# DASK_UAT_INTERFACE names the network interface, such as ib0. See docs/scaling.md.
 #
 #SBATCH --job-name=dask-uat
 #SBATCH --ntasks=4
