@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -63,7 +63,7 @@ def usable(block: Block) -> Block:
     for column in (*block.inputs, *block.covariates):
         if isinstance(column, np.ndarray):
             mark_missing(column, status)
-    return block.take(np.flatnonzero(status == USABLE))
+    return replace(block, excluded=None).take(np.flatnonzero(status == USABLE))
 
 
 def usable_blocks(part: Part) -> Iterator[Block]:

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from dask_uat.checking.census import N_PICKED, Census, identities
+from dask_uat.cubes.geometry import periods
 from dask_uat.cubes.geometry.request import lengths
+from dask_uat.models.seams import usual_bounds
 from dask_uat.runtime.arguments import bounded, one_of
 from dask_uat.samples import Block, Samples, Schema
 from dask_uat.samples.base import Label
@@ -22,8 +24,6 @@ WAYS = ("auto", "group", "blocks", "samples")
 _MOST_FOLDS = 1000
 #: Automatic blocks number this many times the root of the samples, so both grow with a survey.
 _BLOCKS_PER_ROOT = 4
-#: This share of the samples at either end of an axis has no say in the blocks' size.
-_STRAY_SHARE = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,18 +111,18 @@ class ByBlock:
 
     used: Sequence[int]
     n_folds: int
-    origin: np.ndarray
+    bounds: np.ndarray
     sides: np.ndarray
+    schema: Schema
 
     @classmethod
     def of(
         cls, census: Census, n_folds: int, sides: np.ndarray | None, schema: Schema
     ) -> "ByBlock":
-        shares = [_STRAY_SHARE, 1 - _STRAY_SHARE]
-        bounds = np.quantile(census.places, shares, axis=0, method="closest_observation").T
+        bounds = usual_bounds(census.places, schema)
         if sides is None:
             sides = _automatic_sides(bounds, schema, _BLOCKS_PER_ROOT * census.n_samples**0.5)
-        folds = cls(range(n_folds), n_folds, bounds[:, 0], sides)
+        folds = cls(range(n_folds), n_folds, bounds, sides, schema)
         used = np.unique(folds(Block(tuple(census.places.T)))).tolist()
         if len(used) < 2:
             raise ValueError(
@@ -134,8 +134,8 @@ class ByBlock:
     def __call__(self, block: Block) -> np.ndarray:
         total, stride = np.zeros(len(block)), round(math.sqrt(self.n_folds))
         with np.errstate(invalid="ignore", over="ignore"):
-            for axis, column in enumerate(block.inputs):
-                number = np.floor((column - self.origin[axis]) / self.sides[axis]) % self.n_folds
+            for axis, column in enumerate(periods.wrapper(self.bounds, self.schema)(block.inputs)):
+                number = np.floor((column - self.bounds[axis, 0]) / self.sides[axis]) % self.n_folds
                 total += number * (stride**axis % self.n_folds or 1)
         return np.nan_to_num(total).astype(np.int64) % self.n_folds
 

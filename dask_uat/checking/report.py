@@ -15,14 +15,16 @@ from dask_uat.checking.distances import Ruler, Search
 from dask_uat.checking.folds import ByBlock
 from dask_uat.checking.residuals import LEVEL, JudgedPart
 from dask_uat.checking.scores import Scores, Scoring
+from dask_uat.cubes.geometry.periods import wrapper
 from dask_uat.export import plots
 from dask_uat.export.destination import Destination
 from dask_uat.export.names import per_output
 from dask_uat.export.predictions import write_rows
 from dask_uat.export.row_formats import KIND, WRITERS
+from dask_uat.models.seams import usual_bounds
 from dask_uat.models.storing import storable
 from dask_uat.runtime.scheduling import parallelism
-from dask_uat.samples import Part, Samples
+from dask_uat.samples import Part, Samples, Schema
 
 #: The error map holds if the share inside the intervals is this near their level, or within
 #: chance of it.
@@ -54,9 +56,11 @@ class Report:
     ('blocks', 200, True)
     """
 
-    def __init__(self, samples: Samples, by: str, scoring: Scoring, scores: Scores) -> None:
+    def __init__(
+        self, samples: Samples, schema: Schema, by: str, scoring: Scoring, scores: Scores
+    ) -> None:
         self._samples, self._scoring, self._scores = samples, scoring, scores
-        folds = scoring.judge.folds
+        self._schema, folds = schema, scoring.judge.folds
         self.by, self.folds = by, len(folds.used)
         self.block = folds.sides if isinstance(folds, ByBlock) else None
         self.n_samples = int(scores.total("count")[0])
@@ -81,7 +85,7 @@ class Report:
     @cached_property
     def groups(self) -> pd.DataFrame:
         """Each group's ``count``, ``bias`` and ``rmse``. It is empty if the samples have none."""
-        schema, (counts, sums, squares) = self._samples.schema, self._scores.sums[:3, :, :-1]
+        schema, (counts, sums, squares) = self._schema, self._scores.sums[:3, :, :-1]
         is_met = counts[0] > 0
         columns = {"count": counts[0, is_met].astype(np.int64)}
         bias, square = (each[:, is_met] / counts[:, is_met] for each in (sums, squares))
@@ -113,7 +117,7 @@ class Report:
         write_rows(self._samples, judge, self._scoring.layout, destination, narrowed=judged)
 
     def __str__(self) -> str:
-        schema = self._samples.schema
+        schema = self._schema
         lines = [f"{self._what_was_hidden()}."]
         for output, label in enumerate(schema.output_labels):
             lines += [f"{label}:"] if schema.n_outputs > 1 else []
@@ -132,11 +136,11 @@ class Report:
         if self.block is not None:
             hidden = f"blocks of {' by '.join(f'{side:g}' for side in self.block)}"
         elif self.by == "group":
-            hidden = f"whole groups of {self._samples.schema.group_name}"
+            hidden = f"whole groups of {self._schema.group_name}"
         return f"Predicted {self.n_samples:,} samples in {self.folds} folds, hiding {hidden}"
 
     def _errors(self, output: int) -> str:
-        unit = self._samples.schema.output_unit(output)
+        unit = self._schema.output_unit(output)
         rmse, bias, crps = (np.ravel(each)[output] for each in (self.rmse, self.bias, self.crps))
         return (
             f"RMSE {rmse:.4g}{f' {unit}' if unit else ''}, bias {bias:+.3g} (sample less map), "
@@ -164,25 +168,26 @@ class Report:
         return [f"The worst groups: {', '.join(named)}."] if named else []
 
     def _of_output(self, output: int) -> pd.DataFrame:
-        schema = self._samples.schema
+        schema = self._schema
         names = {per_output(stem, schema)[output]: stem for stem in ("bias", "rmse")}
         return self.groups[list(names)].rename(columns=names)
 
     @property
     def _picked(self) -> list[np.ndarray]:
         """Some of the samples: their inputs, folds, residuals, z and stated errors."""
-        schema = self._samples.schema
+        schema = self._schema
         edges = np.cumsum([schema.n_inputs, 1, schema.n_outputs, schema.n_outputs])
         return np.split(self._scores.picked, edges, axis=1)
 
     def _draw(self, destination: Destination) -> None:
         from dask_uat.export.drawing.residuals import Residuals, draw_residuals
 
-        schema, (places, folds, residuals, _, spreads) = self._samples.schema, self._picked
+        schema, (places, folds, residuals, _, spreads) = self._schema, self._picked
         ruler = Ruler.of(schema, self._scoring.census.places)
         distances = Search(ruler, self._scoring.judge.folds, places, folds[:, 0]).over(
             self._samples
         )
+        places = np.column_stack(wrapper(usual_bounds(places, schema), schema)(tuple(places.T)))
         shown = [
             Residuals(
                 schema=schema,

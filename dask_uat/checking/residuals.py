@@ -17,6 +17,7 @@ from dask_uat.models.wrapping import wrapped
 from dask_uat.samples import Block, Part, Schema
 from dask_uat.samples.base import Label
 from dask_uat.surface.effects.effects import Effects
+from dask_uat.surface.effects.restoring import on_fitted_scale
 from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.regressor import SurfaceRegressor
 
@@ -39,13 +40,10 @@ class Comparison:
 
     def __call__(self, block: Block) -> np.ndarray:
         effects, transform = self.effects, self.effects.transform
-        fields, std, noise = np.split(self.predictor(block), 3, axis=1)
-        fields = effects.with_trend(fields, block)
-        std = np.hypot(std, np.sqrt(effects.variance(block)))
+        fields, std, noise, _ = on_fitted_scale(self.predictor, effects, block)
         if block.weight is not None:
             noise = noise * np.sqrt(self.mean_weight / block.weight)[:, None]
-        if effects.offsets is not None:
-            noise = np.hypot(noise, effects.offsets.spread)
+        noise = effects.with_offset(noise, block)
         measured = np.column_stack(block.outputs).astype(np.float64)
         prediction = effects.limited(transform.back(fields))
         residual = transform.residuals(measured, prediction)

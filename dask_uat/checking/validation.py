@@ -17,6 +17,7 @@ from dask_uat.runtime.scheduling import in_threads
 from dask_uat.samples import Samples, as_samples
 from dask_uat.surface.options import Options
 from dask_uat.surface.regressor import SurfaceRegressor
+from dask_uat.surface.rows.tables import longitudes_of
 
 #: A fit of so few values keeps one thread busy and needs little memory, so several run at once.
 _SMALL_FIT_VALUES = 2**19
@@ -44,9 +45,11 @@ def check(
     (0.1, ['x0', 'y0', 'prediction', 'residual', 'z'])
     """
     samples = _checked(model, samples, y)
-    hiding = Hiding.parse(samples.schema, by, block, folds)
+    options = Options.parse(model.get_params(), samples.schema, longitudes_of(samples))
+    schema = options.request.resolve(samples.schema)
+    hiding = Hiding.parse(schema, by, block, folds)
     census = Census.of(samples)
-    split, groups = hiding.folds(census, samples.schema), in_order(census)
+    split, groups = hiding.folds(census, schema), in_order(census)
     models = _fitted_folds(model, samples, split, census)
     judge = Judge.of(split, models, census.weight / census.n_samples)
     numbers = {name: number for number, name in enumerate(groups)}
@@ -63,7 +66,7 @@ def check(
             "covariate is missing or was hidden whole. The figures leave them out.",
             stacklevel=2,
         )
-    return Report(samples, hiding.by, scoring, scores)
+    return Report(samples, schema, hiding.by, scoring, scores)
 
 
 def _checked(model: Any, samples: Any, y: Any) -> Samples:
@@ -74,9 +77,7 @@ def _checked(model: Any, samples: Any, y: Any) -> Samples:
         )
     if isinstance(samples, CubeTable | ShardedTable):
         raise ValueError("check hides samples, which a table has pooled. Give the samples.")
-    found = as_samples(samples, y)
-    Options.parse(model.get_params(), found.schema, [])
-    return found
+    return as_samples(samples, y)
 
 
 def _fitted_folds(

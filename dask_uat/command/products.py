@@ -21,6 +21,7 @@ from dask_uat.command.reporting import warn
 from dask_uat.cubes.geometry.request import lengths
 from dask_uat.export import grids, plots
 from dask_uat.export.destination import Destination
+from dask_uat.models.maps.covariates import check_maps
 from dask_uat.models.maps.regions import hull_of, is_hull, opened_mask
 from dask_uat.models.maps.template import read_template
 from dask_uat.models.maps.variables import chosen_variables
@@ -81,10 +82,11 @@ class Products:
         grids.check_surface_grids(self.grids, schema, None, None)
         if self.grids or self.source.crs is not None:
             preview.check_crs(samples, bounds)
-        chosen_variables(self.variable, schema)
+        variables = chosen_variables(self.variable, schema)
         sheet = preview.checked_sheet(samples, bounds, period, self.view)
         if self.grids or self.pictures:
-            sheet.with_covariates(self.view["covariates"], self.source.storage)
+            maps = sheet.with_covariates(self.view["covariates"], self.source.storage).covariates
+            check_maps(maps, None, variables)
         if sheet.template is not None and schema.n_inputs == 2:
             box, sides = np.empty((2, 2)), np.empty(2)
             box[sheet.axes], sides[sheet.axes] = sheet.template.bounds, sheet.template.sides

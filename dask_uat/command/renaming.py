@@ -40,8 +40,8 @@ class Renamed(Samples):
         kept = self._samples.keeping(keep)
         return kept and Renamed(kept, self._names)
 
-    def for_model(self, schema: Schema, *, group: bool = False) -> Samples:
-        return Renamed(self._samples.for_model(schema, group=group), self._names)
+    def for_model(self, schema: Schema) -> Samples:
+        return Renamed(self._samples.for_model(schema), self._names)
 
     def queries(self, input_names: Sequence[str] | None = None) -> Samples:
         return Renamed(self._samples.queries(), self._names)

@@ -114,6 +114,11 @@ def _surface_lines(facts: Facts) -> Facts:
 
 def _effect_lines(facts: Facts) -> Facts:
     lines = {}
+    if sphere := facts.get("sphere"):
+        names = " and ".join(readable(facts["inputs"][axis]) for axis in sphere)
+        lines["sphere"] = f"{names} are places on the globe"
+    if tension := facts.get("tension"):
+        lines["tension"] = tension
     if transform := facts.get("transform"):
         notes = {"log": "errors, coefficients and offsets are of the logarithm", "angle": "degrees"}
         lines["transform"] = f"{transform} ({notes[transform]})"

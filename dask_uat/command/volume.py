@@ -6,7 +6,7 @@ import click
 
 from dask_uat.command import options
 from dask_uat.command.cluster import on_cluster
-from dask_uat.command.locations import options_for, saved_kind
+from dask_uat.command.locations import saved_kind
 from dask_uat.command.reading import load_model
 from dask_uat.command.reporting import print_json, print_lines, readable
 from dask_uat.command.values import LENGTHS
@@ -21,6 +21,7 @@ from dask_uat.command.values import LENGTHS
     help="A GIS file of polygons, or hull for the samples' outline. [default: the bounds]",
 )
 @click.option("--spacing", type=LENGTHS, help="Between values. [default: as the detail needs]")
+@options.covariate_maps
 @options.as_json
 @options.storage
 @on_cluster
@@ -29,6 +30,7 @@ def volume(
     minus: str | None,
     within: str | None,
     spacing: Any,
+    covariate_maps: dict[str, str],
     as_json: bool,
     storage: dict[str, Any],
 ) -> None:
@@ -42,7 +44,8 @@ def volume(
         within,
         minus=None if minus is None else _level_or_surface(minus, storage),
         spacing=spacing,
-        storage_options=options_for(within or "", storage),
+        covariates=covariate_maps,
+        storage_options=storage,
     )
     if as_json:
         print_json(found.summary())

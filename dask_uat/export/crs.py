@@ -9,7 +9,7 @@ import numpy as np
 from dask_uat.models.maps.sheet import Sheet
 from dask_uat.models.maps.template import read_template
 from dask_uat.models.protocol import Subject, bounds_of, schema_of
-from dask_uat.samples.axes import axis_roles, is_latitude, is_longitude
+from dask_uat.samples.axes import axis_roles, degree_axes
 from dask_uat.samples.crs import crs_name, crs_text, same_crs
 from dask_uat.samples.schema import Schema
 
@@ -89,8 +89,7 @@ def check_range(schema: Schema, bounds: np.ndarray, sides: Any = 0) -> None:
                 f"-90 to 90, but {ranges}. {_REMEDY}"
             )
     elif crs.is_projected:
-        named_degrees = is_longitude(schema, x) and is_latitude(schema, y)
-        if named_degrees and (farthest <= [_LONGITUDES, _LATITUDES]).all():
+        if degree_axes(schema) and (farthest <= [_LONGITUDES, _LATITUDES]).all():
             cause = "which are longitudes and latitudes"
         elif farthest.max() * unit > _FARTHEST_METRES:
             cause = "which is off the Earth"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dask_uat.samples import Schema
-from dask_uat.samples.axes import axis_roles, degree_axes, is_latitude, is_longitude
+from dask_uat.samples.axes import axis_roles, degree_axes
 from dask_uat.samples.crs import axis_units, is_geographic
 from dask_uat.samples.units import same_unit
 
@@ -81,4 +81,4 @@ def axes_in_one_unit(bounds: np.ndarray, schema: Schema) -> list[int]:
 
 
 def are_degrees(bounds: np.ndarray, schema: Schema, x: int, y: int) -> bool:
-    return is_longitude(schema, x) and is_latitude(schema, y) and np.abs(bounds[y]).max() <= 91
+    return degree_axes(schema, bounds) == (x, y)

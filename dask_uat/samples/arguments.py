@@ -49,35 +49,26 @@ def as_samples(X: Any, y: Any = None, sample_weight: Any = None) -> Samples:
     return _combine(inputs, to_argument(y, "y"), weights)
 
 
-def as_queries(X: Any, schema: Schema, owner: str = "the model", *, group: bool = False) -> Samples:
-    """The inputs and covariates of X, checked against those that ``owner`` was fitted to.
-
-    With ``group``, blocks have the rows' group too, if X has that column.
-    """
-    if _goes_by_name(X, schema, group):
+def as_queries(X: Any, schema: Schema, owner: str = "the model") -> Samples:
+    """The inputs and covariates of X, checked against those that ``owner`` was fitted to."""
+    if _goes_by_name(X, schema):
         X = open_samples(X)
     if not isinstance(X, Samples):
         return _checked(_from_object(X, schema, owner), schema, owner)
     names = schema.input_names or (X.guess_inputs(schema) if isinstance(X, OpenedSamples) else None)
-    queries = X.for_model(schema, group=group).queries(names)
+    queries = X.for_model(schema).queries(names)
     # A file's columns were chosen by name.
     return _checked(queries, schema, owner, None if isinstance(X, OpenedSamples) else str)
 
 
 def as_measured(
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    schema: Schema,
-    owner: str = "the model",
-    *,
-    group: bool = False,
+    X: Any, y: Any, sample_weight: Any, schema: Schema, owner: str = "the model"
 ) -> Samples:
     """As ``as_queries``, but with the target and the weights: to judge a model, or to add to it."""
-    if y is not None and _goes_by_name(X, schema, group):
+    if y is not None and _goes_by_name(X, schema):
         X, y, sample_weight = _with_columns(X, y, sample_weight), None, None
     if isinstance(X, OpenedSamples):
-        X = X.for_model(schema, group=group).with_target(schema.input_names)
+        X = X.for_model(schema).with_target(schema.input_names)
     if isinstance(X, Samples) or y is None:
         samples = as_samples(X, y, sample_weight)
         return _checked(samples, schema, owner, None if samples.schema.source_names else fold)
@@ -85,9 +76,10 @@ def as_measured(
     return _checked(_from_object(X, schema, owner, to_argument(y, "y"), weights), schema, owner)
 
 
-def _goes_by_name(X: Any, schema: Schema, group: bool) -> bool:
-    """A frame is a source, if the model needs more of it than its inputs as they stand."""
-    if not (schema.source_names or schema.covariate_names or (group and schema.group_name)):
+def _goes_by_name(X: Any, schema: Schema) -> bool:
+    """A frame is a source, if the model was fitted to more of one than its inputs as they stand."""
+    has_more = schema.group_name and len(column_names(X)) > schema.n_inputs
+    if not (schema.source_names or schema.covariate_names or has_more):
         return False
     is_table = is_frame(X) or is_instance(X, "xarray", "Dataset")
     return is_table and any(isinstance(name, str) for name in column_names(X))

@@ -181,11 +181,11 @@ class Samples(ABC):
         """Samples whose ``queries`` bring further columns along; None if there are no others."""
         return None
 
-    def for_model(self, schema: Schema, *, group: bool = False) -> "Samples":
+    def for_model(self, schema: Schema) -> "Samples":
         """The same source, set to give what a model needs, as far as it can.
 
-        That is the model's covariates, positions in its system if it projected its own, and on
-        request its group. ``queries`` then reads them.
+        That is the model's covariates, and positions in its system if it projected its own.
+        ``queries`` then reads them.
         """
         return self
 

@@ -149,7 +149,7 @@ class OpenedSamples(Samples):
         kept._request = replace(self._request, keep=keep)
         return kept
 
-    def for_model(self, schema: Schema, *, group: bool = False) -> "OpenedSamples":
+    def for_model(self, schema: Schema) -> "OpenedSamples":
         roles = axis_roles(schema)
         if self._request.to_crs and (roles.get("X"), roles.get("Y")) != (0, 1):
             raise ValueError(
@@ -157,7 +157,7 @@ class OpenedSamples(Samples):
                 f"{listed(schema.input_labels)}. Fit it with to_crs too, or in that order."
             )
         adapted = copy(self)
-        adapted._request = self._request.for_model(schema, self._sources[0], group)
+        adapted._request = self._request.for_model(schema, self._sources[0])
         return adapted
 
     def with_target(self, input_names: Sequence[str] | None) -> "OpenedSamples":

@@ -42,7 +42,7 @@ class Request:
         inputs = self.names.inputs or full.inputs
         return replace(self, names=replace(self.names, inputs=inputs, outputs=full.outputs))
 
-    def for_model(self, schema: Schema, source: Source, group: bool) -> "Request":
+    def for_model(self, schema: Schema, source: Source) -> "Request":
         """See ``Samples.for_model``."""
         has = cache(source.has)
         if lacking := [n for n in schema.covariate_names if not has(split_part(n, has)[0])]:
@@ -52,13 +52,11 @@ class Request:
             )
         kinds = zip(schema.covariate_names, schema.covariate_kinds, strict=True)
         textual = frozenset(name for name, kind in kinds if kind == "text")
-        fitted = schema.group_name if group else None
-        fitted = fitted if fitted and has(split_part(fitted, has)[0]) else None
         request = replace(
             self,
             names=replace(self.names, textual=textual),
             covariates=schema.covariate_names,
-            group=(self.group or fitted) if group else None,
+            group=None,
         )
         return request._projected_as(schema, has) if schema.source_names else request
 

@@ -117,7 +117,7 @@ def _tension(given: Any, n_inputs: int) -> float:
         raise ValueError(f"tension is {given!r}. Give a number from 0 to 1.")
     if given and n_inputs > MOST_TILED_AXES:
         raise ValueError(
-            f"tension serves up to {MOST_TILED_AXES} inputs, but there are {n_inputs}. Leave it out."
+            f"tension serves up to {MOST_TILED_AXES} inputs, not {n_inputs}. Leave it out."
         )
     return float(given)
 

@@ -148,6 +148,11 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         self._effects = remainder.effects(fitted)
         return self._adopt(fitted)
 
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R². It takes what ``fit`` takes. Directions have none: ``check`` gives their errors."""
+        self.effects.refuse("score", "angle")
+        return super().score(X, y, sample_weight)
+
     def noise(self, X: Any) -> Any:
         """The scatter of one new sample about the true field, there, as a standard deviation."""
         return self._map(X, self._restored(value=False, noise=True), 1)[0]
@@ -187,12 +192,14 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         *,
         minus: Any = None,
         spacing: Any = None,
+        covariates: Any = None,
         storage_options: dict[str, Any] | None = None,
     ) -> "Volume":
         """The volume under a surface of two inputs, less a level or another surface, with errors.
 
         ``region`` is ``"hull"``, a GIS file or a shapely geometry, and by default the bounds.
-        Values are taken as close as the detail needs, or about ``spacing`` apart.
+        Values are taken as close as the detail needs, or about ``spacing`` apart. ``covariates``
+        are as for a grid.
 
         >>> X = np.random.default_rng(0).random((50, 2))
         >>> ramp = SurfaceRegressor(bounds=[(0, 1), (0, 1)]).fit(X, 8 * X[:, 0])
@@ -205,7 +212,8 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
 
         models = [self, minus] if isinstance(minus, SurfaceRegressor) else [self]
         errors = [Correlation.of(each._fitted, each.effects, "A volume") for each in models]
-        integrand = Integrand.of(errors, 0.0 if minus is None or len(models) > 1 else minus)
+        level = 0.0 if minus is None or len(models) > 1 else minus
+        integrand = Integrand.of(errors, level, covariates, storage_options)
         sides = None if spacing is None else lengths(spacing, self.schema_, "spacing")
         return integrand.over(Extent.of(models, region, storage_options), sides)
 

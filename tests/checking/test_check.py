@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -103,6 +104,17 @@ def test_no_two_hidden_blocks_share_a_side():
         assert not np.ptp(found, axis=(1, 3)).any()
         assert all(np.diff(found[:, 0, :, 0], axis=axis).all() for axis in (0, 1))
         assert len(np.unique(found)) == n_folds
+
+
+def test_blocks_do_not_see_the_date_line():
+    frame, columns = cruises(), {"inputs": ["lon", "y"], "target": "depth"}
+    found = []
+    for west in (20, 179.5):
+        samples = open_samples(frame.assign(lon=(frame.x + west + 180) % 360 - 180), **columns)
+        schema = replace(samples.schema, periods=(360, None))
+        split = Hiding.parse(schema, "blocks", None, 5).folds(Census.of(samples), schema)
+        found.append(split(next(samples.part(range(1)).blocks())))
+    assert np.mean(found[0] == found[1]) > 0.98
 
 
 def test_single_samples_are_dealt_evenly_in_any_order_and_copies_together():

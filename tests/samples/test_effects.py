@@ -127,8 +127,8 @@ def test_queries_fetch_them_by_name(tmp_path):
     schema = opened(ROWS, covariates=["height", "soil"], group="line").schema
     for kind in ("pandas", "dask", "xarray"):
         assert len(effects(as_queries(SOURCES[kind](None), schema))) == 2
-    assert effects(as_queries(ROWS.iloc[:, ::-1], schema, group=True))[2] == list(ROWS.line)
-    assert len(effects(as_queries(ROWS.drop(columns="line"), schema, group=True))) == 2
+    grouped = opened(ROWS, group="line").schema
+    assert as_queries(ROWS.iloc[:, ::-1], grouped).schema.input_names == grouped.input_names
     (tmp_path / "q.csv").write_text("soil,HEIGHT,x\n1,2,3\n")
     assert effects(as_queries(open_samples(tmp_path / "q.csv"), schema)) == [[2], ["1"]]
     filtered = as_queries(open_samples(ROWS, where="x != 1"), schema)

@@ -107,6 +107,8 @@ def _draw_against_distance(panel: Axes, shown: Residuals) -> None:
     panel.plot(distances, _rms(shown.values, classes), "o", color=_FOUND, label="found")
     panel.set_title("Error against the distance to the nearest sample", fontsize="medium")
     panel.set(xlabel=with_unit("distance", shown.distance_unit), ylabel=shown.label("RMSE"))
+    panel.update_datalim([(0, 0)])
+    panel.autoscale_view()
     panel.set(xlim=(0, None), ylim=(0, None))
     panel.legend()
 

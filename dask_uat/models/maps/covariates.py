@@ -138,13 +138,13 @@ def covariate_maps(
 
 
 def check_maps(
-    maps: Mapping[str, CovariateMap], bounds: np.ndarray, variables: Sequence[str]
+    maps: Mapping[str, CovariateMap], bounds: np.ndarray | None, variables: Sequence[str] = ()
 ) -> None:
-    """For a model with these d × 2 bounds."""
+    """For a model with these d × 2 bounds, if they are known yet."""
     for name, layer in maps.items():
         if not isinstance(layer, Layer):
             continue
-        if not layer.meets(bounds):
+        if bounds is not None and not layer.meets(bounds):
             raise ValueError(
                 f"The map of the covariate {name!r}, {layer.label}, lies away from the samples. "
                 "Check the coordinate system of each."

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dask_uat.models.map_axes import map_axes
-from dask_uat.models.maps.covariates import CovariateMap, covariate_maps
+from dask_uat.models.maps.covariates import CovariateMap, covariate_maps, with_covariates
 from dask_uat.models.maps.projection import MapProjection, spelled_box
 from dask_uat.models.maps.regions import Region, hull_of, is_hull, read_region
 from dask_uat.models.maps.template import Template, read_template
@@ -143,7 +143,7 @@ class Sheet:
         return replace(self, region=region, is_inverted=bool(invert_mask))
 
     def queries(self, centers: Sequence[np.ndarray]) -> Block:
-        """The model's inputs at each cell, in C order, from the centres along each axis.
+        """The model's inputs and covariates at each cell, in C order, from each axis's centres.
 
         X is NaN for a cell that is to have no value.
         """
@@ -155,7 +155,8 @@ class Sheet:
                 x[~self.shown(centers, (x, y) if is_shared else None)] = np.nan
             columns[self.axes[0]], columns[self.axes[1]] = x, y
         shape = tuple(map(len, centers))
-        return Block(tuple(np.broadcast_to(column, shape).ravel() for column in columns))
+        inputs = tuple(np.broadcast_to(column, shape).ravel() for column in columns)
+        return with_covariates(Block(inputs), self.covariates)
 
     def shown(self, centers: Sequence[np.ndarray], places: Any = None) -> np.ndarray:
         """Which cells the mask keeps. Axes other than X and Y have the length 1."""

@@ -11,7 +11,7 @@ import numpy as np
 from dask_uat.cubes.geometry.raster import exact_side
 from dask_uat.samples import Schema
 from dask_uat.samples.arrays.cf import unit_of
-from dask_uat.samples.axes import axis_roles, is_latitude, is_longitude
+from dask_uat.samples.axes import axis_roles, degree_axes
 from dask_uat.samples.crs import crs_text
 from dask_uat.store.location import Location
 
@@ -129,7 +129,7 @@ def _from_xarray(data: Any, label: str, role: str) -> Template:
             (y, transform[3], transform[5], up),
         )
     )
-    is_in_degrees = is_longitude(schema, roles["X"]) and is_latitude(schema, roles["Y"])
+    is_in_degrees = degree_axes(schema) is not None
     bounds = np.array([[west, east], [south, north]])
     return Template(label, crs, bounds, (width, height), (x, y), (across, up), is_in_degrees)
 

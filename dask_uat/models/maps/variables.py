@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dask_uat.models.map_axes import ground_lengths, ground_unit, map_axes
-from dask_uat.models.maps.covariates import check_maps, with_covariates
+from dask_uat.models.maps.covariates import check_maps
 from dask_uat.models.maps.projection import nearest_turn
 from dask_uat.models.maps.sheet import Sheet
 from dask_uat.models.protocol import Model, RowFunction
@@ -66,7 +66,7 @@ class Painter:
         return len(self.variables) * self.sheet.source.n_outputs
 
     def __call__(self, centers: Sequence[np.ndarray]) -> np.ndarray:
-        queries = with_covariates(self.sheet.queries(centers), self.sheet.covariates)
+        queries = self.sheet.queries(centers)
         above = self._above(centers) if "hillshade" in self.variables else None
         values = np.full((len(queries), self.n_columns), np.nan)
         for n, block in enumerate(queries.slices(_BLOCK_CELLS)):
@@ -110,7 +110,7 @@ class Painter:
         across, up = self.sheet.axes
         step = _STEP_METRES / metres_per_unit(self.sheet.projection.source)
         moved = [each + step * (axis == up) for axis, each in enumerate(centers)]
-        inputs = replace(self.sheet, region=None).queries(moved).inputs
+        inputs = replace(self.sheet, region=None, covariates={}).queries(moved).inputs
         return np.array([inputs[across], inputs[up]])
 
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from dask_uat.samples.arrays.cf import unit_of
-from dask_uat.samples.axes import is_latitude, is_longitude, named_role
+from dask_uat.samples.axes import degree_axes, named_role
 from dask_uat.samples.crs import (
     crs_parts,
     crs_text,
@@ -72,7 +72,7 @@ def _are_geographic(positions: Sequence[Variable]) -> bool:
     names = tuple(each.short_name for each in positions)
     units = tuple(unit_of(each.attributes) for each in positions)
     schema = Schema(2, 0, input_names=names, input_units=units)
-    return any(is_longitude(schema, axis) and is_latitude(schema, 1 - axis) for axis in (0, 1))
+    return degree_axes(schema) is not None
 
 
 def _mapping(

@@ -17,8 +17,9 @@ _MEDIAN_SIZE = 0.6745
 #: Of a sample's nearest few, one supports it if it is off the same way: by so many standard errors,
 #: and by this share as much. The sample is then on a peak or a cliff, which is the field's doing.
 _N_NEAREST, _OFF, _SUPPORT = 6, 2.5, 0.15
-#: It takes two supporters, or as many as a blunder has with no more than this chance.
-_FEWEST_SUPPORTERS, _CHANCE = 2, 0.005
+#: It takes two supporters, or so many that chance spares at most this number of blunders or this
+#: share of all the samples: each that is spared is a spike on the map.
+_FEWEST_SUPPORTERS, _FEW_SPARED, _SPARED_SHARE = 2, 0.1, 1e-5
 _MOST_PASSES = 6
 #: Against the values' spread: smaller errors may be rounding.
 _ROUNDING = 1e-6
@@ -75,8 +76,10 @@ def _verdicts(
     supports = theirs[:, :_N_NEAREST] > np.maximum(_OFF * usual, _SUPPORT * own)[:, None]
     shares = np.bincount(sizes[rows[is_alone]] > 0, minlength=2) / len(sizes)
     counts = supports.sum(axis=1)
-    chances = bdtrc(counts - 1, _N_NEAREST, shares[(sizes[rows] > 0).astype(int)])
-    return is_alone, (counts >= _FEWEST_SUPPORTERS) & (chances <= _CHANCE)
+    share = shares[(sizes[rows] > 0).astype(int)]
+    spared = share * bdtrc(counts - 1, _N_NEAREST, share)
+    is_rare = spared <= max(_FEW_SPARED / len(sizes), _SPARED_SHARE)
+    return is_alone, (counts >= _FEWEST_SUPPORTERS) & is_rare
 
 
 def rounding_of(values: np.ndarray) -> float:

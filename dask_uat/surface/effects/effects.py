@@ -49,7 +49,7 @@ class Effects:
         if self.trend is not None:
             fields -= self.trend.at(block.covariates)
         if self.offsets is not None and block.group is not None:
-            fields -= self.offsets.of(block.group)[0]
+            fields -= self.offsets.of(block.group)
         return fields
 
     def restore(self, fields: np.ndarray, block: Block) -> np.ndarray:
@@ -58,6 +58,10 @@ class Effects:
 
     def with_trend(self, fields: np.ndarray, block: Block) -> np.ndarray:
         return fields if self.trend is None else fields + self.trend.at(block.covariates)
+
+    def with_offset(self, noise: np.ndarray, block: Block) -> np.ndarray:
+        """The scatter of samples about the surface. With no group, they are of a new one."""
+        return noise if self.offsets is None else np.hypot(noise, self.offsets.scatter(block.group))
 
     def limited(self, values: np.ndarray) -> np.ndarray:
         return values if self.limits is None else np.clip(values, *self.limits)

@@ -18,17 +18,25 @@ class Offsets:
     #: Groups × D, on the fitted scale.
     values: np.ndarray
     std: np.ndarray
-    #: For each output: the standard deviation of the offset of a group that has not been seen.
+    #: For each output: the standard deviation of the offsets.
     spread: np.ndarray
     #: The variance of the offsets' local mean, on a coarse lattice over d × 2 bounds, with D last.
     doubt: np.ndarray
     bounds: np.ndarray
 
-    def of(self, group: Labels) -> tuple[np.ndarray, np.ndarray]:
-        """n × D: each row's offset and its std, which are 0 and ``spread`` for a new group."""
+    def of(self, group: Labels) -> np.ndarray:
+        """n × D: each row's offset, which is 0 for a new group."""
         numbers = group.numbered(self._numbers)
-        is_known = numbers[:, None] >= 0
-        return self.values[numbers] * is_known, np.where(is_known, self.std[numbers], self.spread)
+        return self.values[numbers] * (numbers[:, None] >= 0)
+
+    def scatter(self, group: Labels | None) -> np.ndarray:
+        """The std of rows' offsets. Few groups say little of a new one's, as in Student's test."""
+        from scipy.special import stdtrit
+
+        n_groups = max(len(self.names), 2)
+        widening = stdtrit(n_groups, 0.975) / stdtrit(np.inf, 0.975)
+        is_new = True if group is None else group.numbered(self._numbers)[:, None] < 0
+        return self.spread * np.where(is_new, widening * np.sqrt(1 + 1 / n_groups), 1.0)
 
     def variance(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
         """n × D: what the offsets' errors add to the surface's."""

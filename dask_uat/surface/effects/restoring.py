@@ -19,6 +19,16 @@ def restored(predictor: Predictor, effects: Effects) -> RowFunction:
     return predictor
 
 
+def on_fitted_scale(asked: Predictor, effects: Effects, block: Block) -> list[np.ndarray]:
+    """The values with their trend, and then what is asked for of std, noise and slopes."""
+    edges = asked.fitted.schema.n_outputs * np.arange(1, 2 + asked.std + asked.noise)
+    parts = np.split(replace(asked, value=True)(block), edges, axis=1)
+    parts[0] = effects.with_trend(parts[0], block)
+    if asked.std:
+        parts[1] = np.hypot(parts[1], np.sqrt(effects.variance(block)))
+    return parts
+
+
 @dataclass(frozen=True, eq=False)
 class _Restored:
     predictor: Predictor
@@ -30,7 +40,7 @@ class _Restored:
 
     def __call__(self, block: Block) -> np.ndarray:
         asked, effects, transform = self.predictor, self.effects, self.effects.transform
-        fields, *others = self._on_fitted_scale(block)
+        fields, *others = on_fitted_scale(asked, effects, block)
         free = transform.back(fields)
         values = effects.limited(free)
         columns = [values] if asked.value else []
@@ -46,16 +56,6 @@ class _Restored:
         results[np.isnan(values).any(axis=1)] = np.nan
         return results
 
-    def _on_fitted_scale(self, block: Block) -> list[np.ndarray]:
-        """The values with their trend, and then what is asked for of std, noise and slopes."""
-        asked, width = self.predictor, self.predictor.fitted.schema.n_outputs
-        edges = width * np.arange(1, 2 + asked.std + asked.noise)
-        parts = np.split(replace(asked, value=True)(block), edges, axis=1)
-        parts[0] = self.effects.with_trend(parts[0], block)
-        if asked.std:
-            parts[1] = np.hypot(parts[1], np.sqrt(self.effects.variance(block)))
-        return parts
-
     def _within_limits(self, spread: np.ndarray) -> np.ndarray:
         limits = self.effects.limits
         return spread if limits is None else np.minimum(spread, (limits[1] - limits[0]) / 2)
@@ -68,8 +68,8 @@ class Interval(_Restored):
     n_sigmas: float
 
     def __call__(self, block: Block) -> np.ndarray:
-        effects, (fields, std, noise, _) = self.effects, self._on_fitted_scale(block)
-        if effects.offsets is not None:
-            noise = np.hypot(noise, effects.offsets.spread)
+        effects = self.effects
+        fields, std, noise, _ = on_fitted_scale(self.predictor, effects, block)
+        noise = effects.with_offset(noise, block)
         ends = effects.transform.interval(fields, std, noise, self.n_sigmas)
         return np.hstack([effects.limited(end) for end in ends])

@@ -13,13 +13,15 @@ import numpy as np
 
 from dask_uat.cubes.passes.graphs import map_parts
 from dask_uat.models.map_axes import axes_in_one_unit
+from dask_uat.models.seams import usual_bounds
 from dask_uat.runtime.hashing import hash_ids
 from dask_uat.runtime.reduction import merge_tree
 from dask_uat.runtime.scheduling import compute, parallelism
 from dask_uat.samples import Part, Samples, Schema
+from dask_uat.samples.axes import degree_axes
 from dask_uat.samples.base import Label
 from dask_uat.surface.effects.points import PointReader, Points, labels_of
-from dask_uat.surface.kriging.space import Space
+from dask_uat.surface.kriging.space import Globe, Space
 from dask_uat.surface.rows.frame import lengths_in_one_unit
 
 MOST_GROUPS, MOST_CLASSES = 2**17, 2**10
@@ -27,8 +29,8 @@ MOST_GROUPS, MOST_CLASSES = 2**17, 2**10
 MOST_ROWS, _COVARIATE_ROWS = 2**20, 2**17
 #: The rows that show where the samples are, and those of a cube that is drawn.
 _SCATTERED_ROWS, _CUBE_ROWS = 2**16, 256
-#: A map's extent leaves out this share of the samples at each end, which may be strays.
-_STRAY_SHARE = 1e-3
+#: A map is taken as flat, which is quicker, if its parallels are all within this share of a length.
+_NEARLY_FLAT = 0.8
 #: In widths of the map: samples at one place are moved this far apart, so that they can be split.
 JITTER = 1e-11
 
@@ -106,14 +108,17 @@ class Layout:
 
     @classmethod
     def of(cls, points: Points, schema: Schema) -> "Layout":
-        ends = np.quantile(points.inputs, [_STRAY_SHARE, 1 - _STRAY_SHARE, 0, 1], axis=0).T
-        bounds = np.where(ends[:, 1:2] > ends[:, :1], ends[:, :2], ends[:, 2:])
+        bounds = usual_bounds(points.inputs, schema)
         ranges = np.ptp(bounds, axis=1)
         scales = lengths_in_one_unit(bounds, schema) / np.where(ranges > 0, ranges, 1.0)
         # Samples at one place still need an axis to be searched along.
         scales[0] += not scales.any()
         turns = np.array([schema.period(axis) or np.inf for axis in range(schema.n_inputs)])
-        space = Space(scales, np.where(ranges > turns / 2, turns, np.inf))
+        space = Space(scales, np.where(np.ptp(points.inputs, axis=0) > turns / 2, turns, np.inf))
+        if (pair := degree_axes(schema, bounds)) and ranges[list(pair)].all():
+            cosines = np.cos(np.radians(np.linspace(*bounds[pair[1]], 9)))
+            if cosines.min() < _NEARLY_FLAT * cosines.max():
+                space = replace(space, globe=Globe(*pair, 0.0, (np.pi / 180,) * 2))
         is_map = sorted(axes_in_one_unit(bounds, schema)) == space.axes[:2].tolist()
         return cls(space, bounds[:, 0], is_map)
 

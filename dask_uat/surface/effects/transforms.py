@@ -33,6 +33,10 @@ class Transform:
     def noise(self, fields: np.ndarray, noise: np.ndarray) -> np.ndarray:
         return self.std(fields, noise)
 
+    def drawn(self, fields: np.ndarray, std: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """The fields moved by … × n × D errors of the variance 1, to have the spread of ``std``."""
+        return fields + std * errors
+
     def slopes(self, fields: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """n × D × d."""
         return slopes
@@ -96,6 +100,9 @@ class Angle(Transform):
         # The two variances of a wrapped normal sum to 1 − exp(−σ²).
         total = np.square(np.minimum(_length(noise), 1 - 1e-9))
         return np.minimum(np.degrees(np.sqrt(-np.log1p(-total))), _ANY_DIRECTION)
+
+    def drawn(self, fields: np.ndarray, std: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        return self.forward(self.back(fields) + self.std(fields, std) * errors)
 
     def interval(
         self, fields: np.ndarray, std: np.ndarray, noise: np.ndarray, n_sigmas: float

@@ -39,7 +39,7 @@ class Poles:
     def drawn(self, function: Function, positions: np.ndarray) -> np.ndarray:
         """A function, less more of what it differs by at the pole, the nearer that is."""
         results = function(positions)
-        for rows, at_pole, shares, _ in self._near(positions):
+        for rows, at_pole, shares, _ in self.near(positions):
             results[rows] += shares * (self._mean_round(function, at_pole) - function(at_pole))
         return results
 
@@ -48,7 +48,7 @@ class Poles:
     ) -> np.ndarray:
         """Those of ``drawn(values)``, from the slopes of the values themselves."""
         results = slopes(positions).reshape(len(positions), width, -1)
-        for rows, at_pole, shares, rate in self._near(positions):
+        for rows, at_pole, shares, rate in self.near(positions):
             mean = self._mean_round(slopes, at_pole).reshape(len(rows), width, -1)
             mean[:, :, self.longitude] = 0.0
             steps = shares[:, :, None] * (mean - slopes(at_pole).reshape(mean.shape))
@@ -58,10 +58,10 @@ class Poles:
             results[rows] += steps
         return results.reshape(len(positions), -1)
 
-    def _near(
+    def near(
         self, positions: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, float]]:
-        """Batches of rows: their places moved to the pole, their shares, and those's rise a degree."""
+        """Batches of rows: their places moved to the pole, their shares, and a share's slope."""
         for start, pole in self.caps():
             shares = (positions[:, self.latitude] - start) / (pole - start)
             near, rate = (

@@ -1,6 +1,6 @@
 """Fields that the samples allow. A knot's value is a hash, so any worker makes any part of any."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,17 +34,30 @@ class Draws:
         step = max(1, _HELD_VALUES // (4 ** len(block.inputs) * max(self.n_draws, 8)))
         for start in range(0, len(rows), step):
             some, own = rows[start : start + step], errors.take(slice(start, start + step))
-            units = [self._unit_field(own, column).T for column in range(own.std.shape[1])]
-            fields = own.fields + own.std * np.stack(units, axis=-1)
+            units = [self._on_globe(own, column).T for column in range(results.shape[1])]
+            fields = effects.transform.drawn(own.fields, own.std, np.stack(units, axis=-1))
             results[some] = effects.restore(fields, block.take(some)).transpose(1, 2, 0)
         return results.reshape(len(block), results.shape[1] * self.n_draws)
 
-    def _unit_field(self, errors: Errors, column: int) -> np.ndarray:
-        """n × draws, with the variance 1."""
+    def _on_globe(self, errors: Errors, column: int) -> np.ndarray:
+        """The unit field, which near a pole gives way to another that has one value there."""
+        field, poles = self._unit_field(errors, column), self.correlation.predictor.fitted.poles
+        for rows, at_pole, shares, _ in poles.near(errors.positions) if poles else ():
+            assert poles is not None
+            at_pole[:, poles.longitude] = 0.0
+            own = errors.take(rows)
+            own = replace(own, positions=at_pole, effects_share=np.ones_like(own.std))
+            other = self._unit_field(own, column, stream=1)
+            field[rows] = np.sin(np.pi / 2 * (1 - shares)) * field[rows]
+            field[rows] += np.sin(np.pi / 2 * shares) * other
+        return field
+
+    def _unit_field(self, errors: Errors, column: int, stream: int = 0) -> np.ndarray:
+        """n × draws, with the variance 1. Each stream is independent of the others."""
         from scipy.sparse import csr_array
 
         total = np.zeros((len(errors.std), self.n_draws))
-        salts = hash_ids(np.arange(self.n_draws) + column * MOST_DRAWS, self.seed)
+        salts = hash_ids(np.arange(self.n_draws) + (2 * column + stream) * MOST_DRAWS, self.seed)
         for scale, rows, shares in self.correlation.by_scale(errors, column):
             ids, owners, weights = self.correlation.knots(errors.positions[rows], scale)
             starts = np.arange(0, weights.size + 1, weights.shape[1])

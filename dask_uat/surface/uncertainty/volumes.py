@@ -1,7 +1,7 @@
 """The integral of a surface over a region, less a level or another surface, with its error."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import Any
@@ -11,11 +11,13 @@ from dask.delayed import delayed
 from scipy.special import ndtr
 
 from dask_uat.models.map_axes import ground_lengths
+from dask_uat.models.maps.covariates import CovariateMap, covariate_maps, with_covariates
 from dask_uat.models.storing import storable
 from dask_uat.models.wrapping import wrapped
 from dask_uat.runtime.arguments import one_or_each
 from dask_uat.runtime.scheduling import compute
 from dask_uat.samples import Block
+from dask_uat.samples.selection import fold, listed
 from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.uncertainty.correlation import CORRELATION_LENGTH, Correlation, Errors
 from dask_uat.surface.uncertainty.extent import Extent, plane_axes
@@ -61,6 +63,7 @@ class Term:
     """A surface, at points that have X first."""
 
     correlation: Correlation
+    covariates: dict[str, CovariateMap]
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """The mean of the draws, which with a logarithm is above the prediction."""
@@ -99,7 +102,14 @@ class Term:
     def _block(self, points: np.ndarray) -> Block:
         effects = self.correlation.effects
         block = Block(tuple(points.T[np.argsort(plane_axes(effects.schema))]))
-        return Block(tuple(wrapped(_inputs, effects.schema, effects.bounds)(block)))
+        block = Block(tuple(wrapped(_inputs, effects.schema, effects.bounds)(block)))
+        block = with_covariates(block, self.covariates)
+        if effects.trend is not None and np.isnan(effects.trend.at(block.covariates)).any():
+            raise ValueError(
+                f"The maps of {listed(effects.schema.covariate_names)} have no value, or a class "
+                "that no sample had, in part of the region. Fill them, or give a smaller region."
+            )
+        return block
 
 
 def _inputs(block: Block) -> np.ndarray:
@@ -124,10 +134,16 @@ class Integrand:
     level: np.ndarray
 
     @classmethod
-    def of(cls, correlations: Sequence[Correlation], level: Any) -> "Integrand":
+    def of(
+        cls,
+        correlations: Sequence[Correlation],
+        level: Any,
+        covariates: Any,
+        storage_options: dict[str, Any] | None,
+    ) -> "Integrand":
         width = correlations[0].effects.schema.n_outputs
         for effects in (each.effects for each in correlations):
-            effects.refuse("integrate", "angle", "covariates")
+            effects.refuse("integrate", "angle")
             if effects.schema.n_inputs != 2:
                 raise ValueError(
                     f"integrate needs a surface of two inputs, not {effects.schema.n_inputs}: "
@@ -143,7 +159,14 @@ class Integrand:
             raise ValueError(
                 f"minus is {level!r:.80}. Give a finite level, or a fitted SurfaceRegressor."
             )
-        return cls(list(map(Term, correlations)), np.array(levels, float))
+        terms = []
+        for each in correlations:
+            schema, given = each.effects.schema, covariates
+            if len(correlations) > 1 and isinstance(given, Mapping):
+                own = set(map(fold, schema.covariate_names))
+                given = {name: given[name] for name in given if fold(str(name)) in own}
+            terms.append(Term(each, covariate_maps(given, schema, storage_options)))
+        return cls(terms, np.array(levels, float))
 
     def over(self, extent: Extent, spacing: np.ndarray | None) -> Volume:
         fitted = [term.correlation.predictor.fitted for term in self.terms]

@@ -9,6 +9,7 @@ import pytest
 from dask_uat import SurfaceRegressor, open_samples
 from dask_uat.samples import Block
 from dask_uat.surface.effects import subset
+from dask_uat.surface.effects.blunders import _verdicts
 from dask_uat.surface.effects.hiding import nearest, nearest_before
 from dask_uat.surface.effects.points import row_keys
 from dask_uat.surface.effects.removal import Remainder
@@ -33,6 +34,16 @@ def test_blunders_are_counted_and_do_no_harm():
     assert (facts["n_samples"] + facts["suspects"], facts["dropped"]["missing"]) == (1000, 0)
     with pytest.raises(ValueError, match="error_bound does not go with robust"):
         model.error_bound(lipschitz=10)
+
+
+def test_blunders_that_lie_together_by_chance_do_not_pass_for_a_peak():
+    sizes, neighbours = np.zeros(20_000), np.tile(np.arange(19_976, 20_000), (1000, 1))
+    sizes[:1000], neighbours[0, :3], neighbours[1, :5] = 20, range(2, 5), range(2, 7)
+    assert _verdicts(sizes, 1.0, np.arange(1000), neighbours)[1][:3].tolist() == [
+        False,
+        True,
+        False,
+    ]
 
 
 def test_past_memory_a_cluster_finds_blunders_and_offsets_and_spares_a_peak(client, monkeypatch):

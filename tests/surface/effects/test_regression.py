@@ -1,15 +1,15 @@
 """Coefficients and offsets."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 
 from dask_uat import SurfaceRegressor, load, open_samples
+from dask_uat.samples import Labels, Schema
 from dask_uat.surface.effects import regression
 from dask_uat.surface.effects.hiding import Kriger, nearest_before
+from dask_uat.surface.effects.offsets import Offsets
 from dask_uat.surface.effects.points import Points
 from dask_uat.surface.effects.regression import Design, regress
 from dask_uat.surface.effects.subset import Layout
@@ -17,7 +17,7 @@ from dask_uat.surface.kriging.variogram import Variogram
 from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.splines.lattices import Lattices
 from dask_uat.surface.trials.folds import folds_of
-from tests.command.running import refused, run
+from tests.command.running import facts, refused, run
 from tests.surface.fields import queries, rms, waves
 
 COLUMNS = {"inputs": ["x", "y"], "target": "z"}
@@ -80,7 +80,8 @@ def test_the_map_is_level_and_takes_covariates_by_name(model):
     values, std = model.predict(frame, return_std=True)
     assert rms(values - (waves(X) - 4.5)) < 0.02
     assert np.mean(np.abs(values - (waves(X) - 4.5)) < 2 * std) > 0.88
-    assert model.predict(frame.assign(height=5e4), return_std=True)[1].min() > 1
+    far = model.predict(frame.assign(height=5e4), return_std=True)[1]
+    assert far == pytest.approx(49_500 * model.coefficients_["std"]["height"], rel=0.01)
     low, high = model.interval(frame)
     assert np.median(high - low) == pytest.approx(2 * 1.96 * OFFSETS.std(), rel=0.1)
     odd = frame[:3].assign(soil=["peat", "sand", "sand"], height=[450, np.nan, 450])
@@ -95,12 +96,45 @@ def test_a_grid_takes_its_covariates_from_maps(folder, model):
     assert flat.prediction[0, 0] == pytest.approx(waves(np.full((1, 2), 0.125))[0] - 4.5, abs=0.05)
 
 
+def test_draws_and_volumes_take_covariates_from_maps(folder, model, monkeypatch):
+    monkeypatch.chdir(folder)
+    maps = {"height": "dem.nc", "soil": "clay"}
+    grid = model.to_xarray(spacing=0.02, bounds=model.bounds_, covariates=maps, draws=3)
+    assert np.all(np.abs(grid.draws - grid.prediction) < 5 * grid["std"])
+    found = facts("volume m.zip --covariate-map height=dem.nc --covariate-map soil=clay")
+    assert found["mean"] == pytest.approx(grid.prediction.mean().item(), abs=1e-3)
+    with pytest.raises(ValueError, match="needs the covariates 'height', 'soil'"):
+        model.integrate()
+    with pytest.raises(ValueError, match="no value, or a class that no sample had"):
+        model.integrate(covariates=maps | {"soil": "peat"})
+
+
+def test_few_groups_say_little_of_a_new_one():
+    random, n_surveys = np.random.default_rng(0), 20_000
+    offsets = random.normal(size=(5, n_surveys))
+    seen, new = offsets[:4] - offsets[:4].mean(axis=0), offsets[4] - offsets[:4].mean(axis=0)
+    found = Offsets([0, 1, 2, 3], np.ones(4), seen, 0 * seen, seen.std(axis=0, ddof=1), None, None)
+    assert np.mean(np.abs(new) < 1.96 * found.scatter(None)) == pytest.approx(0.95, abs=0.025)
+    assert (found.scatter(Labels(np.array([0]), [2])) == found.spread).all()
+
+
+def test_groups_that_cross_at_a_pole_are_neighbours():
+    longitudes, latitudes = np.linspace(-180, 180, 200), np.linspace(89.99, 60, 200)
+    inputs = np.vstack([[[0, 89.9], [180, 89.9], [0, 89]], np.c_[longitudes, latitudes]])
+    points = Points(np.arange(203, dtype=np.uint64), inputs, *[None] * 4)
+    schema = Schema(2, 1, input_names=("lon", "lat"), periods=(360, None))
+    first, across, down = Layout.of(points, schema).places(points)[:3]
+    assert np.linalg.norm(across - first) / np.linalg.norm(down - first) == pytest.approx(
+        2 / 9, 1e-3
+    )
+
+
 def test_info_tells_what_was_found(folder, monkeypatch):
     monkeypatch.chdir(folder)
-    text, facts = run("info m.zip").stdout, json.loads(run("info m.zip --json").stdout)
+    text = run("info m.zip").stdout
     assert "coefficient of height" in text
     assert "46 groups of line" in text
-    assert facts["group"]["largest"]["group"] == np.argmax(np.abs(OFFSETS))
+    assert facts("info m.zip")["group"]["largest"]["group"] == np.argmax(np.abs(OFFSETS))
 
 
 def test_what_is_missing_or_does_not_fit_is_named(folder, model, monkeypatch):
@@ -139,7 +173,7 @@ def brownian():
     random, n = np.random.default_rng(0), 400
     X, groups = random.random((n, 2)), random.integers(0, 30, n)
     X[-20:], groups[-20:] = 4 + X[-20:] / 10, 30
-    variogram = Variogram(-np.log(2) * np.linspace(0, 8, 6), 9, 0.01, 0.0, np.zeros((2, 2)))
+    variogram = Variogram(-np.log(2) * np.linspace(0, 8, 6), 9, 0.01, np.zeros((2, 2)))
     covariance = 10 - variogram.at(np.square(X[:, None] - X).sum(axis=2)) + 0.01 * np.eye(n)
     numbers, offsets = random.normal(size=(n, 1)), random.normal(0, 0.3, 31)
     values = np.linalg.cholesky(covariance) @ random.normal(size=n) + offsets[groups]

@@ -60,8 +60,11 @@ def test_directions_either_side_of_north_come_out_near_north(tmp_path):
     assert 0.5 < rms(errors / std) < 1.5
     assert model.diagnostics_["noise"] == [pytest.approx(7.5, rel=0.2)]
     assert np.median(model.noise(test)) == pytest.approx(7.5, rel=0.2)
-    with pytest.raises(ValueError, match="gradient does not go with transform='angle'"):
-        model.gradient(test)
+    turns = (model.draws(test[:50], 1000) - values[:50, None] + 180) % 360 - 180
+    assert np.sqrt(np.mean(turns**2, axis=1)) == pytest.approx(std[:50], rel=0.1)
+    for refused in (model.gradient, lambda X: model.score(X, values), lambda _: model.integrate()):
+        with pytest.raises(ValueError, match="does not go with transform='angle'"):
+            refused(test)
 
 
 def test_a_map_that_wants_a_setting_says_which():

@@ -103,6 +103,20 @@ def test_draws_follow_limits_outputs_and_periods():
     assert draws[0] == pytest.approx(draws[1], abs=1e-5)
 
 
+def test_a_draw_has_one_value_at_a_pole_and_info_tells_of_the_sphere(tmp_path):
+    X, y = scatter(150, 0.1)
+    frame = pd.DataFrame({"lon": 360 * X[:, 0], "lat": 60 + 29 * X[:, 1]})
+    model = SurfaceRegressor(tension=0.5).fit(frame, y)
+    places = pd.DataFrame({"lon": [0, 100, 250, 10], "lat": [90, 90, 90, 89.5]})
+    draws = model.draws(places, 2000)
+    assert np.ptp(draws[:3], axis=0).max() < 1e-9
+    assert draws.std(axis=1) == pytest.approx(model.predict(places, return_std=True)[1], rel=0.1)
+    model.save(tmp_path / "cap.zip")
+    lines = [line.split()[:4] for line in run(f"info {tmp_path}/cap.zip").stdout.splitlines()]
+    assert ["tension", "0.5"] in lines
+    assert ["sphere", "lon", "and", "lat"] in lines
+
+
 def test_a_volume_is_the_sum_of_predictions_with_the_spread_of_draws(model, shapely):
     for lo, hi in ((0, 1), (0.1, 0.4), (0.6, 0.8)):
         found = model.integrate(shapely.box(lo, lo, hi, hi), minus=0.1)
