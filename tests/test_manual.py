@@ -3,6 +3,7 @@
 A block marked ``sh`` or ``python`` is run, and a ``text`` block after it is what it prints.
 """
 
+import inspect
 import io
 import os
 import re
@@ -12,12 +13,14 @@ import subprocess
 from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
+import click
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 from click.testing import CliRunner
 
+import dask_uat
 from dask_uat.command import main
 
 ROOT = Path(__file__).parents[1]
@@ -121,7 +124,7 @@ def test_the_readme_runs(tmp_path):
     pytest.importorskip("rasterio", reason="needs the extra geo")
     if path := public_data("osborne_magnetic.parquet"):
         # One corner, since the whole survey takes a minute.
-        readings = pd.read_parquet(path).query("longitude > 140.8 and latitude > -21.78")
+        readings = pd.read_parquet(path).query("longitude > 140.81 and latitude > -21.77")
     else:
         columns = ["longitude", "latitude", "total_field_anomaly_nt"]
         readings = survey(columns, (140.5, -22.2), (140.8, -21.8))
@@ -212,3 +215,17 @@ def test_every_link_leads_somewhere(page):
 def test_the_readme_lists_every_page():
     table = prose(PAGES[0]).partition("## Manual")[2]
     assert {ROOT / link for link in links(table)} == set(PAGES[1:])
+
+
+def test_every_flag_is_on_the_commands_page():
+    page, context = (ROOT / "docs/command.md").read_text(encoding="utf-8"), click.Context(main)
+    shown = set(re.findall(r"--[\w-]+", page))
+    for name in main.list_commands(context):
+        options = [p for p in main.get_command(context, name).params if isinstance(p, click.Option)]
+        assert [option.opts for option in options if not shown & set(option.opts)] == [], name
+
+
+def test_every_argument_is_in_the_reference():
+    words = set(re.findall(r"\w+", (ROOT / "docs/reference.md").read_text(encoding="utf-8")))
+    for name in ("SurfaceRegressor", "UniformRegressor", "check", "denoise", "open_samples"):
+        assert set(inspect.signature(getattr(dask_uat, name)).parameters) - words == set(), name
