@@ -156,9 +156,10 @@ class Report:
         sizes = np.abs(self._picked[3][:, output])
         ratio = np.quantile(sizes, LEVEL, method="closest_observation") if len(sizes) else np.nan
         ratio /= NormalDist().inv_cdf(0.5 + LEVEL / 2)
+        needed = f"Intervals {ratio:.2g} times as wide would hold {LEVEL:.0%}."
         if covered > LEVEL:
-            return f"The error map held, and is cautious: {share}. Errors were {ratio:.0%} of it."
-        return f"The error map did not hold: only {share}. Errors were {ratio:.2g} times as large."
+            return f"The error map held, and is cautious: {share}. {needed}"
+        return f"The error map did not hold: only {share}. {needed}"
 
     def _worst(self, output: int) -> list[str]:
         groups = self._of_output(output).nlargest(_N_NAMED, "rmse")

@@ -69,7 +69,11 @@ class FrameSource(Source):
         series = series_of(self._meta, key)
         zone = getattr(series.dtype, "tz", None)
         return replace(
-            array.column, name=str(key), calendar=calendar_of(series), time_zone=_zone_name(zone)
+            array.column,
+            name=str(key),
+            calendar=calendar_of(series),
+            time_zone=_zone_name(zone),
+            is_class=series.dtype.name == "category" and not array.column.is_time,
         )
 
 

@@ -85,6 +85,8 @@ class Column:
     time_zone: str | None = None
     #: It comes from a file of text, so text in it may be numbers or dates.
     is_untyped: bool = False
+    #: Its numbers name categories, so as a covariate they are classes.
+    is_class: bool = False
 
 
 @dataclass(frozen=True)

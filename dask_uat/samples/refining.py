@@ -106,7 +106,9 @@ class Refinement:
             periods=periods if any(periods) else (),
             date_parts=tuple(axis for axis, part in enumerate(parts) if part),
             covariate_names=tuple(str(column.name) for column in covariates),
-            covariate_kinds=tuple(_kind(column) or "number" for column in covariates),
+            covariate_kinds=tuple(
+                "text" if c.is_class else _kind(c) or "number" for c in covariates
+            ),
             covariate_units=tuple(None if c.is_time else c.unit or None for c in covariates),
             group_name=self.group.column(self.columns.tested).name if self.group else None,
             source_names=source_names,
@@ -136,8 +138,9 @@ class Refinement:
 
     def _covariate(self, pick: Pick, block: Block) -> np.ndarray | Labels:
         column = pick.column(self.columns.tested)
-        if column.is_text:
-            return self._labels(pick, block, may_be_numbers=False)
+        if column.is_text or column.is_class:
+            labels = self._labels(pick, block, may_be_numbers=False)
+            return Labels(labels.codes, list(map(str, labels.names)))
         values = pick.values(block.tested, self.columns.tested) if len(block) else np.empty(0)
         has_markers = self.nodata and not pick.part
         return to_floats(without_markers(values, column, self.nodata) if has_markers else values)

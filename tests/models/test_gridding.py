@@ -41,12 +41,8 @@ def test_a_large_grid_is_lazy_and_a_huge_one_refused(model):
 
 
 def test_default_cells_follow_the_gaps_between_lines():
-    x, y = np.meshgrid(np.arange(0, 8000, 200.0), np.arange(0, 20_000, 10.0))
-    table = denoise(
-        np.c_[x.ravel(), y.ravel()],
-        np.sin(x / 2000 + y / 3000).ravel(),
-        spacing=10,
-        align="centers",
-    )
+    x, y = np.meshgrid(np.arange(0, 8000, 200.0), np.arange(0, 20_000, 20.0))
+    values = np.random.default_rng(0).normal(np.sin(x / 2000 + y / 3000), 0.3)
+    table = denoise(np.c_[x.ravel(), y.ravel()], values.ravel(), spacing=10, align="centers")
     grid = SurfaceRegressor().fit(table).raster(variable="prediction").grid
     assert grid.sides.tolist() == [50, 50]

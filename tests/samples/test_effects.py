@@ -117,6 +117,12 @@ def test_a_grid_repeats_them_along_the_axes_that_they_lack():
     assert effects(samples) == [[1, 3, 2, 4], ["a", "a", "b", "b"]]
 
 
+def test_a_frames_categories_are_classes_though_they_are_numbers():
+    samples = opened(SOURCES["categories"](None), covariates="line", where="line > 100")
+    assert samples.schema.covariate_kinds == ("text",)
+    assert effects(samples) == [["101", "101", "102", "7"]]
+
+
 def test_row_groups_that_are_passed_over(tmp_path):
     ROWS.to_parquet(tmp_path / "a.parquet", row_group_size=2)
     samples = opened(tmp_path / "a.parquet", covariates=["soil", "day"], group="id", where="x > 1")

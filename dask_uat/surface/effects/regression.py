@@ -23,6 +23,8 @@ _DEGREES = 4
 #: Before any data, a covariate may explain this many times the target's spread.
 _VAGUE = 3.0
 _MOST_STEPS = 12
+#: An offset of this many standard errors shows. Against a sample's, the offsets' least variance.
+_SHOWN, _LEAST_SPREAD = 2.0, 1e-6
 #: In standard errors: a step that moves the terms less than this, as an RMS, is the last.
 SETTLED = 0.1
 #: Up to this many terms have their covariance worked out, and more have it drawn.
@@ -105,12 +107,20 @@ def regress(
         has_settled = step and found.distance(mean) < SETTLED
         mean, last = found.mean, spread
         if design.n_groups:
-            # MacKay's rule, with one more offset the size of a sample's own error.
-            offsets, told = mean[design.groups], 1 - found.variance[design.groups] / spread
-            spread = (offsets @ offsets + usual) / max(told.sum(), 1.0)
+            spread = _spread(mean[design.groups], found.variance[design.groups], spread, usual)
         if has_settled and abs(np.log(spread / last)) < SETTLED:
             break
     return found
+
+
+def _spread(offsets: np.ndarray, variance: np.ndarray, last: float, usual: float) -> float:
+    """MacKay's rule for the variance of offsets that average zero.
+
+    One more offset keeps it from zero: as large as a sample's own error, unless the data would have
+    shown such a one.
+    """
+    extra = np.clip(_SHOWN**2 * variance.sum(), _LEAST_SPREAD * usual, usual)
+    return float((offsets @ offsets + extra) / max((1 - variance / last).sum() - 1, 1.0))
 
 
 def _whitened(

@@ -18,7 +18,7 @@ from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.splines.lattices import Lattices
 from dask_uat.surface.trials.folds import folds_of
 from tests.command.running import facts, refused, run
-from tests.surface.fields import queries, rms, waves
+from tests.surface.fields import queries, rms, scatter, waves
 
 COLUMNS = {"inputs": ["x", "y"], "target": "z"}
 OFFSETS = np.random.default_rng(1).normal(0, 0.3, 46)
@@ -116,6 +116,15 @@ def test_few_groups_say_little_of_a_new_one():
     found = Offsets([0, 1, 2, 3], np.ones(4), seen, 0 * seen, seen.std(axis=0, ddof=1), None, None)
     assert np.mean(np.abs(new) < 1.96 * found.scatter(None)) == pytest.approx(0.95, abs=0.025)
     assert (found.scatter(Labels(np.array([0]), [2])) == found.spread).all()
+
+
+def test_groups_that_agree_do_not_widen_the_interval():
+    X, y = scatter(300, 0.1)
+    frame = pd.DataFrame({"x": X[:, 0], "y": X[:, 1], "z": y, "tool": np.arange(300) % 5})
+    model = SurfaceRegressor().fit(open_samples(frame, **COLUMNS, group="tool"))
+    low, high = model.interval(frame)
+    plain = 2 * 1.96 * np.hypot(model.predict(frame, return_std=True)[1], model.noise(frame))
+    assert np.median((high - low) / plain) < 1.2
 
 
 def test_groups_that_cross_at_a_pole_are_neighbours():
