@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dask_uat.surface.effects.drift import DEGREES, SIDE, Exposure
 from dask_uat.surface.effects.hiding import Kriger
 from dask_uat.surface.effects.points import Points
 
@@ -18,8 +19,6 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 N_NEIGHBOURS = 16
-#: Few degrees, since a few crossings on an anomaly's flank must not set a whole line's level.
-_DEGREES = 4
 #: Before any data, a covariate may explain this many times the target's spread.
 _VAGUE = 3.0
 _MOST_STEPS = 12
@@ -92,14 +91,17 @@ def regress(
     values = points.values[:, output]
     size, start = float(np.std(values)) or 1.0, before.mean if before else 0.0
     mean = start + np.zeros(design.matrix.shape[1])
-    columns, errors, usual = _whitened(kriger, points, values, design, mean, neighbours)
+    columns, errors, exposure, usual = _whitened(kriger, points, values, design, mean, neighbours)
     spread, weight, scale = before.spread if before else size**2, np.ones(len(errors)), 1.0
     for step in range(_MOST_STEPS):
         left = np.square(errors - columns @ (mean - start))
         if step or before:
-            weight = (_DEGREES + 1) / (_DEGREES + left / scale)
+            drift = exposure.drift(left)
+            left /= 1 + drift * exposure.own
+            weight = (DEGREES + 1) / (DEGREES + left / scale)
             # One more error, of the expected size, stands in where there are few.
             scale = (weight @ left + 1) / (len(left) + 1)
+            weight /= 1 + drift * exposure.shared
         prior = np.full(len(mean), (_VAGUE * size) ** -2.0)
         prior[design.groups] = 1 / spread
         roots = np.sqrt(weight / scale)
@@ -130,8 +132,8 @@ def _whitened(
     design: Design,
     mean: np.ndarray,
     neighbours: np.ndarray,
-) -> tuple["csr_array", np.ndarray, float]:
-    """The errors of the design and of what it leaves, over their spread; and the usual variance."""
+) -> tuple["csr_array", np.ndarray, Exposure, float]:
+    """The errors of the design and of what it leaves, over their spread; last a usual variance."""
     from scipy.sparse import csr_array
 
     is_telling = np.full(len(points), bool(points.numbers.size))
@@ -148,7 +150,17 @@ def _whitened(
     hiding = csr_array((entries.ravel(), places.ravel(), starts), (len(rows), len(points)))
     some = np.flatnonzero(neighbours[:, 0] >= 0)[-(2**10) :]
     usual = np.median(kriger.guess(points, values, some, neighbours[some]).variance)
-    return hiding @ design.matrix, guesses.errors / sigmas, float(usual) + least
+    columns, exposure = hiding @ design.matrix, Exposure(*np.zeros((2, len(rows))))
+    if design.n_groups:
+        own, theirs = points.labels[rows, -1], points.labels[others, -1]
+        heaviest = np.argmax(np.abs(guesses.weights) * (theirs != own[:, None]), axis=1)
+        exposure = Exposure.of(
+            (columns[:, design.groups] ** 2).sum(axis=1),
+            guesses.scale,
+            kriger.layout.cubes(points.inputs[rows], SIDE),
+            np.array([own, theirs[np.arange(len(rows)), heaviest]]),
+        )
+    return columns, guesses.errors / sigmas, exposure, float(usual) + least
 
 
 def _solved(

@@ -27,6 +27,9 @@ from dask_uat.surface.rows.frame import lengths_in_one_unit
 MOST_GROUPS, MOST_CLASSES = 2**17, 2**10
 #: The rows of a subset. Covariates need far fewer than the crossings of a survey's lines do.
 MOST_ROWS, _COVARIATE_ROWS = 2**20, 2**17
+#: Unless each is to be judged, a subset is thinned to the first, which parts neighbours but little
+#: and saves most of the time. A group or class with fewer rows than the second keeps them all.
+_THINNED_ROWS, _FEW_ROWS = 2**18, 2**9
 #: The rows that show where the samples are, and those of a cube that is drawn.
 _SCATTERED_ROWS, _CUBE_ROWS = 2**16, 256
 #: A map is taken as flat, which is quicker, if its parallels are all within this share of a length.
@@ -154,7 +157,11 @@ def draw_subset(
         share = most / census.n_rows / (2 if shares else 1)
         select = _Draw(layout, _cube_side(census, layout), share, shares)
     of_part = partial(points_of, reader, select)
-    return Points.joined(_reduced(samples, of_part, chained, "subset")).ordered()
+    points = Points.joined(_reduced(samples, of_part, chained, "subset")).ordered()
+    is_kept = np.arange(len(points)) < _THINNED_ROWS
+    for numbers in points.labels.T + 1:
+        is_kept |= np.bincount(numbers)[numbers] < _FEW_ROWS
+    return points if is_robust or is_kept.all() else points.take(is_kept)
 
 
 @dataclass(frozen=True, eq=False)

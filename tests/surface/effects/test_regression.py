@@ -8,12 +8,15 @@ import xarray as xr
 from dask_uat import SurfaceRegressor, load, open_samples
 from dask_uat.samples import Labels, Schema
 from dask_uat.surface.effects import regression
+from dask_uat.surface.effects.drift import Exposure
 from dask_uat.surface.effects.hiding import Kriger, nearest_before
 from dask_uat.surface.effects.offsets import Offsets
 from dask_uat.surface.effects.points import Points
 from dask_uat.surface.effects.regression import Design, regress
+from dask_uat.surface.effects.removal import Remainder
 from dask_uat.surface.effects.subset import Layout
 from dask_uat.surface.kriging.variogram import Variogram
+from dask_uat.surface.options import Options
 from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.splines.lattices import Lattices
 from dask_uat.surface.trials.folds import folds_of
@@ -116,6 +119,32 @@ def test_few_groups_say_little_of_a_new_one():
     found = Offsets([0, 1, 2, 3], np.ones(4), seen, 0 * seen, seen.std(axis=0, ddof=1), None, None)
     assert np.mean(np.abs(new) < 1.96 * found.scatter(None)) == pytest.approx(0.95, abs=0.025)
     assert (found.scatter(Labels(np.array([0]), [2])) == found.spread).all()
+
+
+def test_ties_that_wander_stripe_the_lines_less_for_being_known_to(monkeypatch):
+    frame, random = flown(100), np.random.default_rng(0)
+    wander = np.sin(2 * np.pi * random.integers(3, 8, 46)[frame.line] * frame.y + frame.line)
+    values = waves(frame[["x", "y"]].to_numpy()) + random.normal(0, 0.02, len(frame))
+    frame["z"] = values + OFFSETS[frame.line] + 0.3 * wander * (frame.line >= 40)
+    samples = open_samples(frame, **COLUMNS, group="line")
+    options = Options.parse(SurfaceRegressor().get_params(), samples.schema, [])
+
+    def stripes():
+        found = Remainder.of(samples, options).found.effects.offsets.values[:, 0]
+        return rms(np.diff(found - OFFSETS)[:39])
+
+    ours = stripes()
+    monkeypatch.setattr(Exposure, "drift", lambda *_: 0.0)
+    assert ours < 0.85 * stripes()
+
+
+def test_a_drift_is_found_only_where_there_is_one():
+    random, loads = np.random.default_rng(0), np.tile([0, 0.1, 1, 0.5], 1000)
+    pairs = np.tile([[0, 1, 0, 2], [1, 0, 1, 0]], 1000)
+    exposure = Exposure.of(loads, np.ones(4000), np.arange(4000, dtype=np.uint64) // 4 << 8, pairs)
+    assert exposure.shared[:4] == pytest.approx([1.1, 1.1, 1.1, 0.5])
+    for drift in (0, 16):
+        assert exposure.drift(random.standard_t(4, 4000) ** 2 * (1 + drift * loads)) == drift
 
 
 def test_groups_that_agree_do_not_widen_the_interval():
