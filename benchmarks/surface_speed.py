@@ -1,6 +1,7 @@
-"""A surface of 1e8 noisy rows beside ``denoise``, and its predictions beside SciPy's.
+"""A surface's speed and memory: beside ``denoise``, SciPy's interpolation and GPBoost's kriging.
 
-Run as ``python -m benchmarks.surface_speed [--rows 1e8]``. It needs 2 GB of temporary disk.
+Run as ``python -m benchmarks.surface_speed [--rows 1e8] [--only fitting predicting]``. It needs
+2 GB of temporary disk. GPBoost takes minutes.
 """
 
 import argparse
@@ -10,9 +11,10 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
-from benchmarks.measure import MIB, best_of_each, in_fresh_process, peak_memory
+from benchmarks.gpboost_kriging import gpboost_kriging
+from benchmarks.measure import MIB, best_of, best_of_each, in_fresh_process, peak_memory, timed
 from benchmarks.stores import UNIT_SQUARE, write_waves
-from benchmarks.surface_tasks import known, terrain
+from benchmarks.surface_tasks import known, terrain, waves
 from dask_uat import SurfaceRegressor, denoise, open_samples
 
 
@@ -60,12 +62,46 @@ def predicting(n_points):
     )
 
 
+def kriging(n_rows):
+    """GPBoost has its rougher Matérn shape, which is the quicker."""
+    task, model = known(terrain, 2, n_rows, 5), SurfaceRegressor()
+    ours = best_of(partial(model.fit, task.X, task.y), 2)
+    theirs, values, _ = gpboost_kriging(task, 0.5)
+    print(
+        f"{n_rows:,} samples: {ours:.1f} s, {theirs / ours:.0f} times as fast as GPBoost's "
+        f"{theirs:.0f} s. RMSE {task.rmse(model.predict(task.queries)):.3f} and "
+        f"{task.rmse(values):.3f}"
+    )
+
+
+def crowded(n_rows):
+    """Half the rows lie in 1e-4 of the area, where the field has twenty waves a side."""
+    random = np.random.default_rng(0)
+    X, y = random.random((n_rows, 2)), random.normal(0, 0.05, n_rows)
+    y[::2] += 0.5 * np.sin(40 * np.pi * X[::2]).prod(axis=1)
+    X[::2] = 0.5 + 0.01 * X[::2]
+    y += waves(*X.T)
+    with peak_memory() as peak:
+        seconds, _ = timed(partial(SurfaceRegressor().fit, X, y))
+    print(f"{n_rows:,} rows, half in one patch: {seconds:.1f} s, {peak.bytes / MIB:.0f} MiB")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=float, default=1e8)
-    n_rows = int(parser.parse_args().rows)
-    fitting(n_rows)
-    predicting(n_rows // 10)
+    parser.add_argument(
+        "--only", nargs="+", default=["fitting", "predicting", "crowded", "kriging"]
+    )
+    options = parser.parse_args()
+    n_rows = int(options.rows)
+    jobs = {
+        "fitting": partial(fitting, n_rows),
+        "predicting": partial(predicting, n_rows // 10),
+        "crowded": partial(in_fresh_process, crowded, n_rows // 50),
+        "kriging": partial(kriging, n_rows // 1000),
+    }
+    for name in options.only:
+        jobs[name]()
 
 
 if __name__ == "__main__":

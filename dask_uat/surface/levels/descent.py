@@ -143,7 +143,7 @@ class Descent:
                 coefficients[:, output] = fit.coefficients
                 energy[:, output] = np.repeat(fit.energy, np.diff(edges))
                 if len(kept):
-                    fields[:, output] = fit.by_cell(basis, lattices.n_axes)
+                    fields[:, output] = fit.by_cell(np.searchsorted(edges, firsts), lattices.n_axes)
                     fields[:, output] *= fields[0, output] * fields[1, output] > _IDLE
             knots = Knots.unrolled(lattices, number, basis.knots, coefficients)
             level = replace(level, coefficients=knots.where(knots.values.any(axis=1)))

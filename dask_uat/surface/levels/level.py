@@ -89,9 +89,12 @@ class Fit:
     energy: np.ndarray
     noise: np.ndarray
 
-    def by_cell(self, basis: Basis, n_axes: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's energy, and the inverse of the variance with which its data show it."""
-        starts, counts = basis.edges[:-1], np.diff(basis.edges)
+    def by_cell(self, starts: np.ndarray, n_axes: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's energy, and the inverse of the variance with which its data show it.
+
+        ``starts`` are the cells' first cubes.
+        """
+        counts = np.diff(starts, append=len(self.energy))
         # The finer levels' signal is much the same across half a cell, however many cubes it has.
         finer = np.repeat(_FINER_SHARE * np.maximum(counts / 2**n_axes, 1), counts) * self.energy
         energy = np.add.reduceat(self.energy, starts) / counts

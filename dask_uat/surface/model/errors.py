@@ -1,4 +1,4 @@
-"""The figures of a fit that hold for the whole map: its noise, its tolerance, its least variance."""
+"""The figures that hold for a whole map: its noise, its tolerance and its least variance."""
 
 from dataclasses import dataclass
 
@@ -39,7 +39,7 @@ class Figures:
         sums, n_rows, rehearsal = inspection.sums, inspection.scales.n_rows, analysis.rehearsal
         between = n_rows * np.array([each.noise for each in analysis.calibrations]) / sums.weight
         sloping = sums.freedom * (inspection.sides**2 @ rehearsal.slopes) / 12
-        # Samples that vary far less than the slope would make them are not spread across their cubes.
+        # Samples that vary far less than the slope would make them do not span their cubes.
         inside = (
             np.maximum(sums.squares - sloping * (sloping < 2 * sums.squares), 0.0) / sums.weight
         )

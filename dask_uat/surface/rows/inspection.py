@@ -43,7 +43,7 @@ class Inspection:
 
     @property
     def degree_axes(self) -> tuple[int, int] | None:
-        """The longitude and the latitude, if the inputs are places on the globe with some spread."""
+        """The longitude and the latitude, if the inputs are spread over the globe."""
         pair = degree_axes(self.table.schema, self.table.bounds)
         return pair if pair and np.isfinite(np.take(self.frame.unit, pair)).all() else None
 

@@ -47,7 +47,9 @@ class Reader:
                 np.clip(points[:, axis], *ends, out=points[:, axis])
         values = np.array(self.values(table), np.float64, order="C")
         rows = Rows(np.empty(len(table)), lattices.inside(points), self.weight(table), values)
-        return without_copies(rows.on(lattices))
+        rows = without_copies(rows.on(lattices))
+        # A row that was pooled with its copy may have moved to another cube.
+        return rows if len(rows) == len(table) else rows.on(lattices)
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,7 +43,7 @@ class GapFiller:
     def nodes(self, spline: Spline, halo: Box, thinned: Rows, *pieces: Rows) -> tuple[Rows, Rows]:
         """What kriging adds to the values and to the log variances, for ``Approximation``.
 
-        ``pieces`` are the rows in the halo of the spline's box, pooled a level finer than is kriged.
+        ``pieces`` are the rows in the halo of the spline's box, pooled a level finer than ``bits``.
         """
         lattices, fine = self.lattices, Rows.joined(pieces or [thinned.take(slice(0))])
         pooled = with_spreads(fine.with_values(fine.values[:, : len(self.mixes)]), self.bits)
@@ -113,7 +113,7 @@ class GapFiller:
         return Rows(rows.keys, rows.points, weight, np.hstack([0 * own, 0 * own, own]))
 
     def _meeting(self, nodes: Rows, rows: Rows) -> Rows:
-        """A cell that cannot be halved again has its node at its row, so that the surface meets it."""
+        """A finest cell has its node at its row, so that the surface meets that row."""
         lattices = self.lattices
         if self.deepest == lattices.finest:
             _, moved, found = np.intersect1d(nodes.keys, rows.keys, return_indices=True)

@@ -25,8 +25,8 @@ _FEW_ROWS, _SHARE_SPREAD = 2000, 0.25
 _GIVING_WAY = (0.3, 0.7)
 #: Gaps so small that kriging serves less than this share of them are not kriged at all.
 _LEAST_SERVED = 0.02
-#: No trial sees a gap this many times the widest hole. At least the usual share holds there, and the
-#: variance is doubled, since the variogram is then a guess.
+#: No trial sees a gap this many times the widest hole. At least the usual share holds there, and
+#: the variance is doubled, since the variogram is then a guess.
 _UNTRIED, _UNTRIED_FACTOR = 4, 2
 #: Where the surface in a gap leaves the range of the rows round it, that is this many std.
 _EXCESS_STDS = 1.6
@@ -221,7 +221,7 @@ def _hats(sizes: np.ndarray, distances: np.ndarray) -> np.ndarray:
 def _share(
     weight: np.ndarray, errors: np.ndarray, steps: np.ndarray, usual: float, spread: float
 ) -> float:
-    """Least squares, drawn toward the usual share as far as a few large errors leave it in doubt."""
+    """Least squares, drawn toward the usual share as far as large errors leave it in doubt."""
     total = weight @ steps**2
     if not total > 0:
         return usual

@@ -51,7 +51,7 @@ class FittedVariogram:
 
 
 def coarse_to_fine(rows: Rows) -> Rows:
-    """In an order whose every start is spread evenly: by the widest cube that each row is first in."""
+    """So that every start is spread evenly: by the widest cube that each row is first in."""
     return rows.take(np.lexsort((hash_ids(rows.keys, 0), np.append(-1, rows.shared_bits()))))
 
 
