@@ -10,6 +10,7 @@ from itertools import combinations
 
 import numpy as np
 
+from dask_uat.surface.kriging.neighbours import Neighbours
 from dask_uat.surface.kriging.patches import DOUBT, Kriging, Sites, doubted_squares
 from dask_uat.surface.kriging.systems import Solution, sensitivities, solve
 from dask_uat.surface.kriging.variogram import N_KNOTS, Variogram, exponential, pieces_of
@@ -17,6 +18,9 @@ from dask_uat.surface.kriging.variogram import N_KNOTS, Variogram, exponential, 
 _N_TRIALS, _N_NEAR, _N_FAR = 1800, 12, 8
 #: A trial hides this many nearest rows, its own among them, if that is a 16th of all or less.
 _HOLES = (1, 4, 16, 64, 256, 1024)
+#: Along a track even those holes are small. So some more trials hide an eighth of a few rows that
+#: are spread over the whole map.
+_SPREAD_ROWS, _WIDE_HOLE, _N_WIDE_TRIALS = 256, 32, 128
 _FEWEST_UNTIED = 50
 #: Errors have heavier tails than a normal's, even against the local scale.
 _DEGREES = 8
@@ -50,6 +54,12 @@ class _Trials:
             kriging.neighbours.around(kriging.embedded(sites.points[rows]), _N_NEAR, _N_FAR, hole)
             for rows, hole in zip(targets, holes, strict=True)
         ]
+        if n_rows >= 2 * _SPREAD_ROWS:
+            spread = kriging.embedded(sites.points[:_SPREAD_ROWS])
+            targets.append(random.choice(_SPREAD_ROWS, _N_WIDE_TRIALS, False))
+            found.append(
+                Neighbours(spread).around(spread[targets[-1]], _N_NEAR, _N_FAR, _WIDE_HOLE)
+            )
         most = max(each.shape[1] for each in found)
         padded = [np.pad(f, [(0, 0), (0, most - f.shape[1])], constant_values=-1) for f in found]
         rows, neighbours = np.concatenate(targets), np.vstack(padded)
@@ -133,8 +143,10 @@ class _Parameters:
     upper: np.ndarray
 
     @classmethod
-    def of(cls, n_octaves: int, n_axes: int, is_map: bool, most_noise: float) -> "_Parameters":
-        unit, directions, spreads = np.eye(n_axes), [], []
+    def of(cls, n_octaves: int, n_axes: int, is_map: bool, noise: np.ndarray) -> "_Parameters":
+        unit = np.eye(n_axes)
+        # Without a free length, a fit to one track would stretch the map in its place.
+        directions, spreads = [unit], [_FREE_STRETCH]
         for axis in range(1, n_axes):
             directions.append(np.diag(unit[:axis].mean(axis=0) - unit[axis]))
             spreads.append(_MAP_STRETCH if is_map and axis == 1 else _FREE_STRETCH)
@@ -143,12 +155,13 @@ class _Parameters:
             spreads.append(_MAP_STRETCH)
         # It starts as Brownian motion does, whose variance halves with each octave.
         spectrum, n_turns = -math.log(2) * np.linspace(0, n_octaves, N_KNOTS), len(spreads)
-        start = np.r_[spectrum, spectrum[-1], np.zeros(n_turns)]
+        least, most = np.log(np.clip(noise, 1e-26, 1e3))
+        start = np.r_[spectrum, max(spectrum[-1], least), np.zeros(n_turns)]
         precision = np.diag(np.r_[[_VAGUE] * (N_KNOTS + 1), spreads] ** -2.0)
         bends = np.diff(np.eye(N_KNOTS), 2, axis=0) * N_KNOTS / (_BEND * n_octaves)
         precision[:N_KNOTS, :N_KNOTS] += bends.T @ bends
         lower = np.r_[[-60.0] * (N_KNOTS + 1), [-4.0] * n_turns]
-        upper = np.r_[[8.0] * N_KNOTS, math.log(np.clip(most_noise, 1e-26, 1e3)), [4.0] * n_turns]
+        upper = np.r_[[8.0] * N_KNOTS, most, [4.0] * n_turns]
         return cls(
             n_octaves, np.reshape(directions, (-1, n_axes, n_axes)), start, precision, lower, upper
         )
@@ -158,24 +171,34 @@ class _Parameters:
         log_stretch = np.tensordot(values[N_KNOTS + 1 :], self.directions, 1)
         return Variogram(values[:N_KNOTS], self.n_octaves, nugget, log_stretch, steadiness)
 
+    def upper_at(self, values: np.ndarray) -> np.ndarray:
+        """The spectrum cannot rise at its end, where it would only stand in for the noise."""
+        upper = self.upper.copy()
+        upper[N_KNOTS - 1] = values[N_KNOTS - 2]
+        return upper
+
+    def clipped(self, values: np.ndarray) -> np.ndarray:
+        values = np.clip(values, self.lower, self.upper)
+        return np.minimum(values, self.upper_at(values))
+
     def penalty(self, values: np.ndarray) -> float:
         return float(0.5 * (values - self.start) @ self.precision @ (values - self.start))
 
 
-def estimate_variogram(sites: Sites, is_map: bool, most_noise: float, seed: int) -> Variogram:
-    """``is_map`` says that the first two axes share a unit. It needs two rows or more."""
+def estimate_variogram(sites: Sites, is_map: bool, noise: np.ndarray, seed: int) -> Variogram:
+    """``is_map`` says that the first two axes share a unit, and ``noise`` is its likely range."""
     n_axes = len(sites.space.axes)
     plain = Variogram(np.zeros(N_KNOTS), 1, 0.0, np.zeros((n_axes, n_axes)))
     kriging = Kriging(sites, plain)
     some = kriging.embedded(sites.points[:: len(sites.points) // _N_TRIALS + 1])
     closest = np.quantile(kriging.neighbours.nearest(some, [2])[0], 0.1)
     n_octaves = int(np.clip(3 - math.log2(closest + 1e-300), 4, 26))
-    parameters = _Parameters.of(n_octaves, n_axes, is_map, most_noise)
-    values = np.clip(parameters.start, parameters.lower, parameters.upper)
+    parameters = _Parameters.of(n_octaves, n_axes, is_map, noise)
+    values = parameters.clipped(parameters.start)
     for _ in range(_MOST_SEARCHES):
         values, outcome = _scored(_Trials.of(kriging, seed), parameters, values, np.inf)
         moved = outcome.variogram.log_stretch - kriging.variogram.log_stretch
-        if np.abs(moved).max() < _MOVED:
+        if np.ptp(np.linalg.eigvalsh(moved)) < 2 * _MOVED:
             break
         kriging = Kriging(sites, outcome.variogram)
     # Against the local scale, an anomaly counts for no more than a plain.
@@ -194,7 +217,8 @@ def _scored(
             gradient += parameters.precision @ (values - parameters.start)
             information += parameters.precision
             loss = outcome.loss(scale) + parameters.penalty(values)
-        is_free = np.where(gradient > 0, values > parameters.lower, values < parameters.upper)
+        upper = parameters.upper_at(values)
+        is_free = np.where(gradient > 0, values > parameters.lower, values < upper)
         # In its own scales, since exact data can fix one parameter 1e15 times as well as another.
         scales = is_free / np.sqrt(information.diagonal() + damping)
         system = (information + damping * np.eye(len(values))) * np.outer(scales, scales)
@@ -203,7 +227,7 @@ def _scored(
         if -0.5 * gradient @ step < _LEAST_GAIN * len(scale):
             break
         step *= min(1.0, _LONGEST_STEP / np.abs(step).max())
-        moved = np.clip(values + step, parameters.lower, parameters.upper)
+        moved = parameters.clipped(values + step)
         tried = _Outcome(trials, parameters.variogram(moved, steadiness))
         if is_new := tried.loss(scale) + parameters.penalty(moved) < loss:
             values, outcome = moved, tried

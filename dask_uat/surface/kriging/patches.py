@@ -27,6 +27,8 @@ _TURNS = [
 _TEMPER = 4
 #: Directions and patches with less than this share of a value are left out, to save time.
 _LEAST_SHARE = 0.09
+#: In variances of the values. A smooth variogram is fitted with a far higher sill than any gap has.
+_MOST_VARIANCE = 3.0
 _BATCH_PATCHES = 2**8
 
 
@@ -138,7 +140,8 @@ class Kriging:
             found = solve(systems.take(patches), variogram, stretch, targets.take(own, 0), edges)
             share, step = np.repeat(shares[patches], counts[patches]), found.mean - first.take(own)
             mean[own] += share * step
-            square[own] += share * (found.variance * found.scale(variogram.steadiness) + step**2)
+            variance = np.minimum(found.variance, _MOST_VARIANCE)
+            square[own] += share * (variance * found.scale(variogram.steadiness) + step**2)
             plain[own] += share * found.variance / variogram.nugget
         ends = (np.repeat(each, counts) for each in _rim(systems, variogram))
         return [first + mean, np.maximum(square - mean**2, 1e-12 * square), *ends, plain]
@@ -166,12 +169,18 @@ def _without_slight(shares: np.ndarray) -> np.ndarray:
 
 
 def _rim(systems: Systems, variogram: Variogram) -> tuple[np.ndarray, np.ndarray]:
-    """The range of the nearest rows, and of all those within twice their distance."""
+    """The range of the nearest rows, of those within twice their distance, and of the nearest
+    on each side: the nearest alone may all lie on one contour."""
     squares = doubted_squares(systems.offsets, systems.counts, variogram)
     ranks = np.arange(squares.shape[1])
-    is_rim = ((squares <= 4 * squares[:, :1]) | (ranks < _N_NEAR)) & (
-        ranks < systems.counts[:, None]
-    )
+    is_row = ranks < systems.counts[:, None]
+    is_rim = (squares <= 4 * squares[:, :1]) | (ranks < _N_NEAR)
+    axes = np.abs(systems.offsets).argmax(axis=2, keepdims=True)
+    sides = (2 * axes + (np.take_along_axis(systems.offsets, axes, 2) > 0))[..., 0]
+    for side in range(2 * systems.offsets.shape[2]):
+        nearest = np.where(is_row & (sides == side), squares, np.inf).argmin(axis=1)
+        is_rim[np.arange(len(nearest)), nearest] = True
+    is_rim &= is_row
     return (
         systems.values.min(axis=1, where=is_rim, initial=np.inf),
         systems.values.max(axis=1, where=is_rim, initial=-np.inf),

@@ -28,8 +28,9 @@ _LEAST_SERVED = 0.02
 #: No trial sees a gap this many times the widest hole. At least the usual share holds there, and
 #: the variance is doubled, since the variogram is then a guess.
 _UNTRIED, _UNTRIED_FACTOR = 4, 2
-#: Where the surface in a gap leaves the range of the rows round it, that is this many std.
-_EXCESS_STDS = 1.6
+#: Where the surface in a gap leaves the range of the rows round it, that is this many std; but
+#: no more than this many times the std that it had, or a hilltop inside a contour would be unknown.
+_EXCESS_STDS, _MOST_RAISED = 1.6, 3
 #: Real gaps are never easier than holes cut from the data: a missing survey line also differs in
 #: its level. So from this many times the closest rows' gap on, the variance can only be raised.
 _WIDE_GAP = 6
@@ -105,7 +106,8 @@ class Mix:
             values = units.centre + units.spread * scaled
         # Samples are often missing for a reason, as under a roof, and no trial can learn that.
         excess = units.spread * np.maximum(np.maximum(scaled - kriged.high, kriged.low - scaled), 0)
-        return values, variance + (1 - served) * own + served * np.square(excess / _EXCESS_STDS)
+        raised = np.minimum(served * np.square(excess / _EXCESS_STDS), _MOST_RAISED**2 * variance)
+        return values, variance + (1 - served) * own + raised
 
     def mixed(
         self, gaps: Gaps, kriged: Kriged, levels: np.ndarray, served: np.ndarray
@@ -171,12 +173,17 @@ def fit_mix(
             calibration = calibration.revised(hidden, squares, parts @ factors + rest, noise)
     untried = _UNTRIED * most, max(usual, shares[-1]), _UNTRIED_FACTOR * max(factors[-1], 1.0)
     tried = sizes, np.array(shares), factors
-    order = np.argsort(gaps.distance)
-    is_idle = np.cumsum(served[order]) < _LEAST_SERVED * np.arange(1, len(order) + 1)
-    least_gap = gaps.distance[order][is_idle & (np.arange(len(order)) >= _ROWS_PER_SIZE)].max(
-        initial=0.0
-    )
+    least_gap = _least_gap(fitted, gaps.distance, served)
     return Mix(fitted, *map(np.append, tried, untried), most_share, least_gap), calibration
+
+
+def _least_gap(fitted: FittedVariogram, distances: np.ndarray, served: np.ndarray) -> float:
+    """Up to it, kriging served hardly any hidden rows, and would not even beside a track."""
+    order, variogram = np.argsort(distances), fitted.variogram
+    counts, distances = np.arange(1, len(order) + 1), distances[order]
+    is_idle = (np.cumsum(served[order]) < _LEAST_SERVED * counts) & (counts > _ROWS_PER_SIZE)
+    is_idle &= 2 * variogram.at(np.square(distances)) < _GIVING_WAY[0] * variogram.nugget
+    return float(distances[is_idle].max(initial=0.0))
 
 
 def _served(fitted: FittedVariogram, gaps: Gaps, kriged: Kriged, own: np.ndarray) -> np.ndarray:
