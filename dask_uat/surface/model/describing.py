@@ -69,7 +69,7 @@ def facts_of(
     unit = np.nan_to_num(inspection.frame.unit, posinf=0.0)
     spacing = options.request.spacing
     finest = np.minimum(settings.lattices.spacing(n_levels) * unit, np.ptp(table.bounds, axis=1))
-    noise, errors = figures.noise, np.column_stack([each.errors for each in analysis.calibrations])
+    noise, errors = figures.noise, np.array([(c.error, c.gap_error) for c in analysis.calibrations])
     typical = np.array([each.typical for each in analysis.calibrations])
 
     def root(variances: np.ndarray) -> list[float | None]:
@@ -90,8 +90,8 @@ def facts_of(
         "kriging_share": [mix.shares.tolist() if mix else [] for mix in analysis.mixes],
         "roughness": list(map(_roughness, analysis.mixes)),
         "noise": root(noise),
-        "error": root(noise + errors[0]),
-        "gap_error": root(noise + errors[1]),
+        "error": root(noise + errors[:, 0]),
+        "gap_error": root(noise + errors.max(axis=1)),
         "std_near": root(typical + figures.model.floor + figures.model.of_mean),
     }
     return {name: storable(v) for name, v in facts.items() if name not in ("q", "statistics")}

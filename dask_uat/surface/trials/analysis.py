@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from dask_uat.surface.rows.scales import Scales
 from dask_uat.surface.splines.lattices import MOST_TILED_AXES
 from dask_uat.surface.trials.calibration import Calibration
 from dask_uat.surface.trials.choosing import chosen, stretched
-from dask_uat.surface.trials.folds import folds_of
+from dask_uat.surface.trials.folds import Fold, folds_of
 from dask_uat.surface.trials.hiding import Rehearsal
+from dask_uat.surface.trials.holes import error_in_holes
 from dask_uat.surface.trials.mixing import Mix, fit_mix
 from dask_uat.surface.trials.sample import Sample
 from dask_uat.surface.trials.scoring import finest_bits, has_room
@@ -68,25 +70,42 @@ def analyse(inspection: Inspection, options: Options) -> Analysis:
         # Other folds than those that chose the settings, whose errors are flattered.
         folds = folds_of(sample.sets, seed + 1, _groups_of(inspection, options))
         rehearsal = Rehearsal.of(folds, settings, n_levels, inspection.sides)
-        pooled = [sample.kept_for_kriging(fold) for fold in folds]
-        calibrations, mixes = [], []
-        for output, limits in enumerate(inspection.scales.noise_range(sums).T):
-            hidden, fitted, mix = rehearsal.hidden.of_output(output), variograms[output], None
-            found = Calibration.of(
-                hidden, *limits, rehearsal.scatter[output], sample.roughness[output]
-            )
-            # The levels fit a plane exactly, and leave the kriging nothing to gain.
-            is_exact = (
-                len(hidden.weight)
-                and found.errors.max() + found.noise <= sums.negligible[output] ** 2
-            )
-            if fitted and not is_exact and scales.lattices.n_axes <= MOST_TILED_AXES:
-                mix, found = fit_mix(
-                    fitted, folds, pooled, hidden, found, min(1.0, 1 / smoothing[output])
-                )
-            calibrations.append(found)
-            mixes.append(mix)
+        rehearsed = _Rehearsed(inspection, sample, folds, rehearsal)
+        found = [rehearsed.calibrated(n, each, smoothing[n]) for n, each in enumerate(variograms)]
+    calibrations, mixes = map(list, zip(*found, strict=True))
     return Analysis(scales, sample, settings, n_levels, rehearsal, calibrations, mixes)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rehearsed:
+    inspection: Inspection
+    sample: Sample
+    folds: list[Fold]
+    rehearsal: Rehearsal
+
+    @cached_property
+    def pooled(self) -> list[Rows]:
+        return [self.sample.kept_for_kriging(fold) for fold in self.folds]
+
+    def calibrated(
+        self, output: int, fitted: FittedVariogram | None, smoothing: float
+    ) -> tuple[Calibration, Mix | None]:
+        sums, scales, sample = self.inspection.sums, self.inspection.scales, self.sample
+        hidden, limits = (
+            self.rehearsal.hidden.of_output(output),
+            scales.noise_range(sums)[:, output],
+        )
+        scatter, roughness = self.rehearsal.scatter[output], sample.roughness[output]
+        found = Calibration.of(hidden, limits[0], limits[1], scatter, roughness)
+        # The levels fit a plane exactly, and leave the kriging nothing to gain.
+        worst = max(found.error, found.gap_error) + found.noise
+        is_exact = len(hidden.weight) and worst <= sums.negligible[output] ** 2
+        if not fitted or is_exact or scales.lattices.n_axes > MOST_TILED_AXES:
+            return found, None
+        mix, found = fit_mix(fitted, self.folds, self.pooled, hidden, found, min(1, 1 / smoothing))
+        share = scales.count(sample.kriging_bits) / scales.n_rows
+        gap_error = error_in_holes(fitted, sample.kriging_rows, share, found.noise)
+        return replace(found, gap_error=gap_error), mix
 
 
 def _groups_of(inspection: Inspection, options: Options) -> Callable[[Rows], np.ndarray] | None:

@@ -12,7 +12,7 @@ from dask_uat.surface.trials.hiding import Hidden
 
 #: The multiples that are expected of the levels' two shares, and the spread of their logarithms.
 _USUAL_FACTORS, _FACTOR_SPREAD = np.array([1.0, 2.0]), 0.6
-_NOISE_SPREAD = 0.3
+_NOISE_SPREAD, _SLOPE_SPREAD = 0.3, 0.3
 #: Errors are scored as Student's t with 6 degrees, whose scale is set so that a normal's standard
 #: deviation comes out right. A few wild errors then do not widen all the others' intervals.
 _DEGREES, _NORMAL_SCALE = 6, 4.6
@@ -31,8 +31,9 @@ class Calibration:
     noise_range: tuple[float, float]
     #: The multiples of the levels' two shares.
     factors: np.ndarray
-    #: The surface's own mean squared error at single rows and in blocks, and its usual variance.
-    errors: np.ndarray
+    #: The surface's own mean squared error at single rows and in gaps, and its usual variance.
+    error: float
+    gap_error: float
     typical: float
 
     @classmethod
@@ -42,7 +43,7 @@ class Calibration:
         squares = np.square(hidden.values - hidden.predictions)
         if not squares.any():
             noise = 0.0 if len(squares) else most
-            return cls(noise, (noise, noise), _USUAL_FACTORS, np.zeros(2), 0.0)
+            return cls(noise, (noise, noise), _USUAL_FACTORS, 0.0, 0.0, 0.0)
         kinds = hidden.by_kind()
         seen, doubt = _mean_square(hidden, kinds[0], squares, roughness)
         ceiling = seen + 2 * doubt
@@ -61,23 +62,21 @@ class Calibration:
             errors.append(
                 excess if seen - noise > min(3 * doubt + limits[1] - noise, noise) else own
             )
-        return cls(noise, limits, factors, np.array(errors), np.median(shares[kinds[0]] @ factors))
+        typical = np.median(shares[kinds[0]] @ factors)
+        return cls(noise, limits, factors, errors[0], errors[1], typical)
 
     def revised(
         self, hidden: Hidden, squares: np.ndarray, variance: np.ndarray, noise: float
     ) -> "Calibration":
         """For a model with these squared errors and this variance, in place of the levels."""
-        before, weight = np.square(hidden.values - hidden.predictions), hidden.weight.mean()
-        errors, kinds = [], hidden.by_kind()
-        for rows, error in zip(kinds, self.errors, strict=True):
-            # The two are compared on the same rows, and no one row decides.
-            both = before[rows] + squares[rows]
-            say = 1 / (both + both.mean() + 1e-300)
-            ratio = say @ squares[rows] / (say @ before[rows] + 1e-300)
-            excess = ratio * (error + self.noise / weight) - noise / weight
-            errors.append(max(excess, np.median(variance[rows])))
-        typical = float(np.median(variance[kinds[0]]))
-        return replace(self, noise=noise, errors=np.array(errors), typical=typical)
+        rows, weight = hidden.by_kind()[0], hidden.weight.mean()
+        before, squares = np.square(hidden.values - hidden.predictions)[rows], squares[rows]
+        # The two are compared on the same rows, and no one row decides.
+        say = 1 / (before + squares + np.mean(before + squares) + 1e-300)
+        ratio = say @ squares / (say @ before + 1e-300)
+        excess = ratio * (self.error + self.noise / weight) - noise / weight
+        typical = float(np.median(variance[rows]))
+        return replace(self, noise=noise, error=max(excess, typical), typical=typical)
 
 
 def multiples(
@@ -125,6 +124,18 @@ def multiples(
     bounds = [limits, *[(-10, 10)] * shares.shape[1]]
     found = np.exp(minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-7).x)
     return float(found[0] * unit * size) * (noise_range[1] > 0), found[1:]
+
+
+def proportional_effect(
+    squares: np.ndarray, fixed: np.ndarray, variance: np.ndarray, values: np.ndarray
+) -> float:
+    """How fast the log of a variance grows with standardised values, as for rain or ore grades."""
+    logs, slopes = np.meshgrid(np.linspace(-2, 2, 9), np.linspace(-1.5, 1.5, 13))
+    totals = fixed + variance * np.exp(logs[..., None] + slopes[..., None] * values) + 1e-300
+    losses = np.log(totals) + (_DEGREES + 1) * np.log1p(squares / (_NORMAL_SCALE * totals))
+    losses = losses.mean(axis=2) * min(len(squares), _MOST_ROWS) + np.square(slopes / _SLOPE_SPREAD)
+    chances = np.exp((losses.min() - losses) / 2)
+    return float(np.average(slopes, weights=chances))
 
 
 def _mean_square(

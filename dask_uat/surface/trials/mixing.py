@@ -10,7 +10,7 @@ from dask_uat.runtime.scheduling import in_threads
 from dask_uat.surface.kriging.estimation import without_ties
 from dask_uat.surface.kriging.patches import Kriged, Kriging
 from dask_uat.surface.rows.rows import Rows
-from dask_uat.surface.trials.calibration import Calibration, multiples
+from dask_uat.surface.trials.calibration import Calibration, multiples, proportional_effect
 from dask_uat.surface.trials.folds import Fold
 from dask_uat.surface.trials.hiding import Hidden
 from dask_uat.surface.trials.variograms import FittedVariogram, coarse_to_fine
@@ -84,6 +84,8 @@ class Mix:
     #: The user's wish for a smoother map, which only the levels can grant.
     most_share: float
     least_gap: float = 0.0
+    #: The growth of the log variance with the value, in the values' standard deviations.
+    slope: float = 0.0
 
     def apply(
         self,
@@ -120,7 +122,7 @@ class Mix:
         share *= self.most_share * served
         step = units.centre + units.spread * kriged.mean - levels
         variance = units.spread**2 * kriged.variance + share * (1 - share) * step**2
-        return levels + share * step, variance
+        return levels + share * step, variance * np.exp(self.slope * _standard(kriged))
 
 
 def fit_mix(
@@ -165,8 +167,10 @@ def fit_mix(
             and not pooled[0].values[:, folds[0].rows.values.shape[1] :].any()
         )
         limits = calibration.noise_range if is_whole else (calibration.noise,) * 2
-        parts = hats * (served * variance)[:, None]
-        rest = (1 - served) * own
+        rest, variance = (1 - served) * own, served * variance
+        fixed = rest + calibration.noise * hidden.noise
+        mix = replace(mix, slope=proportional_effect(squares, fixed, variance, _standard(kriged)))
+        parts = hats * (variance * np.exp(mix.slope * _standard(kriged)))[:, None]
         noise, factors = multiples(squares, hats.argmax(axis=1), hidden.noise, limits, parts, rest)
         factors = np.maximum(factors, np.minimum(sizes / (_WIDE_GAP * least), 1.0))
         if is_whole:
@@ -174,7 +178,9 @@ def fit_mix(
     untried = _UNTRIED * most, max(usual, shares[-1]), _UNTRIED_FACTOR * max(factors[-1], 1.0)
     tried = sizes, np.array(shares), factors
     least_gap = _least_gap(fitted, gaps.distance, served)
-    return Mix(fitted, *map(np.append, tried, untried), most_share, least_gap), calibration
+    return Mix(
+        fitted, *map(np.append, tried, untried), most_share, least_gap, mix.slope
+    ), calibration
 
 
 def _least_gap(fitted: FittedVariogram, distances: np.ndarray, served: np.ndarray) -> float:
@@ -184,6 +190,11 @@ def _least_gap(fitted: FittedVariogram, distances: np.ndarray, served: np.ndarra
     is_idle = (np.cumsum(served[order]) < _LEAST_SERVED * counts) & (counts > _ROWS_PER_SIZE)
     is_idle &= 2 * variogram.at(np.square(distances)) < _GIVING_WAY[0] * variogram.nugget
     return float(distances[is_idle].max(initial=0.0))
+
+
+def _standard(kriged: Kriged) -> np.ndarray:
+    """Few hidden rows lie beyond two standard deviations, so no trend is followed there."""
+    return np.clip(kriged.mean, -2.0, 2.0)
 
 
 def _served(fitted: FittedVariogram, gaps: Gaps, kriged: Kriged, own: np.ndarray) -> np.ndarray:

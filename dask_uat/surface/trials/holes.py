@@ -1,0 +1,37 @@
+"""The error in gaps, from hundreds of separate holes all over the map.
+
+A fold has room for only a dozen wide blocks, and whether one meets an anomaly is luck.
+"""
+
+import numpy as np
+
+from dask_uat.surface.rows.rows import Rows
+from dask_uat.surface.trials.sample import roughness
+from dask_uat.surface.trials.variograms import FittedVariogram, coarse_to_fine
+
+#: The rows in a hole, if that is a 16th of all or less; and the holes of all sizes together.
+_HOLE_ROWS, _N_HOLES = (4, 16, 64, 256), 768
+
+
+def error_in_holes(fitted: FittedVariogram, rows: Rows, share: float, noise: float) -> float:
+    """Kriging's mean squared error at the middle of a hole, less the noise.
+
+    ``rows`` are the table's, pooled to that share of their number.
+    """
+    output, units, kriging = fitted.units.output, fitted.units, fitted.kriging(coarse_to_fine(rows))
+    sizes = [max(round(size * share), 1) for size in _HOLE_ROWS]
+    sizes = [size for size in sizes if size <= len(rows) / 16] or [1]
+    # Rough places make most of the error, so they get more of the holes, and each counts for less.
+    chances = roughness(rows)[:, output]
+    ends = np.cumsum(chances := chances + chances.mean() + 1e-300)
+    marks = (np.arange(_N_HOLES) + 0.5) * (ends[-1] / _N_HOLES)
+    means = []
+    for number, size in enumerate(sizes):
+        chosen, counts = np.unique(
+            np.searchsorted(ends, marks[number :: len(sizes)]), return_counts=True
+        )
+        holes = rows.take(chosen)
+        found = units.centre + units.spread * kriging.at(holes.points, size).mean
+        excess = np.square(holes.values[:, output] - found) - noise / holes.weight
+        means.append(np.average(excess, weights=counts * (ends[-1] / chances[chosen])))
+    return max(float(np.mean(means)), 0.0)
