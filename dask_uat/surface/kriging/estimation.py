@@ -143,7 +143,7 @@ class _Parameters:
     upper: np.ndarray
 
     @classmethod
-    def of(cls, n_octaves: int, n_axes: int, is_map: bool, noise: np.ndarray) -> "_Parameters":
+    def of(cls, n_octaves: int, n_axes: int, is_map: bool, most_noise: float) -> "_Parameters":
         unit = np.eye(n_axes)
         # Without a free length, a fit to one track would stretch the map in its place.
         directions, spreads = [unit], [_FREE_STRETCH]
@@ -155,8 +155,10 @@ class _Parameters:
             spreads.append(_MAP_STRETCH)
         # It starts as Brownian motion does, whose variance halves with each octave.
         spectrum, n_turns = -math.log(2) * np.linspace(0, n_octaves, N_KNOTS), len(spreads)
-        least, most = np.log(np.clip(noise, 1e-26, 1e3))
-        start = np.r_[spectrum, max(spectrum[-1], least), np.zeros(n_turns)]
+        # Detail finer than the rows are apart looks like noise, and is taken for it if in doubt.
+        most = math.log(np.clip(most_noise, 1e-26, 1e3))
+        spectrum[-2:] -= np.array([0.5, 1.5]) * n_octaves / (N_KNOTS - 1)
+        start = np.r_[spectrum, min(most, 0.0), np.zeros(n_turns)]
         precision = np.diag(np.r_[[_VAGUE] * (N_KNOTS + 1), spreads] ** -2.0)
         bends = np.diff(np.eye(N_KNOTS), 2, axis=0) * N_KNOTS / (_BEND * n_octaves)
         precision[:N_KNOTS, :N_KNOTS] += bends.T @ bends
@@ -185,15 +187,15 @@ class _Parameters:
         return float(0.5 * (values - self.start) @ self.precision @ (values - self.start))
 
 
-def estimate_variogram(sites: Sites, is_map: bool, noise: np.ndarray, seed: int) -> Variogram:
-    """``is_map`` says that the first two axes share a unit, and ``noise`` is its likely range."""
+def estimate_variogram(sites: Sites, is_map: bool, most_noise: float, seed: int) -> Variogram:
+    """``is_map`` says that the first two axes share a unit. It needs two rows or more."""
     n_axes = len(sites.space.axes)
     plain = Variogram(np.zeros(N_KNOTS), 1, 0.0, np.zeros((n_axes, n_axes)))
     kriging = Kriging(sites, plain)
     some = kriging.embedded(sites.points[:: len(sites.points) // _N_TRIALS + 1])
     closest = np.quantile(kriging.neighbours.nearest(some, [2])[0], 0.1)
     n_octaves = int(np.clip(3 - math.log2(closest + 1e-300), 4, 26))
-    parameters = _Parameters.of(n_octaves, n_axes, is_map, noise)
+    parameters = _Parameters.of(n_octaves, n_axes, is_map, most_noise)
     values = parameters.clipped(parameters.start)
     for _ in range(_MOST_SEARCHES):
         values, outcome = _scored(_Trials.of(kriging, seed), parameters, values, np.inf)

@@ -1,5 +1,6 @@
 """Run a fit's graph, and keep its tiles: here, or on the workers that made them."""
 
+import math
 from collections.abc import Sequence
 from itertools import product
 from operator import getitem
@@ -17,13 +18,16 @@ from dask_uat.surface.model.describing import coverage_of, evidence_codec, facts
 from dask_uat.surface.model.errors import Figures
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.parts import Holder, LazyParts, Packed
-from dask_uat.surface.model.rounding import TileReader, tile_record
+from dask_uat.surface.model.rounding import TileReader, within_size
 from dask_uat.surface.options import Options
 from dask_uat.surface.rows.inspection import Inspection
 from dask_uat.surface.splines.lattices import Box
 from dask_uat.surface.splines.spline import Spline
 from dask_uat.surface.tiles.assembly import Assembly
 from dask_uat.surface.trials.analysis import Analysis
+
+#: The size that a model's tiles and evidence aim to stay within.
+_BYTES_PER_VALUE, _SPARE_BYTES = 5, 80_000
 
 
 def build(
@@ -37,9 +41,12 @@ def build(
     source, lattices, steps = inspection.source, analysis.scales.lattices, figures.steps
     codec = evidence_codec(inspection, analysis, options)
     splines = zip(assembly.levels, assembly.kriged, assembly.ratios, assembly.noise, strict=True)
-    rounded = [graph.call(_rounded, steps, *each) for each in splines]
-    records = [graph.call(getitem, each, 0) for each in rounded]
-    records += [graph.call(codec.record, table) for table in source.tables(graph)]
+    evidence = [graph.call(codec.record, table) for table in source.tables(graph)]
+    room: Any = math.inf
+    if source.is_local and options.tolerance is None:
+        room = graph.call(_room, source.table.n_samples * steps.shape[1], *evidence)
+    rounded = [graph.call(_rounded, room, steps, *each) for each in splines]
+    records = [*(graph.call(getitem, each, 0) for each in rounded), *evidence]
     results = [*(graph.call(getitem, each, 1) for each in rounded), *assembly.noise_sums]
     holders, found = _run(graph, records, results, assembly.steps, is_local=source.is_local)
 
@@ -63,8 +70,14 @@ def build(
     )
 
 
-def _rounded(steps: np.ndarray, levels: Spline, *maps: Spline | None) -> tuple[Record, list[int]]:
-    record = tile_record(levels, steps, *maps)
+def _room(n_values: int, evidence: Record) -> int:
+    return _BYTES_PER_VALUE * n_values + _SPARE_BYTES - len(pack(evidence))
+
+
+def _rounded(
+    room: float, steps: np.ndarray, levels: Spline, *maps: Spline | None
+) -> tuple[Record, list[int]]:
+    record = within_size(room, levels, steps, *maps)
     counts = [0] * (levels.lattices.finest + 1)
     for number, prefix in product(range(len(counts)), ("", "kriged.")):
         counts[number] += len(record.arrays.get(f"{prefix}{number}.knots", ()))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dask_uat.store import Record
+from dask_uat.store.packing import pack
 from dask_uat.surface.splines.knots import Knots
 from dask_uat.surface.splines.lattices import Box, Lattices
 from dask_uat.surface.splines.spline import Level, Spline
@@ -16,6 +17,8 @@ _STEP_RATIO = 0.55
 _BLOCK = 8
 #: What kriging adds to the values and to the log variance, and the log of the noise.
 _MAPS = ("kriged", "ratio", "noise")
+#: A model is thinned this many times at most, in the levels with this share of a map's knots.
+_MOST_THINNINGS, _BULK = 4, 0.15
 
 
 def rounding_steps(tolerance: np.ndarray, fullest: np.ndarray, n_levels: int) -> np.ndarray:
@@ -40,6 +43,32 @@ def tile_record(levels: Spline, steps: np.ndarray, *maps: Spline | None) -> Reco
             found = _arrays(spline, np.zeros((len(spline.levels), spline.n_outputs)))
             arrays |= {f"{name}.{key}": array for key, array in found.items()}
     return Record({}, arrays)
+
+
+def within_size(
+    most_bytes: float, levels: Spline, steps: np.ndarray, *maps: Spline | None
+) -> Record:
+    """As ``tile_record``. If it is too large, kriging's finest levels lose their last digit."""
+    kriged, ratio, noise = maps
+    for turn in range(_MOST_THINNINGS + 1):
+        record = tile_record(levels, steps, kriged, ratio, noise)
+        size = sum(array.nbytes for array in record.arrays.values())
+        if not kriged or not ratio or size <= most_bytes or len(pack(record)) <= most_bytes:
+            break
+        kriged, ratio = (_thinned(kriged), ratio) if turn % 2 else (kriged, _thinned(ratio))
+    return record
+
+
+def _thinned(spline: Spline) -> Spline:
+    sizes = np.array([len(level.coefficients) for level in spline.levels])
+    levels = list(spline.levels)
+    for number in np.flatnonzero(sizes > _BULK * sizes.sum()):
+        knots = levels[number].coefficients
+        exponents = _in_blocks(knots.values.T)[1]
+        steps = np.ldexp(2.0, np.repeat(exponents, _BLOCK, axis=1)[:, : len(knots)].T)
+        knots = replace(knots, values=np.ascontiguousarray(np.trunc(knots.values / steps) * steps))
+        levels[number] = replace(levels[number], coefficients=knots)
+    return replace(spline, levels=tuple(levels))
 
 
 def _arrays(spline: Spline, steps: np.ndarray) -> dict[str, np.ndarray]:

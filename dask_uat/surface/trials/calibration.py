@@ -13,9 +13,9 @@ from dask_uat.surface.trials.hiding import Hidden
 #: The multiples that are expected of the levels' two shares, and the spread of their logarithms.
 _USUAL_FACTORS, _FACTOR_SPREAD = np.array([1.0, 2.0]), 0.6
 _NOISE_SPREAD, _SLOPE_SPREAD = 0.3, 0.3
-#: Errors are scored as Student's t with 6 degrees, whose scale is set so that a normal's standard
+#: Errors are scored as Student's t with 3 degrees, whose scale is set so that a normal's standard
 #: deviation comes out right. A few wild errors then do not widen all the others' intervals.
-_DEGREES, _NORMAL_SCALE = 6, 4.6
+_DEGREES, _NORMAL_SCALE = 3, 1.89
 #: No model of the errors is exact, so hidden rows of one kind count as this many at most.
 _MOST_ROWS = 400
 #: What varies this many times more between neighbours than hidden rows err is slope, not noise.
@@ -86,11 +86,12 @@ def multiples(
     noise_range: tuple[float, float],
     shares: np.ndarray,
     fixed: np.ndarray | float = 0.0,
-    scatter: float | None = None,
+    scatter: float = 0.0,
+    trust: float = 1.0,
 ) -> tuple[float, np.ndarray]:
     """The likeliest multiple of the noise within its range, and of each of n × p shares.
 
-    The noise is expected near the ``scatter``, if one is given.
+    The noise is expected near the ``scatter``, as far as that has ``trust``, from 0 to 1.
     """
     from scipy.optimize import minimize
 
@@ -102,12 +103,7 @@ def multiples(
     limits = np.log(np.maximum(np.array(noise_range) / (unit * size), 1e-30))
 
     centres, spreads = np.zeros(len(parts.T)), np.full(len(parts.T), _FACTOR_SPREAD)
-    # With no scatter to go by, any size is as likely as any other: the logarithm keeps off zero.
-    centres[0], spreads[0] = (
-        (limits[1], 4.0)
-        if scatter is None
-        else (np.log(scatter / (unit * size) + 1e-30), _NOISE_SPREAD)
-    )
+    centres[0], spreads[0] = np.log(scatter / (unit * size) + 1e-30), _NOISE_SPREAD / (trust + 0.05)
 
     def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
         variance = parts @ np.exp(logs) + rest

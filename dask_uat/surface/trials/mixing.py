@@ -171,8 +171,14 @@ def fit_mix(
         fixed = rest + calibration.noise * hidden.noise
         mix = replace(mix, slope=proportional_effect(squares, fixed, variance, _standard(kriged)))
         parts = hats * (variance * np.exp(mix.slope * _standard(kriged)))[:, None]
-        noise, factors = multiples(squares, hats.argmax(axis=1), hidden.noise, limits, parts, rest)
-        factors = np.maximum(factors, np.minimum(sizes / (_WIDE_GAP * least), 1.0))
+        # The levels know the noise as far as they are better than kriging at the closest rows.
+        expected = calibration.noise or limits[1], max(1 - 1.5 * shares[0], 0.0)
+        kinds = hats.argmax(axis=1)
+        noise, factors = multiples(squares, kinds, hidden.noise, limits, parts, rest, *expected)
+        # Where the levels are far the better, the kriging's variance sets no limit.
+        factors = np.maximum(
+            factors, np.minimum(sizes / (_WIDE_GAP * least), 2 * mix.shares).clip(0, 1)
+        )
         if is_whole:
             calibration = calibration.revised(hidden, squares, parts @ factors + rest, noise)
     untried = _UNTRIED * most, max(usual, shares[-1]), _UNTRIED_FACTOR * max(factors[-1], 1.0)

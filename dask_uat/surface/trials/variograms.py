@@ -73,7 +73,7 @@ def fit_variograms(
     """None for an output that has too few rows, or is constant."""
     table, sums, space = inspection.table, inspection.sums, space_of(inspection)
     is_map = sorted(axes_in_one_unit(table.bounds, table.schema)) == space.axes[:2].tolist()
-    noise, rows = inspection.scales.noise_range(sums), coarse_to_fine(rows)
+    most_noise, rows = inspection.scales.noise_range(sums)[1], coarse_to_fine(rows)
     centres = pool(np.array([0, len(rows)]), rows.weight, rows.values)[1][0]
 
     def fit(output: int) -> FittedVariogram | None:
@@ -81,8 +81,8 @@ def fit_variograms(
         if len(rows) < _FEWEST_ROWS or not len(space.axes) or spread <= sums.negligible[output]:
             return None
         units = Units(space, output, centres[output], spread, rows.weight.mean())
-        limits = noise[:, output] / spread / spread / units.weight
-        found = estimate_variogram(units.sites(rows), is_map, limits, seed)
+        limit = most_noise[output] / spread / spread / units.weight
+        found = estimate_variogram(units.sites(rows), is_map, limit, seed)
         return FittedVariogram(units, replace(found, nugget=found.nugget * smoothing[output]))
 
     return in_threads(fit, range(len(smoothing)))
