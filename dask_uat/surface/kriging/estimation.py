@@ -238,7 +238,7 @@ def _scored(
 
 
 def _steadiness(outcome: _Outcome) -> float:
-    departures = np.linspace(-4, 4, 17)
+    departures = np.linspace(-3, 3, 13)
     candidates = _USUAL_STEADINESS * np.exp(departures)
     losses = [outcome.loss(outcome.solution.scale(each)) for each in candidates]
     return float(candidates[np.argmin(losses + 0.5 * departures**2)])

@@ -122,10 +122,10 @@ def multiples(
     return float(found[0] * unit * size) * (noise_range[1] > 0), found[1:]
 
 
-def proportional_effect(
+def log_slope(
     squares: np.ndarray, fixed: np.ndarray, variance: np.ndarray, values: np.ndarray
 ) -> float:
-    """How fast the log of a variance grows with standardised values, as for rain or ore grades."""
+    """How fast the log of a variance should grow with some values, whose spread is about 1."""
     logs, slopes = np.meshgrid(np.linspace(-2, 2, 9), np.linspace(-1.5, 1.5, 13))
     totals = fixed + variance * np.exp(logs[..., None] + slopes[..., None] * values) + 1e-300
     losses = np.log(totals) + (_DEGREES + 1) * np.log1p(squares / (_NORMAL_SCALE * totals))

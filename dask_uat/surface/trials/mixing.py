@@ -10,7 +10,7 @@ from dask_uat.runtime.scheduling import in_threads
 from dask_uat.surface.kriging.estimation import without_ties
 from dask_uat.surface.kriging.patches import Kriged, Kriging
 from dask_uat.surface.rows.rows import Rows
-from dask_uat.surface.trials.calibration import Calibration, multiples, proportional_effect
+from dask_uat.surface.trials.calibration import Calibration, log_slope, multiples
 from dask_uat.surface.trials.folds import Fold
 from dask_uat.surface.trials.hiding import Hidden
 from dask_uat.surface.trials.variograms import FittedVariogram, coarse_to_fine
@@ -84,8 +84,8 @@ class Mix:
     #: The user's wish for a smoother map, which only the levels can grant.
     most_share: float
     least_gap: float = 0.0
-    #: The growth of the log variance with the value, in the values' standard deviations.
-    slope: float = 0.0
+    #: How the log variance grows with each of ``_traits``.
+    slopes: tuple[float, ...] = (0.0, 0.0)
 
     def apply(
         self,
@@ -122,7 +122,7 @@ class Mix:
         share *= self.most_share * served
         step = units.centre + units.spread * kriged.mean - levels
         variance = units.spread**2 * kriged.variance + share * (1 - share) * step**2
-        return levels + share * step, variance * np.exp(self.slope * _standard(kriged))
+        return levels + share * step, variance * np.exp(_traits(self.fitted, kriged) @ self.slopes)
 
 
 def fit_mix(
@@ -152,7 +152,7 @@ def fit_mix(
     errors = (hidden.values - hidden.predictions) / units.spread
     steps = served * (kriged.mean - (hidden.predictions - units.centre) / units.spread)
     # Anomalies make most of the error, but too few are hidden to count for all that they are.
-    say = (kriged.variance + fitted.variogram.nugget * units.weight / hidden.weight) ** -0.5
+    say = (kriged.variance + fitted.variogram.nugget * units.weight / hidden.weight) ** -0.125
     overall = _share(
         say / (hats @ (say * errors**2 @ hats + 1e-300)), errors, steps, usual, _SHARE_SPREAD
     )
@@ -169,8 +169,11 @@ def fit_mix(
         limits = calibration.noise_range if is_whole else (calibration.noise,) * 2
         rest, variance = (1 - served) * own, served * variance
         fixed = rest + calibration.noise * hidden.noise
-        mix = replace(mix, slope=proportional_effect(squares, fixed, variance, _standard(kriged)))
-        parts = hats * (variance * np.exp(mix.slope * _standard(kriged)))[:, None]
+        slopes = []
+        for trait in _traits(fitted, kriged).T:
+            slopes.append(log_slope(squares, fixed, variance, trait))
+            variance = variance * np.exp(slopes[-1] * trait)
+        mix, parts = replace(mix, slopes=tuple(slopes)), hats * variance[:, None]
         # The levels know the noise as far as they are better than kriging at the closest rows.
         expected = calibration.noise or limits[1], max(1 - 1.5 * shares[0], 0.0)
         kinds = hats.argmax(axis=1)
@@ -185,7 +188,7 @@ def fit_mix(
     tried = sizes, np.array(shares), factors
     least_gap = _least_gap(fitted, gaps.distance, served)
     return Mix(
-        fitted, *map(np.append, tried, untried), most_share, least_gap, mix.slope
+        fitted, *map(np.append, tried, untried), most_share, least_gap, mix.slopes
     ), calibration
 
 
@@ -198,9 +201,11 @@ def _least_gap(fitted: FittedVariogram, distances: np.ndarray, served: np.ndarra
     return float(distances[is_idle].max(initial=0.0))
 
 
-def _standard(kriged: Kriged) -> np.ndarray:
-    """Few hidden rows lie beyond two standard deviations, so no trend is followed there."""
-    return np.clip(kriged.mean, -2.0, 2.0)
+def _traits(fitted: FittedVariogram, kriged: Kriged) -> np.ndarray:
+    """What errors may follow more or less than kriging says: the value, as for rain or ore
+    grades, and the local scale. Few hidden rows lie beyond the limits."""
+    scale = kriged.variance / (kriged.over_noise * fitted.variogram.nugget + 1e-300)
+    return np.clip(np.column_stack([kriged.mean, np.log(scale + 1e-300) / 2]), -2.0, 2.0)
 
 
 def _served(fitted: FittedVariogram, gaps: Gaps, kriged: Kriged, own: np.ndarray) -> np.ndarray:
