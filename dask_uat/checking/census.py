@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from dask_uat.cubes.binning.row_status import USABLE, mark_missing, screen_values
 from dask_uat.runtime.hashing import hash_ids
 from dask_uat.runtime.reduction import tree_reduce
 from dask_uat.runtime.scheduling import compute, parallelism
 from dask_uat.samples import Block, Part, Samples
 from dask_uat.samples.base import Label, short_blocks
+from dask_uat.surface.effects.points import have_numbers, row_keys
 
 #: Enough for quantiles, and about as many dots as a picture can show.
 N_PICKED = 2**14
@@ -57,25 +57,16 @@ def over_parts(samples: Samples, function: Callable[..., Any], shared: Any) -> l
     return [delayed(function)(once, delayed(samples.part(run), traverse=False)) for run in runs]
 
 
-def usable(block: Block) -> Block:
-    """The rows that a fit would use, wherever they lie."""
-    status = screen_values(block)
-    for column in (*block.inputs, *block.covariates):
-        if isinstance(column, np.ndarray):
-            mark_missing(column, status)
-    return replace(block, excluded=None).take(np.flatnonzero(status == USABLE))
-
-
 def usable_blocks(part: Part) -> Iterator[Block]:
-    return filter(len, map(usable, filter(len, short_blocks(part, BLOCK_ROWS))))
+    """The rows that a fit would use, wherever they lie."""
+    for block in filter(len, short_blocks(part, BLOCK_ROWS)):
+        if len(rows := np.flatnonzero(have_numbers(block))):
+            yield replace(block, excluded=None).take(rows)
 
 
 def identities(block: Block) -> np.ndarray:
-    """A hash of each row's inputs and outputs, which no order or chunking changes."""
-    hashes = np.zeros(len(block), np.uint64)
-    for column in (*block.inputs, *block.outputs):
-        hashes = hash_ids(hashes.view(np.int64) ^ (column.astype(np.float64) + 0.0).view(np.int64))
-    return hashes
+    """A hash of each row, apart from that by which a fold's own fit draws from its rows."""
+    return hash_ids(row_keys(block), 2)
 
 
 def _luck(identities: np.ndarray) -> np.ndarray:

@@ -58,7 +58,7 @@ class Comparison:
             z = np.where(step == 0, 0.0, step / spread)
         if transform.name == "log" or effects.limits is not None:
             chances = (np.arange(_QUANTILE_PAIRS) + 0.5) / (2 * _QUANTILE_PAIRS)
-            losses = (_pinball(residual, *reach(-ndtri(each)), each) for each in chances)
+            losses = (_pinball(residual, reach(-ndtri(each)), each) for each in chances)
             crps = sum(losses) / _QUANTILE_PAIRS
         else:
             crps = normal_crps(residual, z, spread)
@@ -73,8 +73,9 @@ def normal_crps(residual: np.ndarray, z: np.ndarray, spread: np.ndarray) -> np.n
     return residual * (2 * ndtr(z) - 1) + spread * (2 * density - 1 / np.sqrt(np.pi))
 
 
-def _pinball(residual: np.ndarray, low: np.ndarray, high: np.ndarray, chance: float) -> np.ndarray:
+def _pinball(residual: np.ndarray, ends: list[np.ndarray], chance: float) -> np.ndarray:
     """The loss of the quantiles at ``chance`` and at one less that."""
+    low, high = ends
     return chance * (high - low) + np.maximum(low - residual, 0) + np.maximum(residual - high, 0)
 
 

@@ -24,7 +24,7 @@ from dask_uat.export.destination import Destination
 from dask_uat.models.maps.covariates import check_maps
 from dask_uat.models.maps.regions import hull_of, is_hull, opened_mask
 from dask_uat.models.maps.template import read_template
-from dask_uat.models.maps.variables import chosen_variables
+from dask_uat.models.maps.variables import OF_GRADIENT, chosen_variables
 from dask_uat.models.protocol import Model
 from dask_uat.samples import Samples
 
@@ -74,7 +74,7 @@ class Products:
             warn("--covariate-map is not kept in a model. Give it when the model is used.")
         return products
 
-    def check_for(self, samples: Any, period: Any) -> None:
+    def check_for(self, samples: Any, period: Any, transform: str | None) -> None:
         """Refuse what these samples, or this table, could not give."""
         schema, spacing, bounds = samples.schema, self.cells["spacing"], self.cells["bounds"]
         if self.view["max_distance"] is not None:
@@ -83,6 +83,10 @@ class Products:
         if self.grids or self.source.crs is not None:
             preview.check_crs(samples, bounds)
         variables = chosen_variables(self.variable, schema)
+        if transform == "angle" and self.variable in OF_GRADIENT:
+            raise ValueError(
+                f"--variable {self.variable} does not go with --transform angle. Leave one out."
+            )
         sheet = preview.checked_sheet(samples, bounds, period, self.view)
         if self.grids or self.pictures:
             maps = sheet.with_covariates(self.view["covariates"], self.source.storage).covariates

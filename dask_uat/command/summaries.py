@@ -113,7 +113,7 @@ def _surface_lines(facts: Facts) -> Facts:
 
 
 def _effect_lines(facts: Facts) -> Facts:
-    lines = {}
+    lines: Facts = {}
     if sphere := facts.get("sphere"):
         names = " and ".join(readable(facts["inputs"][axis]) for axis in sphere)
         lines["sphere"] = f"{names} are places on the globe"

@@ -101,7 +101,7 @@ def surface(source: Source, **flags: Any) -> None:
 
     products = Products.checked(source, flags)
     samples = source.samples_or_table()
-    products.check_for(samples, flags["period"])
+    products.check_for(samples, flags["period"], flags["transform"])
     from dask_uat import SurfaceRegressor
 
     model = SurfaceRegressor()

@@ -56,7 +56,10 @@ def crs_name(text: str) -> str:
     name = _parsed(text).name
     if len(text) < 40:
         return f"{text} ({name})"
-    return text[:200] if name in ("unknown", "undefined") else name
+    if name in ("unknown", "undefined"):
+        method = _parsed(text).coordinate_operation
+        return text[:200] if method is None else f"a {method.method_name} projection"
+    return name
 
 
 @lru_cache(maxsize=64)

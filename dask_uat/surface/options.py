@@ -81,7 +81,8 @@ class Options:
             )
 
     def _check_transform(self, schema: Schema) -> None:
-        clashes = {"a tolerance other than 0": self.tolerance is not None and self.tolerance.any()}
+        is_rounded = self.tolerance is not None and bool(self.tolerance.any())
+        clashes = {"a tolerance other than 0": is_rounded}
         if self.transform == "angle":
             clashes |= {
                 "limits": self.limits is not None,

@@ -134,7 +134,7 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
 
     @transform.setter
     def transform(self, name: str | None) -> None:
-        vars(self)["transform"] = name
+        self.__dict__["transform"] = name
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: vars(self)[name] for name in self._get_param_names()}

@@ -55,6 +55,7 @@ def test_a_saved_model_is_projected_and_masked(files):
         ("-o a.tif --like far.tif --crs EPSG:32610", "like misses the map"),
         ("-o a.tif --like plot.shp", "cannot be read as a raster"),
         ("-o old.tif --like old.tif --overwrite", "would replace the input"),
+        ("-o a.tif --transform angle --variable slope", "slope does not go with --transform"),
         ("-o m.laz", "which is no .laz file"),
         ("-o m.CSV", "which is no .csv file"),
         ("-o m.asc", "A grid ends in .tif or .nc"),

@@ -3,12 +3,13 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pyproj
 import pytest
 
 from dask_uat import SurfaceRegressor, UniformRegressor, denoise
 from dask_uat.models.maps import footprint
-from dask_uat.models.maps.regions import read_region, region_of
+from dask_uat.models.maps.regions import Region, read_region, region_of
 from dask_uat.samples import Schema
 from tests.export.polygons import shapely, write_shapes
 
@@ -87,6 +88,26 @@ def test_polygons_in_another_system_hold_the_points_that_they_hold_there(tmp_pat
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(region)).contains(x, y), expected)
     projected = region.within(np.array([[4e5, 6e5], [5.45e6, 5.65e6]]))
     np.testing.assert_array_equal(shapely.intersects_xy(projected, x, y), expected)
+
+
+@pytest.mark.parametrize("centre", [(0, 0), (-1.5e6, 1.5e6)], ids=["a pole", "the date line"])
+def test_a_projected_ring_keeps_its_area_in_degrees(centre):
+    ring = shapely.Point(centre).buffer(1e6) - shapely.Point(centre).buffer(3e5)
+    degrees = Schema(2, 1, input_names=("lon", "lat"), crs="EPSG:4326")
+    region = Region(ring, "", "EPSG:3413").seen_from(degrees)
+    found = region.within(np.array([[-180.0, 180], [50, 90]]))
+    lon, lat = (RANDOM * [360, 40] + [-180, 50]).T
+    assert np.array_equal(shapely.intersects_xy(found, lon, lat), region.contains(lon, lat))
+    assert region.contains(lon, lat).sum() > 50
+
+
+def test_a_hull_has_no_seam_and_no_hole_at_a_pole():
+    lon, lat = 360 * RANDOM[:, 0], np.degrees(np.arcsin(0.85 + 0.15 * RANDOM[:, 1]))
+    frame = pd.DataFrame({"lon": lon, "lat": lat})
+    hull = region_of("hull", denoise(frame, lon, q=512, period=[360, None]))
+    lon, lat = np.meshgrid(np.linspace(-180, 180, 361), np.linspace(62, 90, 57))
+    assert hull.contains(lon, lat).all()
+    assert not hull.contains(lon, lat - 35).any()
 
 
 def test_longitudes_meet_in_either_convention():

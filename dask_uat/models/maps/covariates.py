@@ -75,7 +75,7 @@ class Layer:
         nearest = [
             np.clip(c[len(c) // 2], *ends) for c, ends in zip(self.centers, box, strict=True)
         ]
-        tries = np.column_stack([np.linspace(*box.T, 257).T, nearest])
+        tries = np.column_stack([np.linspace(box[:, 0], box[:, 1], 257).T, nearest])
         return all(np.isfinite(self._in_cells(n, each)).any() for n, each in enumerate(tries))
 
     def _in_cells(self, n: int, column: np.ndarray) -> np.ndarray:

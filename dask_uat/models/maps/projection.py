@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from dask_uat.models.maps.globe import in_degrees
 from dask_uat.samples.crs import crs_name, horizontal, is_geographic, metres_per_unit, same_crs
 from dask_uat.samples.projection import Projection, datum_caveat, transformer
 
@@ -41,10 +42,13 @@ class MapProjection(Projection):
         # A map's corner may well be off the Earth, which needs no warning.
         return self.apply(np.ascontiguousarray(x), np.ascontiguousarray(y), excluded=np.array(True))
 
-    def points(self, points: np.ndarray, near: np.ndarray) -> np.ndarray:
-        """n × 2, with any longitudes in the turn of the 2 × 2 bounds ``near``."""
-        x, y = self(*points.T)
-        return np.column_stack([nearest_turn(x, near[0].mean(), self.target), y])
+    def polygons(self, geometry: Any, west: float) -> Any:
+        """Their edges must be short. Any longitudes fill the turn that starts at ``west``."""
+        import shapely
+
+        if is_geographic(self.target):
+            return in_degrees(geometry, self, west)
+        return shapely.make_valid(shapely.transform(geometry, lambda p: np.transpose(self(*p.T))))
 
     def box(self, box: np.ndarray) -> np.ndarray:
         """2 × 2 bounds round the image of others. Longitudes may run on past 180."""

@@ -13,8 +13,9 @@ from typing import Any, cast
 import numpy as np
 
 from dask_uat.cubes import CubeTable, ShardedTable
-from dask_uat.models.map_axes import map_axes, map_scales
+from dask_uat.models.map_axes import is_in_degrees, map_axes, map_scales
 from dask_uat.models.maps.footprint import outline
+from dask_uat.models.maps.globe import with_poles
 from dask_uat.models.maps.projection import MapProjection, spelled_box
 from dask_uat.models.protocol import Subject, Surface, bounds_of, schema_of
 from dask_uat.runtime.scheduling import compute
@@ -30,6 +31,8 @@ _TURN = 360.0
 _MOST_DEGREES = (720, 91, 720, 91)
 #: An edge that is straight in one system is bent in another, so it is cut in pieces first.
 _PIECES_ACROSS = 1024
+#: In turns: how far past its seam an outline that goes all round is traced.
+_PAST_SEAM = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +98,7 @@ class Region:
                 pieces.append(shapely.transform(piece, partial(np.add, shift)))
             else:
                 piece = shapely.segmentize(piece, own.length / 4 / _PIECES_ACROSS)
-                move = partial(self.projection.reversed().points, near=box)
-                pieces.append(shapely.make_valid(shapely.transform(piece, move)))
+                pieces.append(self.projection.reversed().polygons(piece, box[0, 0]))
         return shapely.union_all(pieces).intersection(shapely.box(*box.T.ravel()))
 
     def describe(self) -> str:
@@ -169,15 +171,30 @@ def hull_of(subject: Subject) -> Region:
     bounds = bounds_of(subject)
     if not np.ptp(bounds[axes], axis=1).all():
         raise ValueError("The samples lie on one line, so they have no hull. Leave out the mask.")
-    origin, scales = bounds[axes, 0], map_scales(bounds, schema)
+    box, scales = bounds[axes], map_scales(bounds, schema)
     sides, parts = _occupied(subject)
+    # Samples that go all round are repeated past each end, so that the outline has no seam.
+    turn = float(np.ptp(box[0]))
+    is_round = turn >= (schema.period(axes[0]) or np.inf) * (1 - 1e-9)
+    wider = box + np.outer([is_round * _PAST_SEAM * turn, 0], [-1, 1])
+    origin, shifts = wider[:, 0], [[way * turn, 0] for way in ((-1, 0, 1) if is_round else (0,))]
+    moved = (centers[:, axes] + shift for centers in parts for shift in shifts)
+    kept = (each[_is_within(each[:, 0], wider[0]) | (not is_round)] for each in moved)
     traced = outline(
-        ((centers[:, axes] - origin) * scales for centers in parts),
-        np.ptp(bounds[axes], axis=1) * scales,
+        ((each - origin) * scales for each in kept),
+        np.ptp(wider, axis=1) * scales,
         float((sides[axes] * scales).max()),
     )
     geometry = shapely.transform(traced, lambda points: points / scales + origin)
+    if is_round:
+        _, south, _, north = geometry.bounds
+        geometry = geometry.intersection(shapely.box(box[0, 0], south, box[0, 1], north))
+        geometry = with_poles(geometry, box) if is_in_degrees(schema, bounds) else geometry
     return Region(geometry, "the samples' hull", schema.crs)
+
+
+def _is_within(values: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    return (ends[0] <= values) & (values <= ends[1])
 
 
 def _occupied(subject: Subject) -> tuple[np.ndarray, Iterator[np.ndarray]]:

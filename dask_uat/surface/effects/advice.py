@@ -61,7 +61,8 @@ def _negative_share(fitted: Fitted, output: int, values: np.ndarray) -> float:
     some = values[:: len(values) // _N_LOOKS + 1]
     size = np.quantile(some, 0.99) or values.max()
     has_floor = bool(np.mean(some <= _NEAR_ZERO * size) >= _AT_FLOOR)
-    places = np.random.default_rng(0).uniform(*fitted.bounds.T, (_N_LOOKS, len(fitted.bounds)))
+    lo, hi = fitted.bounds.T
+    places = np.random.default_rng(0).uniform(lo, hi, (_N_LOOKS, len(lo)))
     mapped = Predictor(fitted)(Block(tuple(places.T)))[:, output]
     is_plain = np.mean(mapped < -_DEPTHS[has_floor] * size) >= _WRONG_SHARE
     return float(np.mean(mapped < 0)) * is_plain

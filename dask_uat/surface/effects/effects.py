@@ -66,9 +66,9 @@ class Effects:
     def limited(self, values: np.ndarray) -> np.ndarray:
         return values if self.limits is None else np.clip(values, *self.limits)
 
-    def variance(self, block: Block) -> np.ndarray | float:
-        """What the coefficients and the offsets add to the fields' variance."""
-        of_trend = 0.0 if self.trend is None else self.trend.variance(block.covariates)
+    def variance(self, block: Block, whole: bool = False) -> np.ndarray | float:
+        """The coefficients' and offsets' variance: the ``whole``, or what the fields' lacks."""
+        of_trend = 0.0 if self.trend is None else self.trend.variance(block.covariates, whole)
         return of_trend + (0.0 if self.offsets is None else self.offsets.variance(block.inputs))
 
     def refuse(self, what: str, *names: str) -> None:

@@ -128,7 +128,7 @@ def _settle(
 ) -> tuple[Judge, Posterior | None, np.ndarray]:
     """One output's judge, its terms, and which of the rows are blunders."""
     values = left = points.values[:, output]
-    posterior, is_out, stretch = None, np.zeros(len(points), bool), None
+    posterior, is_out, stretch = None, np.zeros(len(points), bool), np.empty(0)
     for _ in range(_MOST_ROUNDS):
         kriger = Kriger.fit(layout, points.take(~is_out), left[~is_out], options.seed)
         judge = Judge(kriger, rounding_of(values))

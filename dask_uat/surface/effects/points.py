@@ -67,11 +67,7 @@ class PointReader:
             yield Points(row_keys(block), *columns), block
 
     def _are_usable(self, block: Block) -> np.ndarray:
-        status = screen_values(block)
-        for column in (*block.inputs, *block.covariates):
-            if isinstance(column, np.ndarray):
-                mark_missing(column, status)
-        is_usable = status == USABLE
+        is_usable = have_numbers(block)
         for column in block.covariates:
             if isinstance(column, Labels):
                 is_usable &= column.codes >= 0
@@ -80,6 +76,15 @@ class PointReader:
             for column, (lo, hi) in zip(inputs, self.bounds, strict=True):
                 is_usable &= (column >= lo) & (column <= hi)
         return is_usable
+
+
+def have_numbers(block: Block) -> np.ndarray:
+    """Which rows pass the filter, and lack no input, target, weight or numeric covariate."""
+    status = screen_values(block)
+    for column in (*block.inputs, *block.covariates):
+        if isinstance(column, np.ndarray):
+            mark_missing(column, status)
+    return status == USABLE
 
 
 def labels_of(block: Block) -> list[Labels]:
@@ -91,7 +96,7 @@ def row_keys(block: Block) -> np.ndarray:
     """A hash of each row's place and target, by which a later pass knows it again."""
     keys = np.zeros(len(block), np.uint64)
     for column in (*block.inputs, *block.outputs):
-        keys = hash_ids(keys ^ column.astype(np.float64).view(np.uint64))
+        keys = hash_ids(keys ^ (column.astype(np.float64) + 0.0).view(np.uint64))
     return keys
 
 

@@ -105,7 +105,7 @@ def _facts(fitted: Fitted, effects: Effects, options: Options, n_suspects: int) 
     if options.transform == "angle":
         facts |= _in_degrees(fitted.facts, effects)
     if options.limits is not None:
-        facts["limits"] = np.where(np.isfinite(options.limits), options.limits, None).T
+        facts["limits"] = _finite_or_none(options.limits.T)
     if options.margin.any():
         facts |= {"margin": options.margin, "bounds": _spelled(effects.bounds, effects.schema)}
     if options.robust:
@@ -132,12 +132,16 @@ def _in_degrees(facts: dict[str, Any], effects: Effects) -> dict[str, Any]:
     for name in _SPREADS:
         spreads = np.array(facts[name], float)
         degrees = effects.transform.noise(spreads, spreads)
-        found[name] = np.where(np.isnan(degrees), None, degrees)
+        found[name] = _finite_or_none(degrees)
     return found | {
         "smoothing": facts["smoothing"][: schema.n_outputs],
         "outputs": schema.output_labels,
         "output_units": schema.output_units,
     }
+
+
+def _finite_or_none(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), values, np.array(None))
 
 
 def _spelled(bounds: np.ndarray, schema: Schema) -> list[np.ndarray]:

@@ -119,7 +119,7 @@ class Layout:
         turns = np.array([schema.period(axis) or np.inf for axis in range(schema.n_inputs)])
         space = Space(scales, np.where(np.ptp(points.inputs, axis=0) > turns / 2, turns, np.inf))
         if (pair := degree_axes(schema, bounds)) and ranges[list(pair)].all():
-            cosines = np.cos(np.radians(np.linspace(*bounds[pair[1]], 9)))
+            cosines = np.cos(np.radians(np.linspace(bounds[pair[1], 0], bounds[pair[1], 1], 9)))
             if cosines.min() < _NEARLY_FLAT * cosines.max():
                 space = replace(space, globe=Globe(*pair, 0.0, (np.pi / 180,) * 2))
         is_map = sorted(axes_in_one_unit(bounds, schema)) == space.axes[:2].tolist()

@@ -35,11 +35,12 @@ class Trend:
         numbers = self._numbers(covariates)
         return numbers @ self.values[: len(self.centres)] + self._by_class(covariates, self.values)
 
-    def variance(self, covariates: Covariates) -> np.ndarray:
-        """n × D: the coefficients' doubt, as far as the surface's own errors do not hold it."""
+    def variance(self, covariates: Covariates, whole: bool = False) -> np.ndarray:
+        """n × D: the coefficients' doubt, or as much as the surface's own errors do not hold."""
         numbers = self._numbers(covariates)
         slopes = np.einsum("dni,ni->nd", numbers @ self.covariance, numbers)
-        return np.maximum(slopes - self.seen, 0.0) + self._by_class(covariates, self.std**2)
+        slopes = slopes if whole else np.maximum(slopes - self.seen, 0.0)
+        return slopes + self._by_class(covariates, self.std**2)
 
     def terms(self, schema: Schema) -> list[str]:
         pairs = list(zip(schema.covariate_names, self.classes, strict=True))

@@ -75,7 +75,7 @@ def facts_of(
     def root(variances: np.ndarray) -> list[float | None]:
         return [math.sqrt(each) if math.isfinite(each) else None for each in variances]
 
-    facts = table.summary() | {
+    facts: dict[str, Any] = table.summary() | {
         "kind": "surface",
         "spacing": spacing or np.where(finest > 0, finest, 1.0),
         "sample_spacing": spacing or _sample_spacing(inspection.scales) * unit,

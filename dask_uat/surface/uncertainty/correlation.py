@@ -94,9 +94,9 @@ class Correlation:
         empty += beyond.any(axis=1, keepdims=True) * sides.clip(self._least).prod(1, keepdims=True)
         logs = -np.log(holding + _GAP_AREAS * empty)
         widest = [np.interp(each, *self._areas(column)) for column, each in enumerate(logs.T)]
-        added = np.broadcast_to(np.sqrt(self.effects.variance(block)), std.shape)
-        std = np.hypot(std, added)
-        share = np.square(np.divide(added, std, out=np.zeros(std.shape), where=std > 0))
+        std = np.hypot(std, np.sqrt(self.effects.variance(block)))
+        common = np.minimum(np.sqrt(self.effects.variance(block, whole=True)), std)
+        share = np.square(np.divide(common, std, out=np.zeros(std.shape), where=std > 0))
         return rows, Errors(positions, fields, std, share, np.column_stack(widest))
 
     def by_scale(self, errors: Errors, column: int) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:

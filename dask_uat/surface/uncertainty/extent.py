@@ -89,7 +89,7 @@ def _common_bounds(models: Sequence[Surface]) -> np.ndarray:
         raise ValueError("The samples lie on one line, so the map has no area. Fit it with bounds.")
     if len(models) == 1:
         return boxes[0]
-    agreed(*schemas, "the surface", "the one in minus")
+    agreed(schemas[0], schemas[1], "the surface", "the one in minus")
     first, second = boxes
     if is_in_degrees(models[0].schema_, models[0].bounds_):
         if (widths := np.ptp(boxes, axis=2)[:, 0]).max() >= _TURN:

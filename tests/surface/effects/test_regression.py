@@ -106,6 +106,8 @@ def test_draws_and_volumes_take_covariates_from_maps(folder, model, monkeypatch)
     assert np.all(np.abs(grid.draws - grid.prediction) < 5 * grid["std"])
     found = facts("volume m.zip --covariate-map height=dem.nc --covariate-map soil=clay")
     assert found["mean"] == pytest.approx(grid.prediction.mean().item(), abs=1e-3)
+    high = model.integrate(covariates={"height": 700, "soil": "sand"})
+    assert high.mean_std > 0.7 * 200 * model.coefficients_["std"]["height"]
     with pytest.raises(ValueError, match="needs the covariates 'height', 'soil'"):
         model.integrate()
     with pytest.raises(ValueError, match="no value, or a class that no sample had"):
