@@ -155,8 +155,9 @@ def _shares(widest: np.ndarray, roughness: float) -> tuple[np.ndarray, np.ndarra
     """The first scale of each point, and n × scales of its variance. Those at the ends fade."""
     firsts = widest.astype(np.int64)
     shares = np.tile(roughness ** np.arange(_N_SCALES), (len(widest), 1))
-    shares[:, 0] *= 1 - (widest - firsts)
-    shares[:, -1] *= widest - firsts
+    # As squares, since a draw takes their roots, and would have a crease where one reaches 0.
+    shares[:, 0] *= np.square(1 - (widest - firsts))
+    shares[:, -1] *= np.square(widest - firsts)
     return firsts, shares / shares.sum(axis=1, keepdims=True)
 
 
