@@ -23,6 +23,8 @@ _LEAST_SHARE = 0.3
 _VARIETY = 0.4
 #: In standard errors: evidence this strong is believed, however quiet the parent level was.
 _CERTAIN = 4.0
+#: Among a million cubes, the noise of some is underrated by this factor.
+_NOISE_DOUBT = 1.5
 #: In its own expected squares: no cube says more than this of its class, or one peak would make
 #: the plain around it rough.
 _MOST_SAY = 10
@@ -71,7 +73,7 @@ class Evidence:
         if tails is not None:
             prior = np.where(significance > _CERTAIN, prior, _TINY * noise)
             # Bernstein's inequality: heavy tails put a mean further out than a normal's would.
-            noise = noise * np.square(1 + _CERTAIN / 3 * np.sqrt(tails))
+            noise = noise * (_NOISE_DOUBT * np.square(1 + _CERTAIN / 3 * np.sqrt(tails)))
         return cls(scale, mean, noise, excess, prior, tails is not None)
 
     def shows_signal(self) -> bool:

@@ -32,7 +32,9 @@ def local_noise(scatter: np.ndarray, weight: np.ndarray, *, with_own: bool = Fal
     shares = _shares(apart[:, some], sums[some] / weights[some] / overall)
     if with_own:
         # With their middles filled, narrower windows hold as many rows.
-        totals = [_over_windows(each, [r - 1 for r in reaches]) for each in (sums / overall, weights)]
+        totals = [
+            _over_windows(each, [r - 1 for r in reaches]) for each in (sums / overall, weights)
+        ]
         whole[:-1] = (np.abs(totals[0]) + tiny) / (np.abs(totals[1]) + tiny)
     return np.repeat(overall * shares @ (whole if with_own else apart), _BLOCK)[: len(scatter)]
 

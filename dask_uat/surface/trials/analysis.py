@@ -102,7 +102,8 @@ class _Rehearsed:
         is_exact = len(hidden.weight) and worst <= sums.negligible[output] ** 2
         if not fitted or is_exact or scales.lattices.n_axes > MOST_TILED_AXES:
             return found, None
-        mix, found = fit_mix(fitted, self.folds, self.pooled, hidden, found, min(1, 1 / smoothing))
+        most = min(1.0, 1 / smoothing)
+        mix, found = fit_mix(fitted, self.folds, self.pooled, hidden, found, most, scales.n_rows)
         share = scales.count(sample.kriging_bits) / scales.n_rows
         gap_error = error_in_holes(fitted, sample.kriging_rows, share, found.noise)
         return replace(found, gap_error=gap_error), mix

@@ -11,8 +11,8 @@ from dask_uat.surface.trials.folds import Fold
 from dask_uat.surface.trials.scoring import gain, scores
 
 _SMOOTHINGS = (1.0, 1 / 4, 1 / 32)
-#: In standard errors: what less smoothing, or a stretch, must gain.
-_WORTH_A_CHANGE = 1.0
+#: In standard errors: what less smoothing must gain; and a stretch, which kriging makes anyway.
+_WORTH_A_CHANGE, _WORTH_A_STRETCH = 1.0, 3.0
 
 
 def chosen(folds: Sequence[Fold], start: Settings, *, with_smoothing: bool) -> Settings:
@@ -39,11 +39,16 @@ def stretched(folds: Sequence[Fold], start: Settings, lengths: np.ndarray) -> La
     lattices = start.lattices
     is_free = (lattices.depths > 0) & (lengths > 0)
     octaves = np.log2(lengths.max() / np.where(is_free, lengths, lengths.max()))
-    stretch = np.minimum(np.rint(octaves), 2 * lattices.depths.max()).astype(int)
-    if not stretch.any():
+    if octaves.max() < 0.5:
         return lattices
-    other = replace(lattices, stretch=tuple(stretch.tolist()))
-    old, new = scores(folds, [start, replace(start, lattices=other)])
+    # A variogram is drawn toward no stretch, so the next wider one is tried too.
+    stretches = np.minimum(
+        np.rint([octaves, octaves * (1 + 1 / octaves.max())]), 2 * lattices.depths.max()
+    )
+    others = [replace(lattices, stretch=tuple(each)) for each in stretches.astype(int).tolist()]
+    old, *found = scores(folds, [replace(start, lattices=each) for each in (lattices, *others)])
+    best = int(gain(found[0].single, found[1].single) + gain(found[0].blocks, found[1].blocks) > 0)
     # Single rows cannot see gaps, so the blocks have their own say.
-    gains = gain(old.single, new.single), gain(old.blocks, new.blocks)
-    return other if sum(gains) > _WORTH_A_CHANGE and min(gains) > -_WORTH_A_CHANGE else lattices
+    gains = gain(old.single, found[best].single), gain(old.blocks, found[best].blocks)
+    is_better = sum(gains) > _WORTH_A_STRETCH and min(gains) > -_WORTH_A_CHANGE
+    return others[best] if is_better else lattices

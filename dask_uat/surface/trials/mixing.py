@@ -17,9 +17,9 @@ from dask_uat.surface.trials.variograms import FittedVariogram, coarse_to_fine
 
 #: The hidden rows that are kriged, and the most sizes of gap, each with at least this many rows.
 _KRIGED_ROWS, _MOST_SIZES, _ROWS_PER_SIZE = 2400, 4, 100
-#: Until hidden rows say otherwise, each has half; but kriging has nearly all with far fewer rows
-#: than this, which are too few for the levels to learn their energies.
-_FEW_ROWS, _SHARE_SPREAD = 2000, 0.25
+#: Until hidden rows say otherwise, kriging has this share at these numbers of rows. The levels need
+#: many rows to learn their energies, and kriging sees only the nearest.
+_USUAL_SHARES, _SHARE_SPREAD = ((1e2, 1e6), (0.95, 0.4)), 0.25
 #: Neighbours are too few to average away much noise. So kriging gives way, between these shares,
 #: where its variance is below a row's noise and the levels' own is below that.
 _GIVING_WAY = (0.3, 0.7)
@@ -132,12 +132,14 @@ def fit_mix(
     hidden: Hidden,
     calibration: Calibration,
     most_share: float,
+    n_rows: int,
 ) -> tuple[Mix, Calibration]:
     """``pooled`` are the folds' kept rows as they are kriged.
 
     If that pools none, the calibration is revised.
     """
-    units, usual = fitted.units, 0.5 + 0.5 / (1 + len(folds[0].rows) / _FEW_ROWS)
+    units = fitted.units
+    usual = float(np.interp(np.log(n_rows), np.log(_USUAL_SHARES[0]), _USUAL_SHARES[1]))
     mix = Mix(fitted, np.array([1e-300]), np.array([usual]), np.ones(1), most_share)
     if not len(hidden.weight):
         return mix, calibration
@@ -152,7 +154,7 @@ def fit_mix(
     errors = (hidden.values - hidden.predictions) / units.spread
     steps = served * (kriged.mean - (hidden.predictions - units.centre) / units.spread)
     # Anomalies make most of the error, but too few are hidden to count for all that they are.
-    say = (kriged.variance + fitted.variogram.nugget * units.weight / hidden.weight) ** -0.125
+    say = (kriged.variance + fitted.variogram.nugget * units.weight / hidden.weight) ** -0.25
     overall = _share(
         say / (hats @ (say * errors**2 @ hats + 1e-300)), errors, steps, usual, _SHARE_SPREAD
     )
