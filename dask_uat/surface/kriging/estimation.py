@@ -27,6 +27,8 @@ _DEGREES = 8
 #: The priors' standard deviations. The spectrum's slope changes by about one e-fold an octave
 #: at a knot, a map's stretch is modest, and other axes may compare in any way.
 _BEND, _MAP_STRETCH, _FREE_STRETCH, _VAGUE = 1.0, 0.22, 1.5, 10.0
+#: Exact data overrule any prior, but a stretch stays within this many of its standard deviations.
+_MOST_SPREADS = 8
 _USUAL_STEADINESS = 4.5
 #: Scoring stops at a gain in log density, for each trial, that would move no error by 1%.
 _MOST_STEPS, _LEAST_GAIN, _LONGEST_STEP = 20, 0.002, 2.0
@@ -162,8 +164,9 @@ class _Parameters:
         precision = np.diag(np.r_[[_VAGUE] * (N_KNOTS + 1), spreads] ** -2.0)
         bends = np.diff(np.eye(N_KNOTS), 2, axis=0) * N_KNOTS / (_BEND * n_octaves)
         precision[:N_KNOTS, :N_KNOTS] += bends.T @ bends
-        lower = np.r_[[-60.0] * (N_KNOTS + 1), [-4.0] * n_turns]
-        upper = np.r_[[8.0] * N_KNOTS, most, [4.0] * n_turns]
+        limits = np.minimum(_MOST_SPREADS * np.array(spreads), 4.0)
+        lower = np.r_[[-60.0] * (N_KNOTS + 1), -limits]
+        upper = np.r_[[8.0] * N_KNOTS, most, limits]
         return cls(
             n_octaves, np.reshape(directions, (-1, n_axes, n_axes)), start, precision, lower, upper
         )

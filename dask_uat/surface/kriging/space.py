@@ -34,7 +34,7 @@ class Space:
     def offsets(self, points: np.ndarray, centres: np.ndarray) -> np.ndarray:
         """Flat coordinates round the centres, the shorter way round each period."""
         steps = points - centres
-        for axis in np.flatnonzero(np.isfinite(self.periods)):
+        for axis in np.flatnonzero(np.isfinite(self.periods)).tolist():
             steps[..., axis] -= self.periods[axis] * np.rint(steps[..., axis] / self.periods[axis])
         if globe := self.globe:
             # The azimuthal equidistant projection, in the positions that the scales then undo.

@@ -75,11 +75,12 @@ def solve(
     width = -(-(most + 1 + int(np.diff(edges).max(initial=0))) // BLOCK) * BLOCK
     found, rows = np.zeros((4, len(targets))), np.zeros((2, n_patches, most))
     rows[1], weights = 1.0, np.zeros((n_patches * with_weights, 2, most))
-    work = aligned_zeros(most, width), np.zeros((n_axes, width)), *np.zeros((3, width))
+    lines = np.zeros((3, width))
+    work = aligned_zeros(most, width), np.zeros((n_axes, width)), lines[0], lines[1], lines[2]
     offsets = (systems.offsets.reshape(-1, n_axes) @ stretch).reshape(n_patches, most, n_axes)
     given = (systems.counts, offsets, systems.values, systems.noise, targets @ stretch, edges)
     _solve(*given, variogram.pieces, variogram.nugget, *work, found, rows, weights)
-    return Solution(*found, *rows, weights)
+    return Solution(found[0], found[1], found[2], found[3], rows[0], rows[1], weights)
 
 
 @kernel
@@ -151,11 +152,11 @@ def _solve(
         for side in range(two if len(weights) else zero):
             weights[patch, side, 0] = side
             for back in range(one, k):
-                i, total = k - back, matrix[k - back, k + side]
-                for c in range(i + one, k):
-                    total -= matrix[i, c] * weights[patch, side, c]
-                weights[patch, side, i] = total * inverses[i]
-                weights[patch, side, 0] -= weights[patch, side, i]
+                row, total = k - back, matrix[k - back, k + side]
+                for c in range(row + one, k):
+                    total -= matrix[row, c] * weights[patch, side, c]
+                weights[patch, side, row] = total * inverses[row]
+                weights[patch, side, 0] -= weights[patch, side, row]
 
 
 def sensitivities(

@@ -146,7 +146,7 @@ class Descent:
                     fields[:, output] = fit.by_cell(np.searchsorted(edges, firsts), lattices.n_axes)
                     fields[:, output] *= fields[0, output] * fields[1, output] > _IDLE
             knots = Knots.unrolled(lattices, number, basis.knots, coefficients)
-            level = replace(level, coefficients=knots.where(knots.values.any(axis=1)))
+            level = replace(level, coefficients=knots.without_zeros())
         if len(kept):
             values = np.column_stack([np.ones(len(firsts)), *fields[0], *fields[1]]).take(kept, 0)
             places = self.rows.points.take(firsts.take(kept), axis=0)

@@ -83,7 +83,7 @@ class NodeDescent:
                 logs = basis.at_knots(weight * least[:, column]) / totals
                 coefficients[:, column] = rounded(found, np.exp(logs), _ROUNDING_POINT)
             knots = Knots.unrolled(lattices, number, basis.knots, coefficients)
-            level = replace(level, coefficients=knots.where(knots.values.any(axis=1)))
+            level = replace(level, coefficients=knots.without_zeros())
         return level, replace(self, rows=rows)
 
     def _less(self, fitted: np.ndarray) -> "NodeDescent":

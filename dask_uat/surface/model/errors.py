@@ -67,5 +67,5 @@ class Figures:
             between + inside,
             tolerance,
             steps,
-            ErrorModel(rehearsal.spectrum, *factors, floor, of_mean),
+            ErrorModel(rehearsal.spectrum, factors[0], factors[1], floor, of_mean),
         )

@@ -72,6 +72,9 @@ class Knots:
         rows = np.flatnonzero(is_kept)
         return Knots(self.lattices, self.level, self.ids.take(rows), self.values.take(rows, axis=0))
 
+    def without_zeros(self) -> "Knots":
+        return self.where(np.count_nonzero(self.values, axis=1) > 0)
+
     def lie_in(self, box: Box) -> np.ndarray:
         """Which knots are in a box. Those beyond an end of the domain count as at that end."""
         lattices, found, rest = self.lattices, np.ones(len(self), bool), self.ids

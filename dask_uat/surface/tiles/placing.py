@@ -10,6 +10,8 @@ from dask_uat.surface.splines.lattices import Box, Lattices
 
 #: A patch is the widest cell whose side is at most this many times its reach.
 _PATCH_WIDTH = 1.5
+#: But under an extreme stretch no cell would do, so there are at most so many a row, or in all.
+_PATCHES_PER_ROW, _FEW_PATCHES = 2, 2**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,7 @@ class Patches:
     def over(cls, box: Box, lattices: Lattices, deepest: int, kriging: Kriging) -> "Patches":
         lengths, found = kriging.sites.space.lengths(kriging.variogram.stretch), []
         corners = np.zeros((1, lattices.n_axes))
+        room = max(_PATCHES_PER_ROW * len(kriging.sites.values), _FEW_PATCHES)
         for level in range(deepest + 1):
             spacing = lattices.spacing(level)
             if level:
@@ -40,6 +43,8 @@ class Patches:
                 np.mean(sides**2)
             )
             is_patch = (_PATCH_WIDTH * reach >= 1) | (level == deepest)
+            room -= is_patch.sum()
+            is_patch |= np.sum(~is_patch) * 2**lattices.n_axes > room
             found.append((corners[is_patch], np.full(is_patch.sum(), level), reach[is_patch]))
             corners = corners[~is_patch]
         return cls(lattices, deepest, *map(np.concatenate, zip(*found, strict=True)))

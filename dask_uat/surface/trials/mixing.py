@@ -21,7 +21,7 @@ _KRIGED_ROWS, _MOST_SIZES, _ROWS_PER_SIZE = 2400, 4, 100
 #: many rows to learn their energies, and kriging sees only the nearest.
 _USUAL_SHARES, _SHARE_SPREAD = ((1e2, 1e6), (0.95, 0.4)), 0.25
 #: Neighbours are too few to average away much noise. So kriging gives way, between these shares,
-#: where its variance is below a row's noise and the levels' own is below that.
+#: where its variance is below a row's noise and the levels' own is below twice that.
 _GIVING_WAY = (0.3, 0.7)
 #: Gaps so small that kriging serves less than this share of them are not kriged at all.
 _LEAST_SERVED = 0.02
@@ -189,9 +189,9 @@ def fit_mix(
     untried = _UNTRIED * most, max(usual, shares[-1]), _UNTRIED_FACTOR * max(factors[-1], 1.0)
     tried = sizes, np.array(shares), factors
     least_gap = _least_gap(fitted, gaps.distance, served)
-    return Mix(
-        fitted, *map(np.append, tried, untried), most_share, least_gap, mix.slopes
-    ), calibration
+    sizes, tried_shares, factors = map(np.append, tried, untried)
+    mix = replace(mix, sizes=sizes, shares=tried_shares, factors=factors, least_gap=least_gap)
+    return mix, calibration
 
 
 def _least_gap(fitted: FittedVariogram, distances: np.ndarray, served: np.ndarray) -> float:
@@ -212,7 +212,7 @@ def _traits(fitted: FittedVariogram, kriged: Kriged) -> np.ndarray:
 
 def _served(fitted: FittedVariogram, gaps: Gaps, kriged: Kriged, own: np.ndarray) -> np.ndarray:
     """How far kriging serves each point, 0 to 1. ``own`` is the levels' variance there."""
-    over_kriging = own / (fitted.units.spread**2 * kriged.variance + 1e-300)
+    over_kriging = own / (2 * fitted.units.spread**2 * kriged.variance + 1e-300)
     served = gaps.openness * np.interp(
         np.maximum(kriged.over_noise, over_kriging), _GIVING_WAY, (0, 1)
     )

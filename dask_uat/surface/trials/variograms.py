@@ -60,7 +60,9 @@ def space_of(inspection: Inspection) -> Space:
     lengths = lengths_in_one_unit(table.bounds, table.schema) * (frame.lattices().depths > 0)
     space = Space(lengths / frame.extent, np.where(frame.periodic, frame.extent, np.inf))
     if (pair := inspection.degree_axes) and lengths[list(pair)].all():
-        cosines = np.cos(np.radians(np.linspace(*table.bounds[pair[1]], 9)))
+        cosines = np.cos(
+            np.radians(np.linspace(table.bounds[pair[1], 0], table.bounds[pair[1], 1], 9))
+        )
         if cosines.min() < _NEARLY_FLAT * cosines.max():
             steps = tuple(np.radians(np.take(frame.unit, pair)))
             return replace(space, globe=Globe(*pair, np.radians(frame.origin[pair[1]]), steps))
