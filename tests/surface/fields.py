@@ -30,6 +30,14 @@ def rms(values):
     return float(np.sqrt(np.mean(np.square(values))))
 
 
+def assert_honest(errors, reported):
+    """Right errors pass, and those that are half or three times as large do not."""
+    sizes = np.abs(errors) / reported
+    assert np.mean(sizes <= 2) >= 0.88
+    assert 0.33 <= np.median(sizes) <= 0.8
+    assert 0.7 <= rms(reported) / rms(errors) <= 2
+
+
 def design(lattices, level, ids, points):
     """n × K: the spline of each knot at each point."""
     index = np.column_stack(np.unravel_index(ids, lattices.shape(level)))

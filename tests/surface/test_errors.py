@@ -7,15 +7,10 @@ import pandas as pd
 import pytest
 
 from dask_uat import SurfaceRegressor, UniformRegressor
-from tests.surface.fields import hills, queries, rms, scatter, waves
+from tests.surface.fields import assert_honest, hills, queries, rms, scatter, waves
 
 Q = queries()
 SLOPE = 6.0
-
-
-def assert_honest(errors, reported, most_covered=1.0):
-    assert 0.85 <= np.mean(np.abs(errors) <= 2 * reported) <= most_covered
-    assert 0.5 <= rms(reported) / rms(errors) <= 2.5
 
 
 @pytest.mark.parametrize(("field", "sigma"), [(waves, 0.5), (hills, 0.1), (hills, 0.0)])
@@ -23,6 +18,9 @@ def test_the_truth_lies_within_two_stds(field, sigma):
     model = SurfaceRegressor().fit(*scatter(10_000, sigma, field))
     values, std = model.predict(Q, return_std=True)
     assert_honest(values - field(Q), std)
+    for factor in (0.5, 3):
+        with pytest.raises(AssertionError):
+            assert_honest(values - field(Q), factor * std)
     found = model.diagnostics_
     assert found["noise"] == pytest.approx([sigma], rel=0.1, abs=0.003)
     assert found["error"] == pytest.approx(
@@ -43,9 +41,36 @@ def test_std_grows_in_a_gap_and_still_holds():
 def test_noise_that_varies_is_not_taken_for_the_surfaces_error():
     X, y = scatter(10_000, 0)
     y += np.where(X[:, 0] > 0.5, 0.5, 0.02) * np.random.default_rng(1).standard_normal(len(y))
-    values, std = SurfaceRegressor().fit(X, y).predict(Q, return_std=True)
+    model = SurfaceRegressor().fit(X, y)
+    values, std = model.predict(Q, return_std=True)
     assert_honest(values - waves(Q), std)
-    assert rms(std[Q[:, 0] > 0.6]) > 3 * rms(std[Q[:, 0] < 0.4])
+    quiet, loud = Q[:, 0] < 0.4, Q[:, 0] > 0.6
+    assert rms(std[loud]) > 3 * rms(std[quiet])
+    noise, (low, high) = model.noise(Q), model.interval(Q, 0.9)
+    assert np.median(noise[quiet]) == pytest.approx(0.02, rel=0.25)
+    assert np.median(noise[loud]) == pytest.approx(0.5, rel=0.1)
+    new = waves(Q) + np.where(loud, 0.5, 0.02) * np.random.default_rng(2).standard_normal(len(Q))
+    for side in (quiet, loud):
+        assert np.mean(((low < new) & (new < high))[side]) == pytest.approx(0.9, abs=0.06)
+
+
+@pytest.mark.parametrize("n", [24, 40])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_dozen_stations_own_up_to_what_they_cannot_tell(n, seed):
+    model = SurfaceRegressor().fit(*scatter(n, 0.2, seed=seed))
+    values, std = model.predict(Q, return_std=True)
+    assert np.mean(np.abs(values - waves(Q)) <= 2 * std) > 0.85
+    assert model.diagnostics_["noise"] > 0.02
+
+
+def test_a_spacing_wider_than_the_map_gives_a_large_std():
+    values, std = SurfaceRegressor(spacing=2).fit(*scatter(2000, 0.1)).predict(Q, return_std=True)
+    assert rms(std) > 0.6 * rms(values - waves(Q))
+
+
+def test_one_unlucky_sample_among_many_raises_no_pimple():
+    model = SurfaceRegressor(random_state=2).fit(*scatter(300_000, 0.5, seed=2))
+    assert model.error_bound(lipschitz=SLOPE, sigma=0.5) < 0.76
 
 
 def test_std_includes_the_bias_of_a_coarse_spacing():
@@ -60,8 +85,16 @@ def test_held_out_gravity_stations(data_dir):
     model = SurfaceRegressor().fit(kept[["longitude", "latitude"]], kept["gravity_mgal"])
     values, std = model.predict(held[["longitude", "latitude"]], return_std=True)
     errors = values - held["gravity_mgal"].to_numpy()
-    assert rms(errors) < 16.5
-    assert_honest(errors, np.hypot(std, model.diagnostics_["noise"]), most_covered=0.995)
+    assert rms(errors) < 16
+    reported = np.hypot(std, model.noise(held[["longitude", "latitude"]]))
+    assert 0.55 < np.mean(np.abs(errors) <= reported) < 0.85
+    assert np.mean(np.abs(errors) <= 2 * reported) > 0.9
+    other = SurfaceRegressor(random_state=1).fit(
+        kept[["longitude", "latitude"]], kept["gravity_mgal"]
+    )
+    assert other.diagnostics_["gap_error"] == pytest.approx(
+        model.diagnostics_["gap_error"], rel=0.15
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))

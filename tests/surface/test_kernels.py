@@ -59,8 +59,16 @@ def test_the_basis_multiplies_and_solves_as_its_matrix(lattices, level):
     ridge = np.full(len(coefficients), 0.5)
     system = matrix.T @ (rows.weight[:, None] * matrix) + np.diag(ridge)
     exact = np.linalg.solve(system, matrix.T @ (rows.weight * values))
-    error = basis.solve(values, rows.weight, ridge) - exact
+    error = basis.solve(values, rows.weight, ridge)[0] - exact
     assert error @ system @ error < 0.01 * (exact @ system @ exact)
+
+
+def test_a_solve_that_stops_early_says_so(monkeypatch):
+    monkeypatch.setattr("dask_uat.surface.splines.basis._MOST_STEPS", 1)
+    rows = rows_on(LATTICES[1])
+    basis = Basis(LATTICES[1], 3, rows.points)
+    with pytest.warns(UserWarning, match="stopped after 1 steps"):
+        basis.solve(rows.values[:, 0].copy(), rows.weight, np.full(len(basis.knots), 1e-6))
 
 
 @pytest.mark.parametrize("lattices", LATTICES)

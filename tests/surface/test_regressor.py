@@ -157,8 +157,8 @@ def test_a_lone_peak_keeps_its_height():
 
     samples = scatter(30_000, 0.3, peak)
     model = SurfaceRegressor().fit(*samples)
-    assert model.predict([[0.37, 0.61]])[0] == pytest.approx(5, rel=0.25)
-    assert error(model, peak) < 0.6 * error(UniformRegressor().fit(*samples), peak)
+    assert model.predict([[0.37, 0.61]])[0] == pytest.approx(5, rel=0.15)
+    assert error(model, peak) < 0.04
 
 
 def test_repeated_rows_do_no_harm(model):
@@ -231,7 +231,7 @@ def test_it_passes_through_places_that_many_samples_agree_on(settings):
     model = SurfaceRegressor(**settings).fit(np.tile(months, 60), y)
     values, std = model.predict(months, return_std=True)
     assert np.all(np.abs(values - truth) <= 2 * std)
-    assert rms(values - truth) < 0.1 * truth.std()
+    assert rms(values - truth) < 0.05 * truth.std()
     assert model.diagnostics_["noise"] == pytest.approx([0.01], rel=0.2)
 
 

@@ -121,7 +121,7 @@ def test_a_cluster_fits_the_same_model_though_a_worker_dies(
 def test_a_large_model_is_saved_by_the_workers_and_read_by_the_tile(
     samples, cluster, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("dask_uat.surface.fitting._fits_the_client", lambda _: False)
+    monkeypatch.setattr("dask_uat.surface.model.building._fits_the_client", lambda _: False)
     with dask.config.set(SMALL), Client(cluster):
         table = denoise_any(as_samples(*samples), spacing=0.004, statistics=["centroid"])
         table.save(tmp_path / "table.zarr")
@@ -141,7 +141,7 @@ def test_a_tiled_fit_resumes_from_its_checkpoint(samples, tiled, tmp_path, monke
     model = SurfaceRegressor(smoothing=1, checkpoint=tmp_path / "checkpoint")
     with dask.config.set(SMALL):
         with monkeypatch.context() as patch:
-            patch.setattr("dask_uat.surface.rows.tables.Analysis.of", None)
+            patch.setattr("dask_uat.surface.fitting.analyse", None)
             with pytest.raises(TypeError):
                 model.fit(*samples)
         monkeypatch.setattr("dask_uat.cubes.binning.mapping.small_blocks", None)
@@ -172,7 +172,7 @@ def test_the_graph_of_1e10_cubes_is_built_without_running_it():
     parts = [
         RowPart(Box(corner, corner + side), lambda graph: graph.call(list)) for corner in corners
     ]
-    splines, _ = tiles.add_bands(graph, parts, bands, Settings(lattices, None, None, None, 0))
-    assert len(splines) == len(bands[-1].tiles) < 6000
+    tasks = tiles.add_bands(graph, parts, bands, Settings(lattices, None, None, None, 0))
+    assert len(tasks.splines) == len(bands[-1].tiles) < 6000
     assert len(graph.layer) < 200_000
     assert scales.count(bands[0].bits) <= most_rows

@@ -24,7 +24,7 @@ _USUAL_SHARES, _SHARE_SPREAD = ((1e2, 1e6), (0.95, 0.4)), 0.25
 #: where its variance is below a row's noise and the levels' own is below twice that.
 _GIVING_WAY = (0.3, 0.7)
 #: Gaps so small that kriging serves less than this share of them are not kriged at all.
-_LEAST_SERVED = 0.02
+_LEAST_SERVED = 0.1
 #: No trial sees a gap this many times the widest hole. At least the usual share holds there, and
 #: the variance is doubled, since the variogram is then a guess.
 _UNTRIED, _UNTRIED_FACTOR = 4, 2

@@ -1,0 +1,129 @@
+"""Ordinary layouts and fields on which a gridder is easily wrong, and sure of itself."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dask_uat import SurfaceRegressor
+from tests.surface.fields import queries, rms, scatter, waves
+
+Q = queries(3000)
+
+
+def assert_meets(model, points, truth, most):
+    values, std = model.predict(points, return_std=True)
+    assert rms(values - truth) <= most
+    assert np.mean(np.abs(values - truth) <= 2 * std) >= 0.8
+    assert rms(std) <= 4 * rms(values - truth)
+
+
+def noise(n, sigma):
+    return np.random.default_rng(7).normal(0, sigma, n)
+
+
+@pytest.mark.parametrize("bend", [0, 0.05], ids=["straight", "winding"])
+def test_beside_one_track(bend):
+    along = scatter(4000, 0)[0][:, 0]
+    X = np.column_stack([along, along + bend * np.sin(9 * along)])
+    assert_meets(SurfaceRegressor().fit(X, waves(X) + noise(4000, 0.05)), Q, waves(Q), 0.65)
+
+
+def test_rare_events_keep_their_mean():
+    X, field = scatter(200_000, 0)
+    y = np.random.default_rng(7).binomial(1, (1 + field) / 100)
+    model = SurfaceRegressor().fit(X, y)
+    # The limit at 500,000 samples is 0.0013.
+    assert_meets(model, Q, (1 + waves(Q)) / 100, 0.0013 * 2.5**0.5)
+    assert model.predict(Q).mean() == pytest.approx(y.mean(), rel=0.03)
+
+
+def test_noise_that_grows_with_the_value_does_not_pull_it_down():
+    X, field = scatter(200_000, 0)
+    y = np.random.default_rng(7).exponential(2 + field)
+    assert_meets(SurfaceRegressor().fit(X, y), Q, 2 + waves(Q), 0.04 * 2.5**0.5)
+
+
+def test_a_dense_patch_keeps_its_detail():
+    def ripples(unit):
+        return np.sin(12 * np.pi * unit).prod(axis=1) / 2
+
+    X, y = scatter(40_000, 0.05, lambda X: 0 * X[:, 0])
+    y[::2] += ripples(X[::2])
+    X[::2] = 0.5 + X[::2] / 100
+    model, inside = SurfaceRegressor().fit(X, y + waves(X)), 0.5 + Q / 100
+    assert_meets(model, inside, waves(inside) + ripples(Q), 0.03)
+    assert rms(model.predict(Q) - waves(Q)) < 0.01
+
+
+def test_a_cliff_does_not_roughen_the_rest():
+    X, y = scatter(100_000, 0.05)
+    model, away = SurfaceRegressor().fit(X, y + 3 * (X @ [1, -0.05] > 0.9)), Q * [0.7, 1]
+    assert_meets(model, away, waves(away), 0.003 * 4**0.5)
+
+
+@pytest.fixture(scope="module")
+def round_a_building():
+    """It stands on a pad 3 m high, 40 m by 30 m, and hides the ground."""
+    X = 70 * (scatter(12_000, 0)[0] - 0.5)
+    beyond = np.max(np.abs(X) - [20, 15], axis=1)
+    y = np.interp(beyond, [1, 7], [3, 0]) + noise(len(X), 0.03)
+    return X[beyond > 0], y[beyond > 0], (Q - 0.5) * [40, 30]
+
+
+def test_a_bulge_under_a_building_is_doubted(round_a_building):
+    X, y, under = round_a_building
+    assert_meets(SurfaceRegressor().fit(X, y), under, 3.0, 1.5)
+
+
+def test_tension_spans_a_gap_within_its_rim(round_a_building):
+    X, y, under = round_a_building
+    assert rms(SurfaceRegressor(tension=1).fit(X, y).predict(under) - 3) < 0.15
+
+
+def test_a_copy_is_not_a_second_sample():
+    X, y = scatter(20_000, 0.5)
+    with pytest.warns(UserWarning, match="near-copies"):
+        model = SurfaceRegressor().fit(np.vstack([X, X + 1e-5]), np.append(y, y.round(2)))
+    assert_meets(model, Q, waves(Q), 0.04)
+    assert model.diagnostics_["noise"] == pytest.approx([0.5], rel=0.1)
+
+
+def test_between_and_inside_contours():
+    from contourpy import contour_generator
+
+    axis = np.linspace(0, 1, 400)
+    heights = waves(np.dstack(np.meshgrid(axis, axis)).reshape(-1, 2)).reshape(400, 400)
+    levels, lines = np.arange(-3, 4) / 4, contour_generator(axis, axis, heights).lines
+    points = [np.vstack(lines(level)) for level in levels]
+    model = SurfaceRegressor().fit(np.vstack(points), np.repeat(levels, list(map(len, points))))
+    assert_meets(model, Q, waves(Q), 0.005)
+
+
+def test_ridges_at_an_angle_to_the_axes():
+    def ridges(X):
+        turned = (X[:, 0] + 1j * X[:, 1]) * np.exp(-0.7j)
+        return np.sin(90 * turned.real) + np.sin(3 * turned.imag)
+
+    assert_meets(SurfaceRegressor().fit(*scatter(1500, 0.05, ridges)), Q, ridges(Q), 0.06)
+
+
+def test_a_field_that_never_changes_along_one_direction_needs_few_patches():
+    """Its stretch has no end, and no cell of any size would be a patch."""
+    X = np.indices((12, 300)).reshape(2, -1).T / [11, 299]
+    model = SurfaceRegressor().fit(X, np.sin(X @ [4, 7]))
+    assert rms(model.predict(Q) - np.sin(Q @ [4, 7])) < 0.002
+
+
+def test_the_globe_has_true_distances_and_one_value_at_each_pole():
+    def places(units):
+        x, y, z = (units / np.linalg.norm(units, axis=1, keepdims=True)).T
+        angles = {"lon": np.degrees(np.arctan2(y, x)), "lat": np.degrees(np.arcsin(z))}
+        return pd.DataFrame(angles), np.sin(4 * x) + y
+
+    X, y = places(np.random.default_rng(0).standard_normal((20_000, 3)))
+    model = SurfaceRegressor().fit(X, y + noise(len(y), 0.05))
+    polar, truth = places(np.column_stack([(Q - 0.5) / 5, np.resize([1, -1], len(Q))]))
+    assert rms(model.predict(polar) - truth) < 0.015
+    for pole in (-90, 90):
+        values = model.predict(pd.DataFrame({"lon": np.arange(-180, 180, 10), "lat": pole}))
+        assert np.ptp(values) < 1e-9
