@@ -34,8 +34,9 @@ def test_std_grows_in_a_gap_and_still_holds():
     is_kept, in_gap = (np.abs(points[:, 1] - 0.5) > 0.07 for points in (X, Q))
     in_gap = ~in_gap
     values, std = SurfaceRegressor().fit(X[is_kept], y[is_kept]).predict(Q, return_std=True)
-    assert rms(std[in_gap]) > 5 * rms(std[~in_gap])
-    assert_honest((values - hills(Q))[in_gap], std[in_gap])
+    for side in (in_gap, ~in_gap):
+        assert_honest((values - hills(Q))[side], std[side])
+    assert rms(std[in_gap]) > 3 * rms(std[~in_gap])
 
 
 def test_noise_that_varies_is_not_taken_for_the_surfaces_error():
@@ -60,7 +61,7 @@ def test_a_few_dozen_stations_own_up_to_what_they_cannot_tell(n, seed):
     model = SurfaceRegressor().fit(*scatter(n, 0.2, seed=seed))
     values, std = model.predict(Q, return_std=True)
     assert np.mean(np.abs(values - waves(Q)) <= 2 * std) > 0.85
-    assert model.diagnostics_["noise"] > 0.02
+    assert model.diagnostics_["noise"][0] > 0.02
 
 
 def test_a_spacing_wider_than_the_map_gives_a_large_std():

@@ -64,7 +64,7 @@ def test_a_cliff_does_not_roughen_the_rest():
 @pytest.fixture(scope="module")
 def round_a_building():
     """It stands on a pad 3 m high, 40 m by 30 m, and hides the ground."""
-    X = 70 * (scatter(12_000, 0)[0] - 0.5)
+    X = 70 * (scatter(19_600, 0)[0] - 0.5)
     beyond = np.max(np.abs(X) - [20, 15], axis=1)
     y = np.interp(beyond, [1, 7], [3, 0]) + noise(len(X), 0.03)
     return X[beyond > 0], y[beyond > 0], (Q - 0.5) * [40, 30]
@@ -78,6 +78,14 @@ def test_a_bulge_under_a_building_is_doubted(round_a_building):
 def test_tension_spans_a_gap_within_its_rim(round_a_building):
     X, y, under = round_a_building
     assert rms(SurfaceRegressor(tension=1).fit(X, y).predict(under) - 3) < 0.15
+
+
+def test_tension_leaves_a_slope_among_the_samples_alone():
+    def slope(X):
+        return 50 * X[:, 0] + 5 * np.sin(7 * X[:, 1])
+
+    model = SurfaceRegressor(tension=1).fit(*scatter(3000, 0.01, slope))
+    assert_meets(model, Q, slope(Q), 0.03)
 
 
 def test_a_copy_is_not_a_second_sample():

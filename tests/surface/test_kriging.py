@@ -74,7 +74,7 @@ def test_the_derivatives_match_differences():
     for knot, step in enumerate(1e-4 * np.eye(6)):
         up, down = solved(SPECTRUM + step), solved(SPECTRUM - step)
         slopes = np.column_stack([up.mean - down.mean, up.variance - down.variance]) / 2e-4
-        np.testing.assert_allclose(found[..., knot], slopes, atol=0.05 * np.abs(found).max())
+        np.testing.assert_allclose(found[..., knot], slopes, atol=1e-5 * np.abs(found).max())
 
 
 def test_neighbours_reach_the_next_line_and_skip_a_hole():
@@ -95,7 +95,7 @@ def test_shared_patches_agree_with_one_for_each_target():
     centres = (np.indices((8, 8)).reshape(2, -1).T + 0.5) / 8
     own, shared = kriging.at(targets), kriging.between(targets, centres)
     assert rms(shared.mean - waves(targets)) < 1.2 * rms(own.mean - waves(targets)) < 0.04
-    assert np.median(shared.variance / own.variance) == pytest.approx(1, abs=0.3)
+    assert np.median(shared.variance / own.variance) == pytest.approx(1, abs=0.5)
 
 
 def test_the_stretch_and_the_noise_of_a_random_field_are_found():

@@ -113,7 +113,8 @@ class _Outcome:
         of_noise = np.stack([-weights[:, 0] * weights[:, 1], np.square(weights[:, 1])], axis=1)
         nugget = variogram.nugget / self.trials.sites.weight.take(self.trials.neighbours)
         squares = doubted_squares(systems.offsets, systems.counts, variogram)
-        knots += DOUBT * of_noise @ variogram.derivatives.take(pieces_of(squares), axis=0)
+        lines = variogram.derivatives.take(pieces_of(squares), axis=0)
+        knots += DOUBT * of_noise @ (lines[:, :, 0] + lines[:, :, 1] * squares[:, :, None])
         noises = of_noise @ nugget[:, :, None]
         noises[:, 1, 0] += self.noise
         inverse, step = np.linalg.inv(variogram.stretch), 1e-6

@@ -203,7 +203,7 @@ def _differentiate(
                 of_mean = dual * weights[patch, 1, j] + weight * weights[patch, 0, j]
                 of_variance = -2 * weight * weights[patch, 1, j]
                 for knot in range(N_KNOTS):
-                    change = derivatives[piece, knot]
+                    change = derivatives[piece, 0, knot] + derivatives[piece, 1, knot] * square
                     sums[0, knot] += of_mean * change
                     sums[1, knot] += of_variance * change
                 for a in range(len(axes)):

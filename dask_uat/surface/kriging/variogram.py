@@ -37,17 +37,13 @@ class Variogram:
     @cached_property
     def pieces(self) -> np.ndarray:
         """The intercept and the slope of each piece, in the squared distance."""
-        values = _gaussians(self.n_octaves) @ self._weights
-        slopes = np.diff(values) / np.diff(_ENDS)
-        intercepts = values[:-1] - slopes * _ENDS[:-1]
-        intercepts[0], slopes[-1], intercepts[-1] = 0.0, 0.0, values[-2]
-        return np.column_stack([intercepts, slopes])
+        return np.ascontiguousarray(_in_pieces(_gaussians(self.n_octaves) @ self._weights))
 
     @cached_property
     def derivatives(self) -> np.ndarray:
-        """For each piece, how the variogram changes with each knot."""
-        found = _gaussians(self.n_octaves) @ (self._weights[:, None] * _hats(self.n_octaves))
-        return (found[:-1] + found[1:]) / 2
+        """Pieces × 2 × knots: how ``pieces`` change with each knot."""
+        changes = self._weights[:, None] * _hats(self.n_octaves)
+        return np.ascontiguousarray(_in_pieces(_gaussians(self.n_octaves) @ changes))
 
     def at(self, squares: np.ndarray) -> np.ndarray:
         intercepts, slopes = np.moveaxis(self.pieces.take(pieces_of(squares), axis=0), -1, 0)
@@ -74,6 +70,13 @@ def piece_of(square: float) -> np.uint64:
         min(max(np.float64(square).view(np.int64) >> PIECE_SHIFT, FIRST_PIECE), LAST_PIECE)
         - FIRST_PIECE
     )
+
+
+def _in_pieces(values: np.ndarray) -> np.ndarray:
+    slopes = np.diff(values.T) / np.diff(_ENDS)
+    intercepts = values.T[..., :-1] - slopes * _ENDS[:-1]
+    intercepts[..., 0], slopes[..., -1], intercepts[..., -1] = 0.0, 0.0, values[-2]
+    return np.stack([intercepts.T, slopes.T], axis=1)
 
 
 @cache

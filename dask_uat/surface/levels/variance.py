@@ -15,6 +15,7 @@ SURPRISE = 0.5
 _LEAST_DECAY = 1e-3
 #: In squared widths of the domain: the variance stops growing here, so that it stays finite.
 _FARTHEST = 1e12
+_LEAST_BEYOND = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +105,9 @@ class ErrorModel:
     ) -> np.ndarray:
         """n × D. ``log_ratio`` is what kriging adds to its logarithm, inside the domain."""
         raw = self.spectrum.variance(spline, points, steps)
-        return self.inside(raw) * np.exp(log_ratio) + self.unseen * raw.beyond + self.floor
+        # No hidden row lies beyond the bounds, so none can make the error there smaller.
+        beyond = np.maximum(self.unseen, _LEAST_BEYOND) * raw.beyond
+        return self.inside(raw) * np.exp(log_ratio) + beyond + self.floor
 
 
 def last_energy(spline: Spline, points: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ _RESIDUAL_SHARE = 1e-8
 class Film:
     #: At each node, in the kriging's units.
     values: np.ndarray
-    #: From 0 at a row to 1 in a gap.
+    #: From 0 among the rows, where the values mean nothing, to 1 in a gap.
     weight: np.ndarray
 
     @classmethod
@@ -44,10 +44,13 @@ class Film:
         rows, nearest = np.unique(nearest, return_inverse=True)
         apart = kriging.neighbours.nearest(kriging.embedded(points[rows]), [_SPACING_RANK])[0][:, 0]
         reach = np.maximum(apart[nearest], np.linalg.norm(sides * lengths, axis=1)) / 2
-        values = kriging.between(points[rows], centres, n_threads).mean[nearest]
-        free, held = np.flatnonzero(gaps > reach), np.flatnonzero(gaps <= reach)
+        values, is_free = kriging.sites.values[rows[nearest]], gaps > reach
+        free, held = np.flatnonzero(is_free), np.flatnonzero(~is_free)
         if len(free):
             links = _links(nodes, lattices, sides, lengths)[free]
+            rim = np.intersect1d(held, links.indices)
+            kriged = kriging.between(nodes.points[rim], centres, n_threads)
+            values[rim] = np.clip(kriged.mean, kriged.low, kriged.high)
             # A cell with no links, as at the edge of a tile's surroundings, keeps its row's value.
             totals = links.sum(axis=1)
             leak = 1e-12 * totals + (totals == 0)
@@ -59,7 +62,7 @@ class Film:
             values[free], n_steps = cg(system, pulls, values[free], rtol=_RESIDUAL_SHARE, M=inverse)
             if n_steps:
                 raise ArithmeticError(f"The film of tension did not settle in {n_steps:,} steps.")
-        return cls(values, np.clip(2 * gaps / (reach + 1e-300) - 1, 0.0, 1.0))
+        return cls(values, np.clip(2 * gaps / (reach + 1e-300) - 2, 0.0, 1.0))
 
 
 def _links(nodes: Rows, lattices: Lattices, sides: np.ndarray, lengths: np.ndarray) -> "csr_array":

@@ -18,9 +18,10 @@ from dask_uat.surface.trials.choosing import chosen, stretched
 from dask_uat.surface.trials.folds import Fold, folds_of
 from dask_uat.surface.trials.hiding import Rehearsal
 from dask_uat.surface.trials.holes import error_in_holes
-from dask_uat.surface.trials.mixing import Mix, fit_mix
+from dask_uat.surface.trials.mixing import Mix
 from dask_uat.surface.trials.sample import Sample
 from dask_uat.surface.trials.scoring import finest_bits, has_room
+from dask_uat.surface.trials.shares import fit_mix
 from dask_uat.surface.trials.variograms import FittedVariogram, fit_variograms
 
 #: Errors are worked out from the levels with up to this many cells for each sample, or in all.

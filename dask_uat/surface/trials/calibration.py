@@ -49,7 +49,8 @@ class Calibration:
         ceiling = seen + 2 * doubt
         least = min(least, ceiling) if least < _SURELY_SLOPE * ceiling else 0.0
         limits = least, max(least, min(most, ceiling))
-        shares = hidden.shares
+        # A fit lowers its own rows' scatter by the factor by which it errs more at hidden ones.
+        shares, scatter = hidden.shares, np.sqrt(scatter * seen)
         noise, factors = multiples(
             squares, hidden.in_block, hidden.noise, limits, shares * _USUAL_FACTORS, scatter=scatter
         )

@@ -18,6 +18,8 @@ _SINGLE_SHARE = 0.12
 _BLOCK_ROWS, _BLOCK_SHARE = (6, 24, 96, 384), 0.035
 #: A size is used if there are this many such blocks.
 _FEWEST_BLOCKS = 12
+#: A cube with this many times the rows of its size is no block.
+_OVERFULL = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +64,14 @@ def _fold(rows: Rows, groups: np.ndarray | None, seed: int, number: int) -> Fold
 
     in_block = np.zeros(len(rows), bool)
     for size in _BLOCK_ROWS:
-        if len(rows) >= _FEWEST_BLOCKS * size:
-            in_block |= drawn(_bits_of_blocks(rows, size), _BLOCK_SHARE)
+        left = np.arange(len(rows))
+        # One cube may hold a whole dense patch, which then needs finer blocks of its own.
+        while len(left) >= _FEWEST_BLOCKS * size:
+            bits = _bits_of_blocks(some := rows.take(left), size)
+            counts = np.diff(some.edges(bits))
+            is_crowded = np.repeat(counts > _OVERFULL * size, counts)
+            in_block[left] |= drawn(bits, _BLOCK_SHARE)[left] & ~is_crowded
+            left = left[is_crowded & ~is_crowded.all()]
     if groups is not None and len(np.unique(groups)) >= _FEWEST_BLOCKS:
         in_block |= hash_ids(groups, seed) // np.uint64(2 * _BLOCK_SHARE * 2**64) == number
     is_hidden = in_block | drawn(KEY_BITS, _SINGLE_SHARE)

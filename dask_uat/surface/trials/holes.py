@@ -11,6 +11,7 @@ from dask_uat.surface.trials.variograms import FittedVariogram, coarse_to_fine
 
 #: The rows in a hole, if that is a 16th of all or less; and the holes of all sizes together.
 _HOLE_ROWS, _N_HOLES = (4, 16, 64, 256), 768
+_LEAST_SHARE = 0.25
 
 
 def error_in_holes(fitted: FittedVariogram, rows: Rows, share: float, noise: float) -> float:
@@ -31,7 +32,10 @@ def error_in_holes(fitted: FittedVariogram, rows: Rows, share: float, noise: flo
             np.searchsorted(ends, marks[number :: len(sizes)]), return_counts=True
         )
         holes = rows.take(chosen)
-        found = units.centre + units.spread * kriging.at(holes.points, size).mean
-        excess = np.square(holes.values[:, output] - found) - noise / holes.weight
-        means.append(np.average(excess, weights=counts * (ends[-1] / chances[chosen])))
-    return max(float(np.mean(means)), 0.0)
+        found = kriging.at(holes.points, size)
+        errors = holes.values[:, output] - units.centre - units.spread * found.mean
+        say = counts * (ends[-1] / chances[chosen])
+        means.append(np.average(errors**2 - noise / holes.weight, weights=say))
+    # Noise can hide the error, but not that share of the usual variance in the widest holes.
+    least = _LEAST_SHARE * units.spread**2 * float(np.median(found.variance))
+    return max(float(np.mean(means)), least)
