@@ -1,4 +1,4 @@
-"""A tiled surface at the spacing 1/8192, on workers of 2 GiB with ``uat.max-cubes`` at 4 million.
+"""Fit and save a surface at the spacing 1/8192, on two workers of 2 GiB, with ``uat.max-cubes`` 4e6.
 
 Run as ``python -m benchmarks.tiles [--rows 1e8]``. It needs 15 GB of temporary disk. Fewer rows
 cover less of the unit square, at the same density.
@@ -45,6 +45,10 @@ def side_of(n_rows):
     return (n_rows / FULL_ROWS) ** 0.5
 
 
+def written_to_disk(dask_worker):
+    return dask_worker.data.cumulative_metrics.get(("disk-write", "bytes"), 0)
+
+
 def fit(path, n_rows, n_workers):
     """The client's process holds the scheduler too, whose time and memory count as the client's."""
     side = side_of(n_rows)
@@ -53,15 +57,17 @@ def fit(path, n_rows, n_workers):
         workers, start = set(client.nthreads()), time.process_time()
         with peak_memory([psutil.Process()]) as peak:
             seconds, _ = timed(partial(model.fit, open_samples(path)))
+            model.save(f"{path}.model", overwrite=True)
         busy = (time.process_time() - start) / seconds
         points = min(side, 0.1) * np.random.default_rng(1).random((10_000, 2))
         error = np.sqrt(np.mean((model.predict(points) - field(points)) ** 2))
+        spilled = sum(client.run(written_to_disk).values())
         assert set(client.nthreads()) == workers, "a worker was restarted"
     facts = model.summary()
     print(
         f"{n_rows:,} rows on {n_workers} worker(s): {seconds:.1f} s, {facts['n_cubes']:,} cubes in "
         f"{facts['n_tiles']} tiles, RMSE {error:.3f}; client {peak.bytes / MIB:.0f} MiB "
-        f"and busy {busy:.0%} of the time",
+        f"and busy {busy:.0%} of the time; {spilled / MIB:.0f} MiB spilled",
         flush=True,
     )
     return seconds
@@ -74,11 +80,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         small, large = f"{folder}/tenth.zarr", f"{folder}/whole.zarr"
         write(small, n_rows // 10)
-        one, two = (in_fresh_process(fit, small, n_rows // 10, n) for n in (1, 2))
+        tenth = in_fresh_process(fit, small, n_rows // 10, 2)
         write(large, n_rows)
         whole = in_fresh_process(fit, large, n_rows, 2)
-    print(f"Two workers are {one / two:.2f} times as fast as one, on a tenth of the area")
-    print(f"Ten times the area takes {whole / two:.1f} times as long")
+    print(f"Ten times the area takes {whole / tenth:.1f} times as long")
 
 
 if __name__ == "__main__":

@@ -65,6 +65,16 @@ class Part:
             ) from None
 
 
+@dataclass(frozen=True)
+class Compressed:
+    """A packed record in memory. A save unpacks such parts one at a time."""
+
+    content: bytes
+
+    def load(self) -> Record:
+        return unpack(self.content)
+
+
 def load_parts(parts: Mapping[str, Part]) -> dict[str, Record]:
     """Every part, now."""
     from dask_uat.runtime.scheduling import in_threads
@@ -89,7 +99,7 @@ def write_parts(
     from dask_uat.runtime.scheduling import in_threads
 
     numbered = dict(enumerate(parts.values()))
-    here = [number for number, part in numbered.items() if isinstance(part, Record | Part)]
+    here = [n for n, part in numbered.items() if isinstance(part, Record | Part | Compressed)]
     results = in_threads(lambda number: _write(numbered[number], number, folder, claim), here)
     written = dict(zip(here, results, strict=True))
     if lazy := {number: part for number, part in numbered.items() if number not in written}:
@@ -112,9 +122,9 @@ def _write_on_workers(parts: dict[int, Any], folder: Location, claim: Location) 
 
 
 def _write(
-    part: Record | Part, number: int, folder: Location, claim: Location
+    part: Record | Part | Compressed, number: int, folder: Location, claim: Location
 ) -> tuple[Entry, dict[str, Any]]:
-    record = part.load() if isinstance(part, Part) else part
+    record = part if isinstance(part, Record) else part.load()
     packed = pack(record)
     n_loaded = sum(array.nbytes for array in record.arrays.values())
     entry = Entry(number, len(packed), zlib.crc32(packed), n_loaded)

@@ -12,6 +12,7 @@ import numpy as np
 from dask_uat.runtime import settings
 from dask_uat.store import Part, Record
 from dask_uat.store.packing import unpack
+from dask_uat.store.parts import Compressed
 from dask_uat.surface.splines.lattices import Box, Lattices
 
 Item = TypeVar("Item")
@@ -40,7 +41,7 @@ class Packed:
     def to_store(self) -> Any:
         if self.content is None and self._is_on_workers:
             return dask.delayed(unpack)(self.future)
-        return self.load()
+        return Compressed(self._fetch())
 
     @property
     def _is_on_workers(self) -> bool:
