@@ -55,6 +55,18 @@ def test_a_dense_patch_keeps_its_detail():
     assert rms(model.predict(Q) - waves(Q)) < 0.01
 
 
+@pytest.mark.parametrize("ends", [(0, 50), (-100, 100)])
+def test_a_survey_in_a_corner_of_its_bounds_loses_nothing(ends):
+    model = SurfaceRegressor(bounds=[ends] * 2).fit(*scatter(300, 0.05))
+    assert_meets(model, Q, waves(Q), 0.05)
+
+
+def test_two_cubes_round_a_period_stay_near_their_samples():
+    X, y = scatter(400, 0.1, lambda X: np.sin(2 * np.pi * X[:, 0]) + X[:, 1])
+    values = SurfaceRegressor(period=[1, None], spacing=[0.5, 0.1]).fit(X, y).predict(Q)
+    assert rms(values - np.sin(2 * np.pi * Q[:, 0]) - Q[:, 1]) < 0.4
+
+
 def test_a_cliff_does_not_roughen_the_rest():
     X, y = scatter(100_000, 0.05)
     model, away = SurfaceRegressor().fit(X, y + 3 * (X @ [1, -0.05] > 0.9)), Q * [0.7, 1]

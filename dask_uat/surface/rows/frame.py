@@ -34,6 +34,8 @@ class Frame:
             unit = side if spacing is None else max(side, spacing[axis])
             if period and hi - lo >= period * (1 - 1e-9):
                 extent = 2.0 ** math.ceil(math.log2(max(period / unit, 1)) - 1e-9)
+                # Two knots round a period make no spline that tells the two cubes' centres apart.
+                extent = 4.0 if extent == 2 else extent
                 axes.append((lo, period / extent, extent, True))
             elif hi > lo:
                 axes.append((lo, unit, max(grid.q[axis] * (side / unit), 1.0), False))

@@ -6,10 +6,11 @@ import numpy as np
 
 from dask_uat.surface.kriging.patches import REACH_RANK, Kriging
 from dask_uat.surface.rows.rows import Rows
-from dask_uat.surface.splines.lattices import Box, Lattices
+from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
 
-#: A patch is the widest cell whose side is at most this many times its reach.
-_PATCH_WIDTH = 1.5
+#: A patch is the widest cell whose side is at most this many times its reach, and that has
+#: no more rows than this: a whole cluster can lie in a corner, out of its centre's reach.
+_PATCH_WIDTH, _MOST_ROWS = 1.5, 3 * REACH_RANK
 #: But under an extreme stretch no cell would do, so there are at most so many a row, or in all.
 _PATCHES_PER_ROW, _FEW_PATCHES = 2, 2**12
 
@@ -30,6 +31,7 @@ class Patches:
         lengths, found = kriging.sites.space.lengths(kriging.variogram.stretch), []
         corners = np.zeros((1, lattices.n_axes))
         room = max(_PATCHES_PER_ROW * len(kriging.sites.values), _FEW_PATCHES)
+        keys = np.sort(lattices.keys(kriging.sites.points))
         for level in range(deepest + 1):
             spacing = lattices.spacing(level)
             if level:
@@ -42,7 +44,9 @@ class Patches:
             reach = kriging.neighbours.nearest(centres, [REACH_RANK])[0][:, 0] / np.sqrt(
                 np.mean(sides**2)
             )
-            is_patch = (_PATCH_WIDTH * reach >= 1) | (level == deepest)
+            firsts, span = lattices.keys(corners), 1 << (KEY_BITS - lattices.bits(level))
+            counts = np.searchsorted(keys, firsts + span) - np.searchsorted(keys, firsts)
+            is_patch = (_PATCH_WIDTH * reach >= 1) & (counts <= _MOST_ROWS) | (level == deepest)
             room -= is_patch.sum()
             is_patch |= np.sum(~is_patch) * 2**lattices.n_axes > room
             found.append((corners[is_patch], np.full(is_patch.sum(), level), reach[is_patch]))
