@@ -136,6 +136,6 @@ def test_damage_to_any_file_is_refused_by_name(damage, tables, tmp_path):
 
 def test_a_newer_format_is_refused_by_name(tables, tmp_path):
     tables[0].save(tmp_path / "t")
-    zarr.open_group(tmp_path / "t", mode="r+").attrs["format_version"] = 3
-    with pytest.raises(ValueError, match="t has format version 3"):
+    zarr.open_group(tmp_path / "t", mode="r+").attrs["format_version"] = 99
+    with pytest.raises(ValueError, match="t has format version 99"):
         load(tmp_path / "t")

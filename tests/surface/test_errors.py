@@ -13,7 +13,7 @@ Q = queries()
 SLOPE = 6.0
 
 
-@pytest.mark.parametrize(("field", "sigma"), [(waves, 0.5), (hills, 0.1), (hills, 0.0)])
+@pytest.mark.parametrize(("field", "sigma"), [(waves, 0.5), (hills, 0.1)])
 def test_the_truth_lies_within_two_stds(field, sigma):
     model = SurfaceRegressor().fit(*scatter(10_000, sigma, field))
     values, std = model.predict(Q, return_std=True)
@@ -22,10 +22,18 @@ def test_the_truth_lies_within_two_stds(field, sigma):
         with pytest.raises(AssertionError):
             assert_honest(values - field(Q), factor * std)
     found = model.diagnostics_
-    assert found["noise"] == pytest.approx([sigma], rel=0.1, abs=0.003)
-    assert found["error"] == pytest.approx(
-        [np.hypot(sigma, rms(values - field(Q)))], rel=0.1 if sigma else 1
-    )
+    assert found["noise"] == pytest.approx([sigma], rel=0.1)
+    assert found["error"] == pytest.approx([np.hypot(sigma, rms(values - field(Q)))], rel=0.1)
+    assert found["gap_error"] > found["error"]
+
+
+def test_exact_samples_have_no_noise_and_a_cautious_std():
+    model = SurfaceRegressor().fit(*scatter(10_000, 0, hills))
+    (values, std), found = model.predict(Q, return_std=True), model.diagnostics_
+    assert np.mean(np.abs(values - hills(Q)) <= 2 * std) >= 0.95
+    assert 0.5 <= rms(std) / rms(values - hills(Q)) <= 2.5
+    assert found["noise"] == pytest.approx([0], abs=0.003)
+    assert found["error"] == pytest.approx([rms(values - hills(Q))], rel=1)
     assert found["gap_error"] > found["error"]
 
 

@@ -23,6 +23,7 @@ _STEP_PER_STD, LOG_STEP = 0.6, 0.6
 _PIN_REACH = 3
 #: In its own cube's sides: a thinned row this far from a tile is hidden behind nearer ones.
 _THINNED_REACH = 8
+_SAY_BETWEEN = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +120,10 @@ class GapFiller:
             _, moved, found = np.intersect1d(nodes.keys, rows.keys, return_indices=True)
             is_finest = nodes.weight[moved] <= lattices.spacing(lattices.finest).prod()
             nodes.points[moved[is_finest]] = rows.points[found[is_finest]]
+            # There are no knots to spare, so the cells between the rows give way.
+            is_between = nodes.weight <= lattices.spacing(lattices.finest).prod()
+            is_between[moved] = False
+            nodes.weight[is_between] *= _SAY_BETWEEN
         return nodes
 
     def _beyond(self, halo: Box, thinned: Rows) -> Rows:

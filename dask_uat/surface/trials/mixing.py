@@ -33,6 +33,9 @@ class Gaps:
     openness: np.ndarray
     #: From 0 to 1 toward a pole, where the levels' cells are slivers and only kriging can serve.
     polar: np.ndarray
+    #: The nearest row's value, and the variance of its error as an estimate.
+    value: np.ndarray
+    variance: np.ndarray
 
     @classmethod
     def of(cls, kriging: Kriging, rows: Rows, points: np.ndarray) -> "Gaps":
@@ -47,7 +50,10 @@ class Gaps:
         reach = _OWN_REACH * radii.take(found).max(axis=1)
         openness = np.clip((distances[:, 0] + 1e-300) / (reach + 1e-305) - 1, 0.0, 1.0)
         polar = np.interp(narrowing(points).min(axis=1), _POLAR, (1.0, 0.0))
-        return cls(distances[:, 0], found[:, 0], np.maximum(openness, polar), polar)
+        distance, nearest, variogram = distances[:, 0], found[:, 0], kriging.variogram
+        variance = variogram.nugget / kriging.sites.weight[nearest] + 2 * variogram.at(distance**2)
+        value = kriging.sites.values[nearest]
+        return cls(distance, nearest, np.maximum(openness, polar), polar, value, variance)
 
     def take(self, rows: np.ndarray) -> "Gaps":
         return Gaps(*(each.take(rows) for each in vars(self).values()))
@@ -113,11 +119,15 @@ class Mix:
         share = 1 - (1 - hats_of(self.sizes, gaps.distance) @ self.shares) * near
         share = np.maximum(share, gaps.polar)
         share *= self.most_share * served
-        step = units.centre + units.spread * kriged.mean - levels
-        variance = units.spread**2 * kriged.variance + share * (1 - share) * step**2
-        return levels + share * step, variance * np.exp(
-            traits_of(self.fitted, kriged) @ self.slopes
+        # Only its doubt of them can make kriging worse than one row, and a precise row is met.
+        plain = kriged.over_noise * self.fitted.variogram.nugget + 1e-300
+        left = np.minimum(gaps.variance / plain, 1.0)
+        step = (
+            units.centre + units.spread * (gaps.value + left * (kriged.mean - gaps.value)) - levels
         )
+        variance = units.spread**2 * left * kriged.variance + share * (1 - share) * step**2
+        growth = np.exp(traits_of(self.fitted, kriged) @ self.slopes)
+        return levels + share * step, variance * growth
 
 
 def traits_of(fitted: FittedVariogram, kriged: Kriged) -> np.ndarray:

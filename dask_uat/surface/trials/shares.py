@@ -33,8 +33,8 @@ _CLOSEST, _WIDEST = 0.1, 0.98
 _USUAL_SHARES, _SHARE_SPREAD = ((1e2, 1e6), (0.95, 0.4)), 0.25
 #: Gaps so small that kriging serves less than this share of them are not kriged at all.
 _LEAST_SERVED = 0.1
-#: No trial sees a gap this many times the widest hole. At least the usual share holds there, and
-#: the variance is raised, since the variogram is then a guess.
+#: No trial sees a gap this many times the widest hole. It is kriged alone, since the levels would
+#: carry the rim's slopes across it; and the variance is raised, since the variogram is a guess.
 _UNTRIED, _UNTRIED_FACTOR = 3, 3
 #: Neighbours' errors go together, so hidden rows' doubt is summed over this many regions.
 _REGIONS = 24
@@ -66,7 +66,7 @@ def fit_mix(
     return replace(
         mix,
         sizes=np.append(mix.sizes, _UNTRIED * np.quantile(gaps.distance, _WIDEST) + 2e-300),
-        shares=np.append(mix.shares, max(usual, mix.shares[-1])),
+        shares=np.append(mix.shares, 1.0),
         factors=np.append(mix.factors, _UNTRIED_FACTOR * max(mix.factors[-1], 1.0)),
         least_gap=_least_gap(fitted, gaps.distance, trial.served),
     ), calibration
@@ -157,7 +157,7 @@ def _kriged(
         return is_chosen, *found.values()
 
     is_chosen, *columns = map(np.concatenate, zip(*in_threads(of, range(len(folds))), strict=True))
-    return np.flatnonzero(is_chosen), Gaps(*columns[:4]), Kriged(*columns[4:])
+    return np.flatnonzero(is_chosen), Gaps(*columns[:6]), Kriged(*columns[6:])
 
 
 def _share(
