@@ -34,8 +34,8 @@ class Gaps:
     #: From 0 to 1 toward a pole, where the levels' cells are slivers and only kriging can serve.
     polar: np.ndarray
     #: The nearest row's value, and the variance of its error as an estimate.
-    value: np.ndarray
-    variance: np.ndarray
+    row_value: np.ndarray
+    row_variance: np.ndarray
 
     @classmethod
     def of(cls, kriging: Kriging, rows: Rows, points: np.ndarray) -> "Gaps":
@@ -121,9 +121,11 @@ class Mix:
         share *= self.most_share * served
         # Only its doubt of them can make kriging worse than one row, and a precise row is met.
         plain = kriged.over_noise * self.fitted.variogram.nugget + 1e-300
-        left = np.minimum(gaps.variance / plain, 1.0)
+        left = np.minimum(gaps.row_variance / plain, 1.0)
         step = (
-            units.centre + units.spread * (gaps.value + left * (kriged.mean - gaps.value)) - levels
+            units.centre
+            + units.spread * (gaps.row_value + left * (kriged.mean - gaps.row_value))
+            - levels
         )
         variance = units.spread**2 * left * kriged.variance + share * (1 - share) * step**2
         growth = np.exp(traits_of(self.fitted, kriged) @ self.slopes)
