@@ -10,9 +10,10 @@ from itertools import combinations
 
 import numpy as np
 
+from dask_uat.runtime.scheduling import in_threads, local_threads
 from dask_uat.surface.kriging.neighbours import Neighbours
 from dask_uat.surface.kriging.patches import DOUBT, Kriging, Sites, doubted_squares
-from dask_uat.surface.kriging.systems import Solution, sensitivities, solve
+from dask_uat.surface.kriging.systems import Solution, Systems, sensitivities, solve
 from dask_uat.surface.kriging.variogram import N_KNOTS, Variogram, exponential, pieces_of
 
 _N_TRIALS, _N_NEAR, _N_FAR = 1800, 12, 8
@@ -21,7 +22,7 @@ _HOLES = (1, 4, 16, 64, 256, 1024)
 #: Along a track even those holes are small. So some more trials hide an eighth of a few rows that
 #: are spread over the whole map.
 _SPREAD_ROWS, _WIDE_HOLE, _N_WIDE_TRIALS = 256, 32, 128
-_FEWEST_UNTIED = 50
+_FEWEST_UNTIED, _LEAST_BATCH = 50, 400
 #: Errors have heavier tails than a normal's, even against the local scale.
 _DEGREES = 8
 #: The priors' standard deviations. The spectrum's slope changes by about one e-fold an octave
@@ -83,39 +84,58 @@ class _Outcome:
     """The trials' errors under one variogram."""
 
     def __init__(self, trials: _Trials, variogram: Variogram) -> None:
-        sites, targets = trials.sites, trials.targets
-        self.trials, self.variogram = trials, variogram
-        self.systems = sites.systems(sites.points[targets], trials.neighbours, variogram)
-        centres = np.zeros((len(targets), len(variogram.stretch))), np.arange(len(targets) + 1)
-        self.solution: Solution = solve(
-            self.systems, variogram, variogram.stretch, *centres, with_weights=True
-        )
-        self.errors = sites.values[targets] - self.solution.mean
-        self.noise = variogram.nugget / sites.weight[targets]
-        self.variance = self.solution.variance + self.noise
+        self.trials, self.variogram, _ = trials, variogram, variogram.pieces
+        n_batches = min(local_threads(), len(trials.targets) // _LEAST_BATCH + 1)
+        batches = np.array_split(np.arange(len(trials.targets)), n_batches)
+        self.batches = in_threads(lambda rows: _Batch.of(trials, rows, variogram), batches)
+        parts = zip(*(vars(each.solution).values() for each in self.batches), strict=True)
+        self.solution = Solution(*map(np.concatenate, parts))
+        self.errors = trials.sites.values[trials.targets] - self.solution.mean
+        self.variance = self.solution.variance + np.concatenate([b.noise for b in self.batches])
 
     def loss(self, scale: np.ndarray) -> float:
         return float(_student_loss(self.errors**2, self.variance * scale).sum())
 
     def score(self, scale: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The loss's gradient, and Fisher's information."""
-        mean, variance = self._derivatives(directions)
+        found = in_threads(lambda batch: batch.derivatives(directions), self.batches)
+        mean, variance = np.concatenate(found, axis=1)
         spread, log_variance = self.variance * scale, variance / self.variance[:, None]
         pull = (_DEGREES + 1) / ((_DEGREES - 2) * spread + self.errors**2)
         gradient = 0.5 * (1 - pull * self.errors**2) @ log_variance - (pull * self.errors) @ mean
         information = mean.T @ (pull[:, None] * mean) + 0.4 * log_variance.T @ log_variance
         return gradient, information
 
-    def _derivatives(self, directions: np.ndarray) -> np.ndarray:
+
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    """The trials that one thread takes."""
+
+    variogram: Variogram
+    systems: Systems
+    solution: Solution
+    #: That of each hidden row, and of each of its neighbours.
+    noise: np.ndarray
+    nuggets: np.ndarray
+
+    @classmethod
+    def of(cls, trials: _Trials, rows: np.ndarray, variogram: Variogram) -> "_Batch":
+        sites, targets, neighbours = trials.sites, trials.targets[rows], trials.neighbours[rows]
+        systems = sites.systems(sites.points[targets], neighbours, variogram)
+        centres = np.zeros((len(targets), len(variogram.stretch))), np.arange(len(targets) + 1)
+        solution = solve(systems, variogram, variogram.stretch, *centres, with_weights=True)
+        noise, nuggets = (variogram.nugget / sites.weight[each] for each in (targets, neighbours))
+        return cls(variogram, systems, solution, noise, nuggets)
+
+    def derivatives(self, directions: np.ndarray) -> np.ndarray:
         """2 × trials × parameters, of the mean and of the variance."""
         variogram, systems, weights = self.variogram, self.systems, self.solution.weights
         knots, form = sensitivities(systems, variogram, weights)
         of_noise = np.stack([-weights[:, 0] * weights[:, 1], np.square(weights[:, 1])], axis=1)
-        nugget = variogram.nugget / self.trials.sites.weight.take(self.trials.neighbours)
         squares = doubted_squares(systems.offsets, systems.counts, variogram)
         lines = variogram.derivatives.take(pieces_of(squares), axis=0)
         knots += DOUBT * of_noise @ (lines[:, :, 0] + lines[:, :, 1] * squares[:, :, None])
-        noises = of_noise @ nugget[:, :, None]
+        noises = of_noise @ self.nuggets[:, :, None]
         noises[:, 1, 0] += self.noise
         inverse, step = np.linalg.inv(variogram.stretch), 1e-6
         changes = [
