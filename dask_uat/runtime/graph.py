@@ -9,6 +9,7 @@ from dask.delayed import Delayed
 from dask.task_spec import DataNode, Task, TaskRef
 
 from dask_uat.runtime import layers
+from dask_uat.runtime.heap import trim_heap
 from dask_uat.runtime.progress import stage
 from dask_uat.runtime.scheduling import compute, local_threads
 
@@ -56,6 +57,7 @@ class Graph:
             return list(
                 compute(*lazy, label=label, unit=unit, amounts=amounts, optimize_graph=False)
             )
+        trim_heap()
         with stage(label, len(amounts), unit) as progress:
             # In dask's order: start, start_state, pretask, posttask and finish.
             hooks = (None, None, None, lambda key, *_: progress.advance(amounts.get(key, 0)), None)

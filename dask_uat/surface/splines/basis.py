@@ -13,8 +13,8 @@ from dask_uat.surface.splines import cubic
 from dask_uat.surface.splines.lattices import Lattices
 
 #: A rough solve is enough, because the next level is fitted to whatever it leaves. It takes about
-#: ten steps.
-_RESIDUAL_SHARE, _MOST_STEPS = 0.02, 200
+#: eight steps.
+_RESIDUAL_SHARE, _MOST_STEPS = 0.04, 200
 
 
 class Basis:

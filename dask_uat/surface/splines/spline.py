@@ -92,6 +92,13 @@ class Spline:
             sums += points[:, axis, None] * self.plane[1 + axis]
         return sums + self.plane[0]
 
+    def once_at(self, points: np.ndarray) -> np.ndarray:
+        """As ``at``, level by level: quicker for one set of points in Morton order."""
+        sums = replace(self, levels=()).at(points)
+        for level in self.levels:
+            level.coefficients.add_to(sums, points)
+        return sums
+
     def plus(self, other: "Spline") -> "Spline":
         """With the coefficients of another spline, which has at least as many levels."""
         levels = list(other.levels)

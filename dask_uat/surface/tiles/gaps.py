@@ -56,7 +56,7 @@ class GapFiller:
         around = patches.nodes(self.nodes_per_row * n_own)
         inside = np.flatnonzero(lattices.holds(spline.box, around.points))
         nodes = self._meeting(around.take(inside), rows)
-        levels = spline.at(nodes.points)
+        levels = spline.once_at(nodes.points)
         own = self.errors.inside(self.errors.spectrum.variance(spline, nodes.points)) + 1e-300
         values, variance = levels.copy(), own.copy()
         for output, mix in enumerate(self.mixes):

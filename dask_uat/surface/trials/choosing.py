@@ -11,8 +11,9 @@ from dask_uat.surface.trials.folds import Fold
 from dask_uat.surface.trials.scoring import gain, scores
 
 _SMOOTHINGS = (1.0, 1 / 4, 1 / 32)
-#: In standard errors: what less smoothing must gain; and a stretch, which kriging makes anyway.
-_WORTH_A_CHANGE, _WORTH_A_STRETCH = 1.0, 3.0
+#: In standard errors: what less smoothing must gain; and a stretch for each octave by which the
+#: variogram's falls short of plain. Kriging makes a slight one anyway.
+_WORTH_A_CHANGE, _WORTH_A_STRETCH, _PLAIN_OCTAVES = 1.0, 3.0, 1.5
 
 
 def chosen(folds: Sequence[Fold], start: Settings, *, with_smoothing: bool) -> Settings:
@@ -47,8 +48,12 @@ def stretched(folds: Sequence[Fold], start: Settings, lengths: np.ndarray) -> La
     )
     others = [replace(lattices, stretch=tuple(each)) for each in stretches.astype(int).tolist()]
     old, *found = scores(folds, [replace(start, lattices=each) for each in (lattices, *others)])
-    best = int(gain(found[0].single, found[1].single) + gain(found[0].blocks, found[1].blocks) > 0)
+    further = gain(found[0].single, found[1].single) + gain(found[0].blocks, found[1].blocks)
+    best, needed = (
+        int(further > _WORTH_A_CHANGE),
+        _WORTH_A_STRETCH * (_PLAIN_OCTAVES - octaves.max()),
+    )
     # Single rows cannot see gaps, so the blocks have their own say.
     gains = gain(old.single, found[best].single), gain(old.blocks, found[best].blocks)
-    is_better = sum(gains) > _WORTH_A_STRETCH and min(gains) > -_WORTH_A_CHANGE
+    is_better = sum(gains) > needed and min(gains) > min(-_WORTH_A_CHANGE, needed)
     return others[best] if is_better else lattices

@@ -21,7 +21,7 @@ WIDE_GAP = 6
 _POLAR = (0.2, 0.4)
 #: In a pooled row's own radius: among the rows that were pooled in it the levels know more, and
 #: twice as far away the kriging does. A full cube's corner is at the first.
-_OWN_REACH = 1.75
+_OWN_REACH, _SOONER = 1.75, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +71,8 @@ class Mix:
     #: The user's wish for a smoother map, which only the levels can grant.
     most_share: float
     least_gap: float = 0.0
-    #: How the log variance grows with each of ``traits_of``.
-    slopes: tuple[float, ...] = (0.0, 0.0)
+    #: How the log variance grows with the value, as for rain or ore grades.
+    slope: float = 0.0
 
     def apply(
         self,
@@ -104,6 +104,9 @@ class Mix:
     def trust(self, gaps: Gaps, served: np.ndarray) -> np.ndarray:
         """Kriging's share of the variance. In small gaps, better levels keep their own."""
         trusts = np.maximum(np.minimum(2 * self.shares, 1.0), self.are_wide)
+        # Beside pooled rows its variance takes over sooner than its value: no trial sees the
+        # levels between two lines.
+        served = served / np.maximum(gaps.openness, 1 / _SOONER)
         return np.maximum(served * (hats_of(self.sizes, gaps.distance) @ trusts), gaps.polar)
 
     @property
@@ -128,15 +131,13 @@ class Mix:
             - levels
         )
         variance = units.spread**2 * left * kriged.variance + share * (1 - share) * step**2
-        growth = np.exp(traits_of(self.fitted, kriged) @ self.slopes)
+        growth = np.exp(self.slope * standard_value(kriged))
         return levels + share * step, variance * growth
 
 
-def traits_of(fitted: FittedVariogram, kriged: Kriged) -> np.ndarray:
-    """What errors may follow more or less than kriging says: the value, as for rain or ore
-    grades, and the local scale. Few hidden rows lie beyond the limits."""
-    scale = kriged.variance / (kriged.over_noise * fitted.variogram.nugget + 1e-300)
-    return np.clip(np.column_stack([kriged.mean, np.log(scale + 1e-300) / 2]), -2.0, 2.0)
+def standard_value(kriged: Kriged) -> np.ndarray:
+    """Few hidden rows lie beyond two standard deviations, so no trend is followed there."""
+    return np.clip(kriged.mean, -2.0, 2.0)
 
 
 def served_share(

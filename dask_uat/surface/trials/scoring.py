@@ -25,7 +25,7 @@ _MOST_KNOTS = 2**22
 _MOST_SPLINES = 2**27
 #: To be fitted whatever it shows, a finer level must gain this many standard errors, or this share
 #: of the squared error, as it may at a single peak.
-_WORTH_A_LEVEL, _WORTH_A_LEVEL_ANYWHERE = 0.5, 0.002
+_WORTH_A_LEVEL, _WORTH_A_LEVEL_ANYWHERE = 1.0, 0.002
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ from dask_uat.surface.trials.mixing import (
     Mix,
     hats_of,
     served_share,
-    traits_of,
+    standard_value,
 )
 from dask_uat.surface.trials.variograms import FittedVariogram, coarse_to_fine
 
@@ -107,11 +107,13 @@ class _Trial:
         squares, trust = np.square(hidden.values - values), mix.trust(self.gaps, self.served)
         if not squares.any():
             return replace(mix, factors=np.ones(len(mix.sizes))), calibration
-        rest, variance, slopes = (1 - trust) * self.own, trust * variance, []
-        fixed = rest + calibration.noise * hidden.noise
-        for trait in traits_of(mix.fitted, self.kriged).T:
-            slopes.append(log_slope(squares, fixed, variance, trait))
-            variance = variance * np.exp(slopes[-1] * trait)
+        rest, variance, value = (
+            (1 - trust) * self.own,
+            trust * variance,
+            standard_value(self.kriged),
+        )
+        slope = log_slope(squares, rest + calibration.noise * hidden.noise, variance, value)
+        variance = variance * np.exp(slope * value)
         is_whole = np.median(self.served) == 1 and not self.is_pooled
         limits = calibration.noise_range if is_whole else (calibration.noise,) * 2
         # The levels know the noise as far as they are better than kriging at the closest rows.
@@ -123,7 +125,7 @@ class _Trial:
         factors = np.maximum(factors, np.where(mix.are_wide, 1.0, floors))
         if is_whole:
             calibration = calibration.revised(hidden, squares, parts @ factors + rest, noise)
-        return replace(mix, factors=factors, slopes=tuple(slopes)), calibration
+        return replace(mix, factors=factors, slope=slope), calibration
 
 
 def _least_gap(fitted: FittedVariogram, distances: np.ndarray, served: np.ndarray) -> float:
