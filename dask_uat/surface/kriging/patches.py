@@ -29,6 +29,8 @@ _TEMPER = 4
 _LEAST_SHARE = 0.09
 #: In variances of the values. A smooth variogram is fitted with a far higher sill than any gap has.
 _MOST_VARIANCE = 3.0
+#: A gap is neither quite as quiet nor quite as rough as the rows round it.
+_SCALE_POWER = 0.85
 _BATCH_PATCHES = 2**8
 
 
@@ -140,8 +142,8 @@ class Kriging:
             found = solve(systems.take(patches), variogram, stretch, targets.take(own, 0), edges)
             share, step = np.repeat(shares[patches], counts[patches]), found.mean - first.take(own)
             mean[own] += share * step
-            variance = np.minimum(found.variance, _MOST_VARIANCE)
-            square[own] += share * (variance * found.scale(variogram.steadiness) + step**2)
+            scale = found.scale(variogram.steadiness) ** _SCALE_POWER
+            square[own] += share * (np.minimum(found.variance, _MOST_VARIANCE) * scale + step**2)
             plain[own] += share * found.variance / variogram.nugget
         ends = (np.repeat(each, counts) for each in _rim(systems, variogram))
         return [first + mean, np.maximum(square - mean**2, 1e-12 * square), *ends, plain]

@@ -13,7 +13,7 @@ from dask_uat.surface.trials.variograms import FittedVariogram
 GIVING_WAY = (0.3, 0.7)
 #: Where the surface in a gap leaves the range of the rows round it, that is this many std; but
 #: no more than this many times the std that it had, or a hilltop inside a contour would be unknown.
-_EXCESS_STDS, _MOST_RAISED = 1.6, 3
+_EXCESS_STDS, _MOST_RAISED = 1.6, 2.5
 #: Real gaps are never easier than holes cut from the data: a missing survey line also differs in
 #: its level. So from this many times the closest rows' gap on, the variance can only be raised.
 WIDE_GAP = 6
