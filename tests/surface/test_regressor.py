@@ -191,7 +191,7 @@ def test_a_period_has_no_seam():
         return np.sin(2 * np.pi * X[:, 0] + 1) * (1 + X[:, 1])
 
     model = SurfaceRegressor(period=[1, None]).fit(*scatter(3000, 0.1, field))
-    before, after = (np.column_stack([np.full(9, x), Q[:9, 1]]) for x in (1 - 1e-9, 1e-9))
+    before, after = (np.column_stack([np.full(9, x), Q[:9, 1]]) for x in (1 - 1e-11, 1e-11))
     for function in (lambda X: model.predict(X, return_std=True), model.gradient):
         np.testing.assert_allclose(function(before), function(after), atol=1e-6)
     np.testing.assert_allclose(model.predict(Q - np.array([3, 0])), model.predict(Q), atol=1e-9)

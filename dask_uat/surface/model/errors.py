@@ -11,6 +11,8 @@ from dask_uat.surface.trials.analysis import Analysis
 
 #: The automatic tolerance, over the usual std. It adds under a percent to the error.
 _TOLERANCE_PER_STD = 0.5
+#: Fewer rows than this make a small model anyway, and may each be far surer than is usual.
+_FEW_ROWS = 2000
 #: A surface through cubes' means bends less than the field, most of all where that matters.
 _BEND_GAIN = 2.0
 #: The share of a coefficient's rounding variance that is left once the splines have averaged it.
@@ -47,7 +49,8 @@ class Figures:
         if is_automatic := tolerance is None:
             typical = np.array([each.typical for each in analysis.calibrations])
             usual = np.sqrt(typical + np.nan_to_num(of_mean, posinf=0.0))
-            tolerance = np.maximum(_TOLERANCE_PER_STD * usual, sums.negligible)
+            share = _TOLERANCE_PER_STD * min(1.0, (n_rows / _FEW_ROWS) ** 0.5)
+            tolerance = np.maximum(share * usual, sums.negligible)
         n_levels = analysis.n_levels
         steps = rounding_steps(
             tolerance, np.clip(analysis.settings.last, 0, n_levels - 1), n_levels
