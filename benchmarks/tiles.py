@@ -1,7 +1,7 @@
 """Fit and save a surface at the spacing 1/8192: two workers of 2 GiB, ``uat.max-cubes`` 4e6.
 
 Run as ``python -m benchmarks.tiles [--rows 1e8]``. It needs 15 GB of temporary disk. Fewer rows
-cover less of the unit square, at the same density.
+cover less of the unit square, at the same density. Under about 8e6 the client fits them.
 """
 
 import argparse

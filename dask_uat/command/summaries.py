@@ -100,7 +100,7 @@ def _surface_lines(facts: Facts) -> Facts:
     figures = {
         "noise": ("noise", "the samples' own scatter, which no surface can remove"),
         "error near samples": ("error", "RMSE at samples held out one by one, noise included"),
-        "error in gaps": ("gap_error", "RMSE at samples held out in blocks, noise included"),
+        "error in gaps": ("gap_error", "RMSE at samples held out in holes, noise included"),
         "std near samples": ("std_near", "the surface's likely distance from the true field"),
     }
     size = (
