@@ -39,9 +39,11 @@ class LinearFit:
     coefficients: np.ndarray
     intercept: np.ndarray
     rank: int
+    ridge: float
 
 
-def fit_features(samples: Samples, shape: Architecture, ridge: float, device: str) -> LinearFit:
+def fit_features(samples: Samples, shape: Architecture, ridge: float | None, device: str) -> LinearFit:
+    """A ridge of None is chosen."""
     require_device(device)
     n_columns = 1 + shape.n_features + samples.schema.n_outputs
     n_rows = samples.n_rows
@@ -64,9 +66,10 @@ def fit_features(samples: Samples, shape: Architecture, ridge: float, device: st
         lazy = reduce_tree(parts, merge_factors, n_columns)
     (factor,) = compute(lazy, label="features", total=n_rows)
     with blas_threads(threads_per_task(1, len(factor))):
-        solution = solve_ridge(factor, shape.n_features, ridge)
+        solution = solve_ridge(factor, shape.n_features, ridge, extent.tally.usable)
     scaled = solution.coefficients * outputs.radius
-    return LinearFit(shape, inputs, scaled[1:], scaled[0] + outputs.centre, solution.rank)
+    intercept = scaled[0] + outputs.centre
+    return LinearFit(shape, inputs, scaled[1:], intercept, solution.rank, solution.ridge)
 
 
 def _block_rows(shape: Architecture, n_columns: int, factor_rows: int, device: str) -> int:

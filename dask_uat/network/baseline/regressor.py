@@ -11,7 +11,7 @@ from dask_uat.models.streaming import map_rows
 from dask_uat.network.backend import DEVICES
 from dask_uat.network.baseline.features import Architecture, FeatureMap, Network
 from dask_uat.network.baseline.fitting import fit_features
-from dask_uat.runtime.arguments import bounded, draw_seed, magnitudes, one_of
+from dask_uat.runtime.arguments import bounded, draw_seed, is_auto, magnitudes, one_of
 from dask_uat.samples import as_queries, as_samples
 
 _MAX_LAYERS = 2**16
@@ -33,7 +33,7 @@ class RandomFeatureRegressor(RegressorMixin, BaseEstimator):
     projection
         The size of a last, unactivated random layer, if any.
     ridge
-        The penalty on the readout; 0 for none.
+        The penalty on the readout; 0 for none. ``"auto"`` maximises the marginal likelihood.
     device
         ``"cpu"`` or ``"gpu"``, for ``fit``. Predictions are made on the CPU.
     random_state
@@ -43,6 +43,8 @@ class RandomFeatureRegressor(RegressorMixin, BaseEstimator):
     ----------
     coef_, intercept_
         The readout: a prediction is ``features(X) @ coef_.T + intercept_``.
+    ridge_
+        The ridge that was used.
     rank_
         The rank of the centred features, with the ridge's rows.
 
@@ -59,7 +61,7 @@ class RandomFeatureRegressor(RegressorMixin, BaseEstimator):
         width: int = 1024,
         layers: int = 1,
         projection: int | None = None,
-        ridge: float = 0.0,
+        ridge: float | str = "auto",
         device: str = "cpu",
         random_state: Any = 0,
     ) -> None:
@@ -75,7 +77,9 @@ class RandomFeatureRegressor(RegressorMixin, BaseEstimator):
         width = bounded(self.width, "width")
         layers = bounded(self.layers, "layers", most=_MAX_LAYERS)
         projection = None if self.projection is None else bounded(self.projection, "projection")
-        ridge = magnitudes([self.ridge], 1, "ridge", zero=True).item()
+        ridge = None
+        if not is_auto(self.ridge):
+            ridge = magnitudes([self.ridge], 1, "ridge", zero=True).item()
         device = one_of(self.device, "device", DEVICES)
         seed = draw_seed(self.random_state)
         samples = as_samples(X, y, sample_weight)
@@ -86,7 +90,7 @@ class RandomFeatureRegressor(RegressorMixin, BaseEstimator):
         outputs = 0 if schema.flat_output else slice(None)
         self.coef_ = self._fit.coefficients.T[outputs]
         self.intercept_ = self._fit.intercept[outputs]
-        self.rank_ = self._fit.rank
+        self.rank_, self.ridge_ = self._fit.rank, self._fit.ridge
         return self
 
     def predict(self, X: Any) -> Any:

@@ -44,7 +44,7 @@ def test_ridge_is_on_the_weighted_mean_with_a_free_intercept(n_rows):
 @pytest.mark.parametrize("n_rows", [20, 3000])
 def test_rank_deficient_features_get_the_least_norm(n_rows):
     points, targets = X[:n_rows, :1], Y[:n_rows]
-    model = RandomFeatureRegressor(64).fit(points, targets)
+    model = RandomFeatureRegressor(64, ridge=0).fit(points, targets)
     features = model.features(points)
     expected, _, rank, _ = np.linalg.lstsq(features - features.mean(axis=0), targets, rcond=1e-11)
     assert model.rank_ == rank < 64
@@ -103,7 +103,29 @@ def test_too_large_a_solve_is_refused_before_any_read():
 
 
 def test_a_wide_model_interpolates_a_few_samples():
-    np.testing.assert_allclose(predictions(X[:40], Y[:40], queries=X[:40], width=1e5), Y[:40], 1e-6)
+    results = predictions(X[:40], Y[:40], queries=X[:40], width=1e5, ridge=0)
+    np.testing.assert_allclose(results, Y[:40], 1e-6)
+
+
+@pytest.mark.parametrize(("n_rows", "noise"), [(150, 0.3), (1500, 0.3), (1500, 0)])
+def test_the_automatic_ridge_is_about_the_best(n_rows, noise):
+    random = np.random.default_rng(1)
+    points = random.standard_t(3, (n_rows + 1000, 4))
+    truth = np.sin(points[:, 0] / 2) + np.tanh(points[:, 1])
+    train = points[:n_rows], truth[:n_rows] + random.normal(0, noise, n_rows)
+
+    def error(model):
+        return np.sqrt(np.mean((model.fit(*train).predict(points[n_rows:]) - truth[n_rows:]) ** 2))
+
+    chosen = error(model := RandomFeatureRegressor(256))
+    others = [error(RandomFeatureRegressor(256, ridge=10.0**-power)) for power in range(2, 13)]
+    assert chosen < 1.25 * min(others)
+    assert error(RandomFeatureRegressor(256, ridge=model.ridge_)) == chosen
+
+
+def test_a_ridge_needs_no_search_for_the_rank(monkeypatch):
+    monkeypatch.setattr("dask_uat.network.readout.ridge.solve_factor", None)
+    assert RandomFeatureRegressor(300, ridge=1e-4).fit(X[:400], Y[:400]).rank_ == 300
 
 
 def test_nothing_usable():
@@ -120,9 +142,17 @@ def test_bad_arguments_are_named(bad):
         predictions(X, Y, **bad)
 
 
+def expected_failures(estimator):
+    failures = {"check_fit1d": "a 1-D X is taken as one input"}
+    if estimator.ridge == "auto":
+        reason = "a weight is a precision, whose unit does not matter, while a copy is more evidence"
+        failures["check_sample_weight_equivalence_on_dense_data"] = reason
+    return failures
+
+
 @parametrize_with_checks(
-    [RandomFeatureRegressor(width=64)],
-    expected_failed_checks=lambda _: {"check_fit1d": "a 1-D X is taken as one input"},
+    [RandomFeatureRegressor(width=64), RandomFeatureRegressor(width=64, ridge=0)],
+    expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
