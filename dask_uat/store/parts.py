@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from dask_uat.store.atomic import put
 from dask_uat.store.files import Files, Member, damage_refused
@@ -65,14 +65,10 @@ class Part:
             ) from None
 
 
-@dataclass(frozen=True)
-class Compressed:
-    """A packed record in memory. A save unpacks such parts one at a time."""
+class Loadable(Protocol):
+    """A record that is packed or stored. A save unpacks such parts one at a time."""
 
-    content: bytes
-
-    def load(self) -> Record:
-        return unpack(self.content)
+    def load(self) -> Record: ...
 
 
 def load_parts(parts: Mapping[str, Part]) -> dict[str, Record]:
@@ -99,12 +95,17 @@ def write_parts(
     from dask_uat.runtime.scheduling import in_threads
 
     numbered = dict(enumerate(parts.values()))
-    here = [n for n, part in numbered.items() if isinstance(part, Record | Part | Compressed)]
+    here = [n for n, part in numbered.items() if not _is_lazy(part)]
     results = in_threads(lambda number: _write(numbered[number], number, folder, claim), here)
     written = dict(zip(here, results, strict=True))
     if lazy := {number: part for number, part in numbered.items() if number not in written}:
         written |= _write_on_workers(lazy, folder, claim)
     return {name: written[number] for number, name in enumerate(parts)}
+
+
+def _is_lazy(part: Any) -> bool:
+    # A Delayed answers to any name, but its class does not.
+    return not (isinstance(part, Record) or hasattr(type(part), "load"))
 
 
 def _write_on_workers(parts: dict[int, Any], folder: Location, claim: Location) -> dict[int, Any]:
@@ -122,7 +123,7 @@ def _write_on_workers(parts: dict[int, Any], folder: Location, claim: Location) 
 
 
 def _write(
-    part: Record | Part | Compressed, number: int, folder: Location, claim: Location
+    part: Record | Loadable, number: int, folder: Location, claim: Location
 ) -> tuple[Entry, dict[str, Any]]:
     record = part if isinstance(part, Record) else part.load()
     packed = pack(record)

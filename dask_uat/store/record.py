@@ -21,7 +21,7 @@ class Record:
     #: JSON that ``peek`` gives without reading an array.
     summary: dict[str, Any] = field(default_factory=dict)
     #: Records that are stored apart. To write, each is a ``Record``, a ``Delayed`` or future of
-    #: one, a ``Compressed`` or a ``Part``. When read, each is a ``Part``.
+    #: one, or a ``Loadable`` such as a ``Part``. When read, each is a ``Part``.
     parts: Mapping[str, Any] = field(default_factory=dict)
 
 

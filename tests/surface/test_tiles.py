@@ -1,5 +1,6 @@
 import os
 import pickle
+from unittest.mock import Mock
 
 import dask
 import dask.array as da
@@ -121,11 +122,13 @@ def test_a_cluster_fits_the_same_model_though_a_worker_dies(
 def test_a_large_model_is_saved_by_the_workers_and_read_by_the_tile(
     samples, cluster, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("dask_uat.surface.model.building._fits_the_client", lambda _: False)
+    monkeypatch.setattr("dask_uat.models.parts._MOST_OF_DISK", 0)
     with dask.config.set(SMALL), Client(cluster):
         table = denoise_any(as_samples(*samples), spacing=0.004, statistics=["centroid"])
         table.save(tmp_path / "table.zarr")
-        model = SurfaceRegressor(smoothing=1).fit(load(tmp_path / "table.zarr"))
+        with monkeypatch.context() as patch:
+            patch.setattr("dask_uat.models.parts.settings", Mock(task_memory=lambda: 1))
+            model = SurfaceRegressor(smoothing=1).fit(load(tmp_path / "table.zarr"))
         model.save(tmp_path / "model.zip")
         loaded, expected = load(tmp_path / "model.zip"), model.predict(Q)
         np.testing.assert_array_equal(loaded.predict(da.from_array(Q)).compute(), expected)

@@ -42,7 +42,9 @@ class LinearFit:
     ridge: float
 
 
-def fit_features(samples: Samples, shape: Architecture, ridge: float | None, device: str) -> LinearFit:
+def fit_features(
+    samples: Samples, shape: Architecture, ridge: float | None, device: str
+) -> LinearFit:
     """A ridge of None is chosen."""
     require_device(device)
     n_columns = 1 + shape.n_features + samples.schema.n_outputs

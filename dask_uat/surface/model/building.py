@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from dask.task_spec import TaskRef
 
-from dask_uat.runtime import settings
+from dask_uat.models.parts import Holder, Packed, secured
 from dask_uat.runtime.graph import Graph
 from dask_uat.runtime.scheduling import active_client
 from dask_uat.store import Record
@@ -17,7 +17,7 @@ from dask_uat.store.packing import pack
 from dask_uat.surface.model.describing import coverage_of, evidence_codec, facts_of
 from dask_uat.surface.model.errors import Figures
 from dask_uat.surface.model.fitted import Fitted
-from dask_uat.surface.model.parts import Holder, LazyParts, Packed
+from dask_uat.surface.model.parts import RegionalParts
 from dask_uat.surface.model.rounding import TileReader, within_size
 from dask_uat.surface.options import Options
 from dask_uat.surface.rows.inspection import Inspection
@@ -61,10 +61,10 @@ def build(
         errors=figures.model,
         noise=np.array([figures.noise, -np.log(noise[1:] / noise[0] + 1e-300)]),
         codec=codec,
-        tiles=LazyParts(
+        tiles=RegionalParts(
             Box.stacked(assembly.boxes), holders[: len(rounded)], TileReader(lattices, steps)
         ),
-        evidence=LazyParts(Box.stacked(source.boxes()), holders[len(rounded) :], codec),
+        evidence=RegionalParts(Box.stacked(source.boxes()), holders[len(rounded) :], codec),
         coverage=coverage_of(inspection),
         facts=facts_of(inspection, analysis, figures, options, n_levels) | sizes,
     )
@@ -103,11 +103,4 @@ def _run(
     futures, found = graph.keep(
         client, records, [*sizes, *results], "Fitting the levels", steps, "tiles"
     )
-    is_small = _fits_the_client(sum(found[: len(records)]))
-    contents = client.gather(futures) if is_small else [None] * len(futures)
-    return [Packed(*each) for each in zip(contents, futures, strict=True)], found[len(records) :]
-
-
-def _fits_the_client(n_bytes: int) -> bool:
-    """A model that does is fetched too, so that it outlives the cluster."""
-    return n_bytes <= settings.task_memory()
+    return [*secured(client, futures, sum(found[: len(records)]))], found[len(records) :]

@@ -8,11 +8,12 @@ import numpy as np
 from dask_uat import store
 from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.cubes.tables.table import with_tuples
+from dask_uat.models.parts import Holder
 from dask_uat.runtime import settings
 from dask_uat.samples import Schema
 from dask_uat.surface.levels.variance import SURPRISE, ErrorModel, Spectrum
 from dask_uat.surface.model.evidence import Evidence, EvidenceCodec
-from dask_uat.surface.model.parts import Holder, LazyParts
+from dask_uat.surface.model.parts import RegionalParts
 from dask_uat.surface.model.poles import Poles
 from dask_uat.surface.model.rounding import TileReader, TileSplines
 from dask_uat.surface.rows.frame import Frame
@@ -35,8 +36,8 @@ class Fitted:
     #: 2 × D: the variance of a sample over the whole map, and what centres the map of its log.
     noise: np.ndarray
     codec: EvidenceCodec
-    tiles: LazyParts[TileSplines]
-    evidence: LazyParts[Evidence]
+    tiles: RegionalParts[TileSplines]
+    evidence: RegionalParts[Evidence]
     #: Where the samples were, coarsely: n × (d + 1), with the count last.
     coverage: np.ndarray
     #: The settings used and the diagnostics, in JSON's types.
@@ -116,10 +117,10 @@ class Fitted:
             ),
             noise=arrays["noise"],
             codec=codec,
-            tiles=LazyParts(
+            tiles=RegionalParts(
                 *holders("tile", arrays["tiles"]), TileReader(lattices, arrays["steps"])
             ),
-            evidence=LazyParts(*holders("region", arrays["regions"]), codec),
+            evidence=RegionalParts(*holders("region", arrays["regions"]), codec),
             coverage=arrays["coverage"],
             facts=fields["facts"],
         )

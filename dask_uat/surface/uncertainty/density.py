@@ -7,7 +7,7 @@ import numpy as np
 from dask_uat.store import Record
 from dask_uat.surface.model.evidence import EvidenceCodec, coarser
 from dask_uat.surface.model.fitted import Fitted
-from dask_uat.surface.model.parts import LazyParts
+from dask_uat.surface.model.parts import RegionalParts
 from dask_uat.surface.rows.frame import Frame
 from dask_uat.surface.splines.knots import REACH, Knots
 from dask_uat.surface.splines.lattices import Box, Lattices
@@ -50,7 +50,7 @@ class Density:
     """Areas are in positions, and have as many dimensions as the inputs."""
 
     lattices: Lattices
-    regions: LazyParts[list[Knots]]
+    regions: RegionalParts[list[Knots]]
     #: The finest level whose cells are no narrower than the cubes that were kept.
     finest: int
 
@@ -62,7 +62,7 @@ class Density:
         levels = range(lattices.finest + 1)
         finest = max((n for n in levels if np.all(lattices.spacing(n) >= sides)), default=0)
         counter = _Counter(codec, fitted.frame, lattices, finest)
-        return cls(lattices, LazyParts(evidence.boxes, evidence.holders, counter), finest)
+        return cls(lattices, RegionalParts(evidence.boxes, evidence.holders, counter), finest)
 
     def areas(self, points: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Round each point: n × D areas that hold ``counts`` samples, and n × 1 that hold none."""

@@ -145,7 +145,7 @@ def test_bad_arguments_are_named(bad):
 def expected_failures(estimator):
     failures = {"check_fit1d": "a 1-D X is taken as one input"}
     if estimator.ridge == "auto":
-        reason = "a weight is a precision, whose unit does not matter, while a copy is more evidence"
+        reason = "a weight is a precision in any unit, while a copy is more evidence"
         failures["check_sample_weight_equivalence_on_dense_data"] = reason
     return failures
 
