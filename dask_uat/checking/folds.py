@@ -5,11 +5,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from dask_uat.checking.census import N_PICKED, Census, identities
+from dask_uat.checking.places import place_axes, repeated_axes
 from dask_uat.cubes.geometry import periods
 from dask_uat.cubes.geometry.request import lengths
 from dask_uat.models.seams import usual_bounds
@@ -19,11 +20,13 @@ from dask_uat.samples.base import Label
 from dask_uat.samples.mapping import MappedSamples
 from dask_uat.surface.rows.frame import lengths_in_one_unit
 
-WAYS = ("auto", "group", "blocks", "samples")
+WAYS = ("auto", "group", "places", "blocks", "samples")
 #: Each is a whole fit, and all are held at once.
 _MOST_FOLDS = 1000
 #: Automatic blocks number this many times the root of the samples, so both grow with a survey.
 _BLOCKS_PER_ROOT = 4
+#: Automatic blocks of time are rounded in the longest of these that they exceed.
+_DURATIONS = {"days": 86_400.0, "h": 3600.0, "min": 60.0, "s": 1.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +39,21 @@ class Hiding:
 
     @classmethod
     def parse(cls, schema: Schema, by: str, block: Any, folds: Any) -> "Hiding":
-        if one_of(by, "by", WAYS) == "auto":
-            by = "group" if schema.group_name and block is None else "blocks"
+        if one_of(by, "by", WAYS) == "auto" and block is None:
+            by = "group" if schema.group_name else by
+        elif by == "auto" and np.size(np.array(block, object)) > 1:
+            by = "blocks"
+        if by == "places" and not place_axes(schema):
+            raise ValueError(
+                "by is 'places', which needs inputs for the place and another along which it "
+                "repeats. Hide 'blocks' or 'samples'."
+            )
         if by == "group" and not schema.group_name:
             raise ValueError(
                 "by is 'group', but the samples have no group. Name its column with group= in "
                 "open_samples (--group in a command), or hide 'blocks'."
             )
-        if block is not None and by != "blocks":
+        if block is not None and by in ("group", "samples"):
             raise ValueError(f"block is the side of hidden blocks, but by is {by!r}. Leave it out.")
         sides = None if block is None else lengths(block, schema, "block")
         return cls(by, sides, bounded(folds, "folds", least=2, most=_MOST_FOLDS))
@@ -51,15 +61,19 @@ class Hiding:
     def folds(self, census: Census, schema: Schema) -> "Folds":
         if self.by == "group":
             return ByGroup.of(census, self.n_folds)
-        if self.by == "blocks":
-            return ByBlock.of(census, self.n_folds, self.block, schema)
-        return BySample.of(census, self.n_folds)
+        if self.by == "samples":
+            return BySample.of(census, self.n_folds)
+        axes = None if self.by == "blocks" else repeated_axes(census, schema)
+        if axes is None and self.by == "places":
+            axes = place_axes(schema)
+        return ByBlock.of(census, self.n_folds, self.block, schema, axes)
 
 
 @dataclass(frozen=True, eq=False)
 class BySample:
     """Copies of a row are hidden together, or each would give the other away."""
 
+    by: ClassVar[str] = "samples"
     used: Sequence[int]
     #: The identities at which the next fold starts.
     edges: np.ndarray
@@ -79,6 +93,7 @@ class BySample:
 class ByGroup:
     """The folds of scikit-learn's ``GroupKFold``: the largest group goes to the smallest fold."""
 
+    by: ClassVar[str] = "group"
     used: Sequence[int]
     numbers: dict[Label, int]
     #: For the rows that have no group.
@@ -112,24 +127,37 @@ class ByBlock:
     used: Sequence[int]
     n_folds: int
     bounds: np.ndarray
+    #: Infinite along an input that places repeat along.
     sides: np.ndarray
     schema: Schema
 
     @classmethod
     def of(
-        cls, census: Census, n_folds: int, sides: np.ndarray | None, schema: Schema
+        cls,
+        census: Census,
+        n_folds: int,
+        given: np.ndarray | None,
+        schema: Schema,
+        axes: list[int] | None,
     ) -> "ByBlock":
+        """With the ``axes`` of a place, blocks run the whole length of the other inputs."""
         bounds = usual_bounds(census.places, schema)
-        if sides is None:
-            sides = _automatic_sides(bounds, schema, _BLOCKS_PER_ROOT * census.n_samples**0.5)
-        folds = cls(range(n_folds), n_folds, bounds, sides, schema)
-        used = np.unique(folds(Block(tuple(census.places.T)))).tolist()
-        if len(used) < 2:
-            raise ValueError(
-                f"Blocks of {_listed(sides)} put all the samples in one fold: they span "
-                f"{_listed(np.ptp(bounds, axis=1))}. Give a smaller block, or hide 'samples'."
-            )
-        return replace(folds, used=used) if len(census.places) < N_PICKED else folds
+        is_cut = np.isin(range(len(bounds)), axes or range(len(bounds)))
+        # A few places may all fall to one fold by chance, which other blocks mend.
+        for n_blocks in _BLOCKS_PER_ROOT * census.n_samples**0.5 * 2.0 ** np.arange(4):
+            sides = _automatic_sides(bounds, is_cut, schema, n_blocks) if given is None else given
+            folds = cls(range(n_folds), n_folds, bounds, np.where(is_cut, sides, np.inf), schema)
+            used = np.unique(folds(Block(tuple(census.places.T)))).tolist()
+            if len(used) > 1:
+                return replace(folds, used=used) if len(census.places) < N_PICKED else folds
+        raise ValueError(
+            f"Blocks of {spelled(folds.sides, schema)} put all the samples in one fold: they span "
+            f"{spelled(np.ptp(bounds, axis=1), schema)}. Give a smaller block, or hide 'samples'."
+        )
+
+    @property
+    def by(self) -> str:
+        return "places" if np.isinf(self.sides).any() else "blocks"
 
     def __call__(self, block: Block) -> np.ndarray:
         total, stride = np.zeros(len(block)), round(math.sqrt(self.n_folds))
@@ -164,14 +192,28 @@ def _hidden(folds: Folds, number: int, block: Block) -> Block:
     )
 
 
-def _automatic_sides(bounds: np.ndarray, schema: Schema, n_blocks: float) -> np.ndarray:
+def _automatic_sides(
+    bounds: np.ndarray, is_cut: np.ndarray, schema: Schema, n_blocks: float
+) -> np.ndarray:
     """Squares on a map, and else as many along each axis. A strip is cut only along its length."""
-    shape, ranges = lengths_in_one_unit(bounds, schema), np.ptp(bounds, axis=1)
+    shape, ranges = lengths_in_one_unit(bounds, schema) * is_cut, np.ptp(bounds, axis=1)
     longest = -np.sort(-shape[shape > 0])
     side = ((longest.cumprod() / n_blocks) ** (1 / np.arange(1, len(longest) + 1))).max(initial=0)
     sides = np.divide(side * ranges, shape, out=np.ones(len(shape)), where=shape > 0)
-    return np.array([float(f"{each:.2g}") for each in sides])
+    units = [_unit(side, schema, axis)[1] for axis, side in enumerate(sides)]
+    return np.array([float(f"{each:.2g}") for each in sides / units]) * units
 
 
-def _listed(sides: np.ndarray) -> str:
-    return " by ".join(f"{side:.4g}" for side in sides)
+def spelled(sides: np.ndarray, schema: Schema) -> str:
+    """The finite sides, with their units."""
+    words = []
+    for axis in np.flatnonzero(np.isfinite(sides)).tolist():
+        name, size = _unit(sides[axis], schema, axis)
+        words.append(f"{sides[axis] / size:g} {name}".strip())
+    return " by ".join(words)
+
+
+def _unit(side: float, schema: Schema, axis: int) -> tuple[str, float]:
+    if axis not in schema.time_inputs:
+        return schema.input_unit(axis) or "", 1.0
+    return next((unit for unit in _DURATIONS.items() if side > unit[1]), ("s", 1.0))

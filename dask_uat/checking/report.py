@@ -3,6 +3,7 @@
 import math
 import os
 from functools import cached_property, partial
+from itertools import compress
 from statistics import NormalDist
 from typing import Any
 
@@ -12,7 +13,7 @@ import pyarrow as pa
 from dask.delayed import delayed
 
 from dask_uat.checking.distances import Ruler, Search
-from dask_uat.checking.folds import ByBlock
+from dask_uat.checking.folds import ByBlock, spelled
 from dask_uat.checking.residuals import LEVEL, JudgedPart
 from dask_uat.checking.scores import Scores, Scoring
 from dask_uat.cubes.geometry.periods import wrapper
@@ -29,6 +30,9 @@ from dask_uat.samples import Part, Samples, Schema
 #: The error map holds if the share inside the intervals is this near their level, or within
 #: chance of it.
 _NEAR_ENOUGH = 0.03
+#: Below this share of a residual's variance, a ``std`` that is half the true one would still leave
+#: the share inside the intervals near enough.
+_TESTABLE_SHARE = 0.1
 _PARTITION_ROWS = 2**20
 _N_NAMED = 3
 
@@ -68,6 +72,7 @@ class Report:
         self.bias = self._like_y(scores.mean("residual"))
         self.crps = self._like_y(scores.mean("crps"))
         self.covered = self._like_y(scores.mean("covered"))
+        self.tests_std = self._like_y(scores.mean("std_share") >= _TESTABLE_SHARE)
 
     @cached_property
     def residuals(self) -> Any:
@@ -96,8 +101,10 @@ class Report:
 
     def summary(self) -> dict[str, Any]:
         """The figures under their names, in JSON's types."""
-        names = ("rmse", "bias", "crps", "covered", "n_samples", "by", "block", "folds")
+        names = ("rmse", "bias", "crps", "covered", "tests_std", "n_samples", "by", "folds")
         facts = {name: storable(getattr(self, name)) for name in names}
+        sides = [] if self.block is None else self.block.tolist()
+        facts["block"] = [side if side < math.inf else None for side in sides] or None
         return facts | {"groups": self.groups.rename_axis("group").reset_index().to_dict("records")}
 
     def write(
@@ -134,7 +141,9 @@ class Report:
     def _what_was_hidden(self) -> str:
         hidden = "single samples"
         if self.block is not None:
-            hidden = f"blocks of {' by '.join(f'{side:g}' for side in self.block)}"
+            hidden = f"blocks of {spelled(self.block, self._schema)}"
+            if along := list(compress(self._schema.input_labels, np.isinf(self.block))):
+                hidden = f"whole places, at every {' and '.join(along)}, in {hidden}"
         elif self.by == "group":
             hidden = f"whole groups of {self._schema.group_name}"
         return f"Predicted {self.n_samples:,} samples in {self.folds} folds, hiding {hidden}"
@@ -151,14 +160,18 @@ class Report:
         covered = np.ravel(self.covered)[output]
         share = f"{covered:.1%} of the hidden samples fell inside their {LEVEL:.0%} intervals"
         chance = 2 * math.sqrt(LEVEL * (1 - LEVEL) / self.n_samples)
+        held, limit = "The error map held", ""
+        if not np.ravel(self.tests_std)[output]:
+            held = "The intervals held"
+            limit = " Noise hides the map's own error, so only interval could be tested, not std."
         if abs(covered - LEVEL) <= max(_NEAR_ENOUGH, chance):
-            return f"The error map held: {share}."
+            return f"{held}: {share}.{limit}"
         sizes = np.abs(self._picked[3][:, output])
         ratio = np.quantile(sizes, LEVEL, method="closest_observation") if len(sizes) else np.nan
         ratio /= NormalDist().inv_cdf(0.5 + LEVEL / 2)
         needed = f"Intervals {ratio:.2g} times as wide would hold {LEVEL:.0%}."
         if covered > LEVEL:
-            return f"The error map held, and is cautious: {share}. {needed}"
+            return f"{held}, on the cautious side: {share}. {needed}{limit}"
         return f"The error map did not hold: only {share}. {needed}"
 
     def _worst(self, output: int) -> list[str]:

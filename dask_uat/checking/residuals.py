@@ -24,7 +24,7 @@ from dask_uat.surface.regressor import SurfaceRegressor
 LEVEL = 0.95
 #: What is known of each row, with D columns each. The first are written out.
 WRITTEN = ("prediction", "residual", "z")
-FIGURES = (*WRITTEN, "spread", "crps", "covered")
+FIGURES = (*WRITTEN, "spread", "crps", "covered", "std_share")
 #: A score of a distribution that is not normal is summed over this many pairs of quantiles.
 _QUANTILE_PAIRS = 32
 
@@ -65,7 +65,10 @@ class Comparison:
         low, high = reach(NormalDist().inv_cdf(0.5 + LEVEL / 2))
         covered = (low <= residual) & (residual <= high)
         stated = np.hypot(transform.std(fields, std), transform.noise(fields, noise))
-        return np.hstack([prediction, residual, z, stated, crps, covered])
+        own, whole = np.square(std), np.square(std) + np.square(noise)
+        share = np.divide(own, whole, out=np.ones_like(own), where=(whole > 0) & (own < np.inf))
+        share = share[:, : measured.shape[1]]
+        return np.hstack([prediction, residual, z, stated, crps, covered, share])
 
 
 def normal_crps(residual: np.ndarray, z: np.ndarray, spread: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from dask_uat.samples import Block, Part, Samples
 from dask_uat.samples.base import Label
 
 #: What is summed, for each output.
-SUMS = ("count", "residual", "square", "crps", "covered")
+SUMS = ("count", "residual", "square", "crps", "covered", "std_share")
 #: Up to this many values of residuals come back with the sums.
 _HELD_VALUES = 2**23
 
@@ -63,13 +63,13 @@ class Scoring:
 
     def _of_block(self, block: Block) -> Scores:
         found = self.judge(block)
-        _, residual, z, spread, crps, covered = np.split(found, len(FIGURES), axis=1)
+        _, residual, z, spread, crps, covered, share = np.split(found, len(FIGURES), axis=1)
         is_known, n_slots = np.isfinite(residual).all(axis=1), len(self.numbers) + 1
         slots = (
             np.full(len(block), -1) if block.group is None else block.group.numbered(self.numbers)
         )
         by_slot = partial(np.bincount, slots[is_known] % n_slots, minlength=n_slots)
-        terms = (np.ones_like(residual), residual, np.square(residual), crps, covered)
+        terms = (np.ones_like(residual), residual, np.square(residual), crps, covered, share)
         sums = [[by_slot(column) for column in term[is_known].T] for term in terms]
         rows = self.census.picks(block)
         some = block.take(rows := rows[is_known[rows]])

@@ -17,7 +17,7 @@ from dask_uat.runtime.scheduling import in_threads
 from dask_uat.samples import Samples, as_samples
 from dask_uat.surface.options import Options
 from dask_uat.surface.regressor import SurfaceRegressor
-from dask_uat.surface.rows.tables import longitudes_of
+from dask_uat.surface.rows.tables import longitudes_of, screened_as_given
 
 #: A fit of so few values keeps one thread busy and needs little memory, so several run at once.
 _SMALL_FIT_VALUES = 2**19
@@ -34,8 +34,9 @@ def check(
 ) -> Report:
     """Fit the model's arguments again with each fold hidden, and predict the hidden samples.
 
-    ``by`` hides each whole ``"group"``, ``"blocks"`` of the side ``block``, or single
-    ``"samples"``. The model need not be fitted, and is not changed.
+    ``by`` hides each whole ``"group"``, ``"blocks"`` of the side ``block``, whole ``"places"``
+    that are sampled again and again, or single ``"samples"``. The model need not be fitted, and
+    is not changed.
 
     >>> import numpy as np
     >>> X = np.random.default_rng(0).random((300, 1))
@@ -48,6 +49,7 @@ def check(
     options = Options.parse(model.get_params(), samples.schema, longitudes_of(samples))
     schema = options.request.resolve(samples.schema)
     hiding = Hiding.parse(schema, by, block, folds)
+    samples = screened_as_given(samples, options).samples
     census = Census.of(samples)
     split, groups = hiding.folds(census, schema), in_order(census)
     models = _fitted_folds(model, samples, split, census)
@@ -66,7 +68,7 @@ def check(
             "covariate is missing or was hidden whole. The figures leave them out.",
             stacklevel=2,
         )
-    return Report(samples, schema, hiding.by, scoring, scores)
+    return Report(samples, schema, split.by, scoring, scores)
 
 
 def _checked(model: Any, samples: Any, y: Any) -> Samples:

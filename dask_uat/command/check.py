@@ -22,10 +22,10 @@ from dask_uat.command.values import LENGTHS
 @source_flags(options.inputs, options.target_and_weight, options.effects)
 @click.option(
     "--by",
-    type=click.Choice(["auto", "group", "blocks", "samples"], case_sensitive=False),
+    type=click.Choice(["auto", "group", "places", "blocks", "samples"], case_sensitive=False),
     default="auto",
     show_default=True,
-    help="What is hidden. Auto is each whole --group if there is one, and else blocks.",
+    help="What is hidden. Auto is each whole --group, or else places that repeat, or else blocks.",
 )
 @click.option("--block", type=LENGTHS, help="A block's side, in the inputs' units.")
 @click.option("--folds", type=int, default=5, show_default=True, help="How many fits to make.")

@@ -1,7 +1,7 @@
 """Samples whose blocks pass through a function as they are read."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -26,7 +26,7 @@ class _MappedPart:
 
 
 class MappedSamples(Samples):
-    """The function keeps each row and its inputs. ``stamp`` is plain, and changes with it."""
+    """The function keeps each row, and moves none. ``stamp`` is plain, and changes with it."""
 
     def __init__(
         self,
@@ -63,15 +63,3 @@ class MappedSamples(Samples):
 
     def queries(self, input_names: Sequence[str] | None = None) -> Samples:
         return self._samples.queries(input_names)
-
-
-def limited(samples: Samples, lower: np.ndarray, upper: np.ndarray) -> Samples:
-    """Outputs beyond these count as missing."""
-    stamp = [lower.tolist(), upper.tolist()]
-    return MappedSamples(samples, partial(_limited, lower, upper), stamp)
-
-
-def _limited(lower: np.ndarray, upper: np.ndarray, block: Block) -> Block:
-    columns = zip(block.outputs, lower, upper, strict=True)
-    outputs = tuple(np.where((each < lo) | (each > hi), np.nan, each) for each, lo, hi in columns)
-    return replace(block, outputs=outputs)

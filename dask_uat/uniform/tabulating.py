@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from dask_uat.cubes import CubeTable, Passes, PointTable
+from dask_uat.cubes import CubeTable, PointTable
 from dask_uat.models.strays import warn_of_strays
-from dask_uat.models.wild import TamePasses, find_wild, tamed, without
+from dask_uat.models.wild import TamePasses, UnmarkedPasses, find_wild, tamed, without
 from dask_uat.runtime.progress import stage
 from dask_uat.samples import Samples
 from dask_uat.uniform.doubts import warn_of_repeats
@@ -34,7 +34,7 @@ class Tabulated:
 def tabulate(source: Samples | CubeTable, options: Options) -> Tabulated:
     if options.memorise:
         assert not isinstance(source, CubeTable)
-        points = Passes(source, options.request, options.checkpoint).points()
+        points = UnmarkedPasses(source, options.request, options.checkpoint).points()
         flat = (0.0,) * points.schema.n_inputs
         return Tabulated(points, flat, None, 0.0, _wild_rows(points))
     regrid = not options.request.fixes_cubes
@@ -53,7 +53,7 @@ def tabulate(source: Samples | CubeTable, options: Options) -> Tabulated:
         source = tamed(source, advice=_IF_REAL) if is_shared else source
         choice = choose(_on_requested_grid(source, options))
     else:
-        kind = partial(TamePasses, advice=_IF_REAL) if is_shared else Passes
+        kind = partial(TamePasses, advice=_IF_REAL) if is_shared else UnmarkedPasses
         passes = kind(source, options.request, options.checkpoint)
         if regrid:
             choice = choose_from(passes, choose, chooses_smoothing=options.smoothing is None)

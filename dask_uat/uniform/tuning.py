@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from dask_uat.cubes import CubeTable, Passes, PointTable
+from dask_uat.cubes import CubeTable, PointTable
 from dask_uat.cubes.geometry.request import GridRequest
 from dask_uat.models.sources import on_inputs_of
-from dask_uat.models.wild import find_wild, warn_of_wild, without
+from dask_uat.models.wild import UnmarkedPasses, find_wild, warn_of_wild, without
 from dask_uat.network.readout import solve_readout
 from dask_uat.samples import Samples
 from dask_uat.uniform.fitted import Fitted
@@ -69,7 +69,7 @@ def _table_like(old: CubeTable | PointTable, source: Samples | CubeTable) -> Cub
     table: CubeTable | PointTable
     schema = on_inputs_of(source.schema, old.schema)
     if not isinstance(source, CubeTable):
-        passes = Passes(source, GridRequest(None, None, None, old.schema.periods))
+        passes = UnmarkedPasses(source, GridRequest(None, None, None, old.schema.periods))
         table = passes.table(old.grid) if isinstance(old, CubeTable) else passes.points()
     elif isinstance(old, CubeTable) and np.array_equal(source.bounds, old.bounds):
         table = source.keeping(()).coarsened(old.grid.q)

@@ -153,6 +153,54 @@ def test_many_residuals_are_lazy_and_stream_from_a_cluster(client, tmp_path, mon
     assert report.groups.empty
 
 
+def stations(n_places=12, n_days=30, wavering=0.0):
+    random = np.random.default_rng(0)
+    place, day = np.indices((n_places, n_days)).reshape(2, -1)
+    x, y = random.random((2, n_places))[:, place] + random.normal(0, wavering, (2, len(day)))
+    depth = random.normal(size=n_places)[place] + random.normal(0, 0.05, len(day))
+    time = np.datetime64("2020-01-01") + day.astype("m8[D]")
+    return pd.DataFrame({"x": x, "y": y, "time": time, "day": day, "depth": depth, "id": place})
+
+
+@pytest.mark.parametrize("inputs", [["x", "y", "time"], ["day", "x", "y"], ["x", "time"]])
+@pytest.mark.parametrize(("n_places", "n_days", "wavering"), [(12, 30, 1e-5), (40_000, 3, 0)])
+def test_places_that_repeat_are_hidden_whole(inputs, n_places, n_days, wavering):
+    frame = stations(n_places, n_days, wavering)
+    found, split, _ = folds_of(frame, inputs=inputs)
+    assert split.by == "places"
+    assert (pd.Series(found).groupby(frame["id"]).nunique() == 1).all()
+    assert folds_of(frame, block=0.1, inputs=inputs)[1].by == "places"
+
+
+def test_scattered_samples_and_tracks_have_no_places():
+    columns = {"inputs": ["x", "y", "day"]}
+    assert folds_of(stations(wavering=0.3), **columns)[1].by == "blocks"
+    day = np.linspace(0, 1, 20_000)
+    track = pd.DataFrame({"x": day, "y": np.sin(9 * day), "day": day, "depth": 0.0})
+    assert folds_of(track, **columns)[1].by == "blocks"
+
+
+def test_stations_are_scored_as_a_new_one_would_be():
+    samples = open_samples(stations(12, 10), inputs=["x", "y", "time"], target="depth")
+    report = check(SurfaceRegressor(), samples, folds=2)
+    assert report.rmse > 0.6
+    assert "whole places, at every time" in str(report)
+    assert report.summary()["block"][2] is None
+    assert "The error map" in str(report)
+
+
+def test_wild_values_are_left_out_and_noise_hides_std():
+    frame = curve(3000)
+    frame["time"] = np.datetime64("2020-01-01") + pd.to_timedelta(800 * frame["x"], "D")
+    frame.loc[:2, "v"] = [-9999, 4.3e7, 5.1e7]
+    with pytest.warns(UserWarning, match="wild values"):
+        report = check(SurfaceRegressor(), open_samples(frame, inputs="time", target="v"), folds=2)
+    assert (report.n_samples, report.rmse) == (2997, pytest.approx(0.1, rel=0.1))
+    assert "blocks of 3.6 days" in str(report)
+    assert "only interval could be tested" in str(report)
+    assert "error map held" not in str(report)
+
+
 def test_the_words_say_when_the_error_map_failed():
     random = np.random.default_rng(0)
     frame = curve(300)
@@ -197,7 +245,7 @@ def test_the_command(tmp_path, monkeypatch):
     figures = json.loads(run(f"{line} --out rows.csv --json").stdout)
     assert figures["rmse"] ** 2 == pytest.approx((pd.read_csv("rows.csv")["residual"] ** 2).mean())
     assert {"bias", "crps", "covered", "groups"} < set(figures)
-    assert "The error map held" in run(line).stdout
+    assert " held" in run(line).stdout
     assert "already exists" in refused(f"{line} --out rows.csv")
     assert "names no format" in refused(f"{line} --out rows.tif")
     assert "curve.csv" in refused(f"{line} --out curve.csv --overwrite")

@@ -25,7 +25,7 @@ def test_without_smoothing_a_wild_value_changes_its_own_cube_alone(q, eps):
     X, y = noisy_waves(300 if q is None else 5000, sigma=0.1)
     settings = {"q": q, "smoothing": 0, "eps": eps}
     clean = UniformRegressor(**settings).fit(X, np.c_[y, y])
-    model = UniformRegressor(**settings).fit(X, np.c_[np.r_[1e20, y[1:]], y])
+    model = UniformRegressor(**settings).fit(X, np.c_[np.r_[3.7e20, y[1:]], y])
     table = model.table_
     assert (np.abs(model.predict(table.centers) - table.mean) < model.eps_ / 4).all()
     assert table.mean.max() > 1e18

@@ -35,22 +35,26 @@ class Extent:
         part: Part,
         *,
         n_inputs: int,
+        n_outputs: int = 0,
         periods: Sequence[float | None] = (),
         spacing: Sequence[float] | None = None,
     ) -> "Extent":
         lower, upper, tally = np.full(n_inputs, np.inf), np.full(n_inputs, -np.inf), Tally()
         circles = [(axis, period) for axis, period in enumerate(periods) if period]
         arcs, probes = np.array([no_arcs() for _ in circles]), np.zeros((n_inputs, 3), np.int64)
-        markers = Markers.blank(n_inputs)
+        markers = Markers.blank(n_inputs + n_outputs)
         for block in small_blocks(part, n_inputs):
             # NumPy's minimum is several times faster on a contiguous column.
             columns = [np.ascontiguousarray(column) for column in block.inputs]
-            status = screen_values(block)
+            of_values: list[tuple[float, float]] = []
+            status = screen_values(block, ends=of_values)
             ends = [mark_missing(column, status) for column in columns]
             block_tally = Tally.of(status, block)
             tally += block_tally
             if not block_tally.usable:
                 continue
+            for output, column in enumerate(block.outputs[:n_outputs]):
+                markers.watch(n_inputs + output, column, of_values[output], status)
             if block_tally.usable < len(block):
                 kept = status == USABLE
                 columns, status = [column[kept] for column in columns], status[kept]

@@ -17,11 +17,15 @@ _MOST_PER_SIDE = 4
 _LEAST_GAP = 0.05
 #: ...and this many of their mean steps, which matters where they are few.
 _LEAST_STEPS = 20
+#: It is plainly apart beyond this many times the span that as many of the other rows take up. The
+#: last of some evenly spaced levels, such as 0, 333, 666 and 999, is at most 2 such spans away.
+_LEAST_SPANS = 3
+_HUGE = 1e15
 
 
 @dataclass(frozen=True)
 class Markers:
-    """What some rows show. Columns are numbered: the inputs, the outputs, then the weight."""
+    """What some rows show. Columns are numbered: inputs, outputs, the weight, covariates."""
 
     #: For each column, the least and the greatest value that is no suspect.
     ranges: np.ndarray
@@ -55,39 +59,59 @@ class Markers:
         known = [part for part in parts if part is not None]
         if not known:
             return None
-        ranges = np.array([part.ranges for part in known])
+        # A checkpoint's parts may have watched fewer columns.
+        ranges = np.tile([np.inf, -np.inf], (len(known), max(len(p.ranges) for p in known), 1))
+        for own, part in zip(ranges, known, strict=True):
+            own[: len(part.ranges)] = part.ranges
         suspects: dict[tuple[int, float], int] = {}
         for part in known:
             for key, count in part.suspects.items():
                 suspects[key] = suspects.get(key, 0) + count
         return cls(np.column_stack([ranges[..., 0].min(0), ranges[..., 1].max(0)]), suspects)
 
-    def warnings(self, schema: Schema, n_rows: int) -> Iterator[tuple[tuple[int, float], str]]:
-        """A message for each suspect that lies apart from the rest of its column."""
+    def apart(self, n_rows: int, *, plainly: bool = False) -> list[tuple[int, float]]:
+        """The suspects that lie apart from the rest of their column, or so ``plainly`` apart that
+        a model leaves them out."""
+        found = []
+        for column, value in sorted(self.suspects):
+            lo, hi = self._data_range(column, n_rows, plainly)
+            if lo <= hi and not lo <= value <= hi:
+                found.append((column, value))
+        return found
+
+    def described(self, suspect: tuple[int, float], schema: Schema, n_rows: int) -> str:
+        column, value = suspect
         names = [f"input {label!r}" for label in schema.input_labels]
         names += [*(f"target {label!r}" for label in schema.output_labels), "weight"]
-        for (column, value), count in sorted(self.suspects.items()):
-            lo, hi = self._data_range(column, n_rows)
-            if lo <= hi and not lo <= value <= hi:
-                text = _spelled(value)
-                message = (
-                    f"The {names[column]} is {text} in {count:,} of {n_rows:,} rows, and else from "
-                    f"{lo:g} to {hi:g}. That looks like a marker for a missing value, but it is "
-                    f"used as a number. If it is one, give nodata={text} to open_samples "
-                    "(--nodata in a command), or put NaN in its place."
-                )
-                if float(text) != value:
-                    message += f" If that column is float64 or text, give nodata={value!r}."
-                yield (column, value), message
+        names += [f"covariate {name!r}" for name in schema.covariate_names]
+        lo, hi = self._data_range(column, n_rows, plainly=False)
+        return (
+            f"The {names[column]} is {_spelled(value)} in {self.suspects[suspect]:,} of "
+            f"{n_rows:,} rows, and else from {lo:g} to {hi:g}."
+        )
 
-    def _data_range(self, column: int, n_rows: int) -> tuple[float, float]:
+    def warnings(self, schema: Schema, n_rows: int) -> Iterator[tuple[tuple[int, float], str]]:
+        """A message for each suspect that lies apart from the rest of its column."""
+        for suspect in self.apart(n_rows):
+            message = (
+                f"{self.described(suspect, schema, n_rows)} That looks like a marker for a missing "
+                f"value, but it is used as a number. If it is one, {nodata_advice(suspect[1])}"
+            )
+            yield suspect, message
+
+    def _data_range(self, column: int, n_rows: int, plainly: bool) -> tuple[float, float]:
         """A column's range, grown outward over the suspects that do not lie apart from it."""
         lo, hi = self.ranges[column].tolist()
         own = [(value, count) for (at, value), count in self.suspects.items() if at == column]
         for value, count in sorted(own, key=lambda each: max(lo - each[0], each[0] - hi)):
-            share = min(1.0, max(_LEAST_GAP, 1 / count, _LEAST_STEPS / max(1, n_rows - count)))
+            n_others = max(1, n_rows - count)
+            share = min(1.0, max(_LEAST_GAP, 1 / count, _LEAST_STEPS / n_others))
+            if plainly:
+                share = max(share, _LEAST_SPANS * count / n_others)
+            # A column of only 0 and 65535 is as likely to be a mask.
+            is_flag = plainly and lo == hi and 0 < value < _HUGE
             # The next whole number is never apart.
-            if lo <= hi and max(lo - value, value - hi) <= max(share * (hi - lo), 1):
+            if lo <= hi and (is_flag or max(lo - value, value - hi) <= max(share * (hi - lo), 1)):
                 lo, hi = min(lo, value), max(hi, value)
         return lo, hi
 
@@ -103,9 +127,17 @@ class Markers:
         return cls(arrays["ranges"], suspects)
 
 
+def nodata_advice(value: float) -> str:
+    text = _spelled(value)
+    advice = f"give nodata={text} to open_samples (--nodata in a command), or put NaN in its place."
+    if float(text) != value:
+        advice += f" If that column is float64 or text, give nodata={value!r}."
+    return advice
+
+
 def is_customary(value: float) -> bool:
     # Huge markers are often printed with fewer digits than they have.
-    return value in _customary() or (1e15 < abs(value) < math.inf and _rounded(value) in _huge())
+    return value in _customary() or (_HUGE < abs(value) < math.inf and _rounded(value) in _huge())
 
 
 @cache
@@ -138,7 +170,7 @@ def _rounded(value: float) -> str:
 
 def _spelled(value: float) -> str:
     """The shortest text that ``nodata`` would match, in the narrowest type that holds it."""
-    if abs(value) < 1e15 and value.is_integer():
+    if abs(value) < _HUGE and value.is_integer():
         return str(int(value))
     is_narrow = abs(value) < 3.4028236e38 and float(np.float32(value)) == value
     return str(np.float32(value) if is_narrow else value)

@@ -11,6 +11,8 @@ import numpy as np
 
 from dask_uat.cubes.binning.extent import Extent
 from dask_uat.cubes.binning.mapping import bin_cubes, bin_points
+from dask_uat.cubes.binning.markers import Markers
+from dask_uat.cubes.binning.row_counts import Tally
 from dask_uat.cubes.binning.totals import Totals
 from dask_uat.cubes.geometry.grid import MAX_CELLS, Grid
 from dask_uat.cubes.geometry.request import GridRequest, around_date_parts
@@ -88,7 +90,7 @@ class Passes:
         calls, reduction = self._for_shards(grid, extras, self._most_cubes(grid))
         size = self._slot_bytes(extras)
         shards, tally, markers = hold_shards(reduction, calls, self.schema, size)
-        tally, names = self._runs.review(tally, markers), tuple(s.name for s in extras)
+        tally, names = self._review(tally, markers), tuple(s.name for s in extras)
         table = ShardedTable(self.schema, grid, tally, self.samples.weighted, names, shards)
         return table if extras == wanted else sharded_with_percentiles(table, wanted, self._runs)
 
@@ -112,14 +114,21 @@ class Passes:
         if self._extent is None:
             schema, spacing = self.schema, self._request.spacing
             summarise = partial(
-                Extent.of, n_inputs=schema.n_inputs, periods=schema.periods, spacing=spacing
+                Extent.of,
+                n_inputs=schema.n_inputs,
+                n_outputs=schema.n_outputs,
+                periods=schema.periods,
+                spacing=spacing,
             )
             calls = self._runs.calls("bounds", self._runs.split(), summarise, Extent.from_arrays)
             bag = merge_tree(map_parts(calls, "bounds"), Extent.merge)
             ((extent,),) = compute(bag, label="bounds", total=self.samples.n_rows)
-            self._runs.review(extent.tally, extent.markers)
+            self._review(extent.tally, extent.markers)
             self._extent = extent
         return self._extent
+
+    def _review(self, tally: Tally, markers: Markers | None) -> Tally:
+        return self._runs.review(tally, markers)
 
     def _warn_of_edges(self, extent: Extent) -> None:
         for axis, (n_probed, on_multiples, halfway) in enumerate(extent.probes.tolist()):
@@ -195,7 +204,7 @@ class Passes:
     def _collect(self, holding: Holding, progress: dict[str, Any]) -> Totals:
         _, partitions = holding.wait(**progress)
         totals = Totals.merge_within(settings.max_cubes(), [shard for (shard,) in partitions])
-        tally = self._runs.review(totals.tally, totals.markers)
+        tally = self._review(totals.tally, totals.markers)
         return replace(totals.check_finite(), tally=tally, markers=None, census=None)
 
 

@@ -1,7 +1,6 @@
 """One job's samples as runs of pieces, which passes read unless the checkpoint has them."""
 
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,7 +13,9 @@ from dask_uat.cubes.geometry.request import GridRequest
 from dask_uat.cubes.passes.checkpoint import Checkpoint
 from dask_uat.cubes.passes.graphs import Call
 from dask_uat.runtime.scheduling import active_client, parallelism
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Part, Samples
+from dask_uat.samples.stamps import digest
 
 #: About a tenth of a second of binning, against which a task's overhead is small.
 ROWS_PER_RUN = 2**25
@@ -34,7 +35,7 @@ class Runs:
         self.samples, self.schema = samples, request.resolve(samples.schema)
         self._has_bounds, self._version = request.bounds is not None, samples.version()
         self._warned: set[tuple[int, float]] = set()
-        self._checkpoint = None
+        self._checkpoint, self._suffix = None, ""
         if checkpoint is not None:
             shape = {
                 "inputs": samples.schema.n_inputs,
@@ -44,6 +45,10 @@ class Runs:
             }
             job = {"samples": shape, "grid": request.description()}
             self._checkpoint = Checkpoint.open(checkpoint, job, samples.storage_options)
+
+    def switch_to(self, samples: Samples, reason: object) -> None:
+        """Read fewer of the same rows from now on. ``reason`` is plain, and names their passes."""
+        self.samples, self._suffix = samples, f"-{digest(self._suffix, reason)}"
 
     def split(self, rows_per_run: int | None = None, most: int = MAX_RUNS) -> list[range]:
         n_rows = self.samples.n_rows
@@ -75,6 +80,7 @@ class Runs:
             is_usable = None if np.array_equal(wider, bounds) else _lost_no_longitude
         if self._checkpoint is None:
             return [(summarise, samples.part(run)) for run in runs]
+        name += self._suffix
         return self._checkpoint.calls(name, samples, runs, summarise, restore, is_usable)
 
     def require_unchanged(self) -> None:
@@ -91,7 +97,7 @@ class Runs:
         for suspect, message in markers.warnings(self.schema, tally.usable) if markers else ():
             if suspect not in self._warned:
                 self._warned.add(suspect)
-                warnings.warn(message, stacklevel=5)
+                warn(message)
         return tally + Tally(filtered=0 if self.samples.is_filtered else None)
 
 

@@ -1,7 +1,5 @@
 """Leave wild values out of a fit, with a warning."""
 
-import sys
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,23 +7,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dask_uat.cubes import CubeTable, Passes, ShardedTable
+from dask_uat.cubes import CubeTable, ShardedTable
 from dask_uat.cubes.binning.row_counts import Tally
 from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.cubes.passes.graphs import each
 from dask_uat.cubes.passes.passes import Names
-from dask_uat.cubes.passes.runs import Runs
 from dask_uat.cubes.tables.shards import Shard
 from dask_uat.models.places import spelled_place
+from dask_uat.models.wild.markers import Span, UnmarkedPasses
 from dask_uat.models.wild.rule import Local, Wild, find_wild, of_parts
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Schema
-from dask_uat.samples.mapping import limited
 
 Table = TypeVar("Table", bound=Local | ShardedTable)
 LocalTable = TypeVar("LocalTable", bound=Local)
-
-#: The samples are read again if dropping whole cubes would lose more than this share of them.
-_AFFORDABLE_LOSS = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +44,15 @@ class _Loss:
         return cls(len(rows), int(counts.sum()), place, means[worst, output], counts[worst] == 1)
 
 
-class TamePasses(Passes):
+class TamePasses(UnmarkedPasses):
     """Passes whose tables count wild values as missing."""
 
-    def __init__(self, *arguments: Any, advice: str = "") -> None:
-        """``advice`` is a last sentence for the warning."""
+    def __init__(self, *arguments: Any, advice: str = "", subject: str = "target") -> None:
+        """The warning is of the ``subject``, and ends with the ``advice``."""
         super().__init__(*arguments)
-        self._advice, self._has_warned = advice, False
+        self._advice, self._subject, self._has_warned = advice, subject, False
+        #: The values that were found to be wild.
+        self.wild: list[Span] = []
 
     def table(self, grid: Grid, statistics: Names = ()) -> CubeTable:
         return self._tamed(partial(super().table, grid, statistics))
@@ -68,18 +65,18 @@ class TamePasses(Passes):
         while wild := find_wild(table):
             losses, n_before = _losses(table, wild), table.n_samples
             found += filter(None, losses)
-            others = sum(loss.n_samples - loss.n_cubes for loss in losses if loss)
-            if others <= _AFFORDABLE_LOSS * n_before:
+            spans = _spans(wild, self.schema)
+            self.wild += spans
+            # Another pass keeps the other samples in their cubes, and sees the markers that wilder
+            # values kept from standing apart.
+            self._leave_out(spans)
+            table = make()
+            if table.n_samples == n_before:
                 table = _without_cubes(table, wild, losses)
-            else:
-                limits = wild.middle - wild.reach, wild.middle + wild.reach
-                self.samples = limited(self.samples, *limits)
-                self._runs = Runs(self.samples, self._request, checkpoint=None)
-                table = make()
             n_lost += n_before - table.n_samples
         if found and not self._has_warned:
             self._has_warned = True
-            _warn(found, n_lost, table.schema, self._advice)
+            _warn(found, n_lost, table.schema, self._advice, self._subject)
         return table
 
 
@@ -108,6 +105,15 @@ def without(table: LocalTable, rows: np.ndarray) -> LocalTable:
     totals = table.totals.take(np.delete(np.arange(len(table)), rows))
     tally = _with_missing(table.totals.tally, int(table.count[rows].sum()))
     return replace(table, totals=replace(totals, tally=tally))
+
+
+def _spans(wild: Wild, schema: Schema) -> list[Span]:
+    spans: list[Span] = []
+    for output in np.flatnonzero(np.isfinite(wild.reach)).tolist():
+        middle, reach = float(wild.middle[output]), float(wild.reach[output])
+        column = schema.n_inputs + output
+        spans += [(column, -np.inf, middle - reach), (column, middle + reach, np.inf)]
+    return spans
 
 
 def _losses(table: Local | ShardedTable, wild: Wild) -> list[_Loss | None]:
@@ -140,17 +146,14 @@ def _with_missing(tally: Tally, n_lost: int) -> Tally:
     return replace(tally, usable=tally.usable - n_lost, missing=tally.missing + n_lost)
 
 
-def _warn(losses: Sequence[_Loss], n_lost: int, schema: Schema, advice: str) -> None:
+def _warn(
+    losses: Sequence[_Loss], n_lost: int, schema: Schema, advice: str, subject: str = "target"
+) -> None:
     worst = max(losses, key=lambda loss: abs(loss.value))
-    # The warning belongs to the user's own line, however deep the fit is.
-    frame, stacklevel = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("dask_uat."):
-        frame, stacklevel = frame.f_back, stacklevel + 1
-    warnings.warn(
-        "The target has wild values, far beyond all the others: near "
+    warn(
+        f"The {subject} has wild values, far beyond all the others: near "
         f"{spelled_place(worst.place, schema)} it {'is' if worst.is_alone else 'averages'} "
         f"{worst.value:.6g}. They would spoil the whole model, so samples ({n_lost:,} in all) are "
         "left out and counted as missing. If they mark missing data, give nodata (--nodata in a "
-        f"command). {advice}".strip(),
-        stacklevel=stacklevel,
+        f"command). {advice}".strip()
     )

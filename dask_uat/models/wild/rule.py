@@ -156,6 +156,13 @@ def _spread_over(ids: np.ndarray) -> np.ndarray:
     return ids[np.argsort(shuffled)[:_SAMPLED_PLACES]]
 
 
+def has_gap(sizes: np.ndarray, middle: float) -> bool:
+    """Whether any may be wild, from some distances to the middle that include the greatest."""
+    sizes = np.fmax(np.sort(sizes), _LEAST_SPREAD * abs(middle))
+    sizes = sizes[int(_LEAST_ORDINARY_SHARE * len(sizes)) :]
+    return bool(sizes[-1] >= _HUGE or (sizes[1:] / _GAP_OF_FEW > sizes[:-1])[sizes[:-1] > 0].any())
+
+
 def _limits(
     table: Local | ShardedTable, output: _Output, glance: np.ndarray, scattered: bool
 ) -> tuple[float, float]:
@@ -164,9 +171,7 @@ def _limits(
     middle = float(np.quantile(values, 0.5, method="lower"))
     # Huge markers may be in most cubes, and then the median is one of their averages.
     for centre in (middle, 0.0) if abs(middle) > _HUGE / _GAP_OF_MANY else (middle,):
-        sizes = np.fmax(np.sort(_sizes(values, variances, centre)), _LEAST_SPREAD * abs(centre))
-        sizes = sizes[int(_LEAST_ORDINARY_SHARE * len(sizes)) :]
-        if sizes[-1] < _HUGE and not (sizes[1:] / _GAP_OF_FEW > sizes[:-1])[sizes[:-1] > 0].any():
+        if not has_gap(_sizes(values, variances, centre), centre):
             continue
         octaves = _Octaves.merge(of_parts(table, partial(output.octaves, middle=centre)))
         for reach, is_sure in _cuts(octaves, centre, table.n_samples):

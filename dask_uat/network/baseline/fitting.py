@@ -11,6 +11,7 @@ import scipy.linalg
 from dask_uat.cubes.binning.extent import Extent
 from dask_uat.cubes.binning.row_status import USABLE, mark_missing, screen_values
 from dask_uat.cubes.passes.graphs import map_parts
+from dask_uat.models.wild.markers import announced, blanked
 from dask_uat.network.backend import backend_for
 from dask_uat.network.backend.blas import blas_threads
 from dask_uat.network.backend.memory import spare_task_memory
@@ -53,6 +54,8 @@ def fit_features(
     block_rows = _block_rows(shape, n_columns, min(n_rows or n_columns, n_columns), device)
 
     extent = _find_extent(samples)
+    while spans := announced(extent.markers, samples, extent.tally.usable):
+        extent = _find_extent(samples := blanked(samples, spans))
     inputs = Scaling.between(extent.lower[: shape.n_inputs], extent.upper[: shape.n_inputs])
     outputs = Scaling.between(extent.lower[shape.n_inputs :], extent.upper[shape.n_inputs :])
     rows = _Rows(shape, inputs, outputs, block_rows, device)

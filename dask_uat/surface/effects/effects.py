@@ -44,7 +44,7 @@ class Effects:
         if block.excluded is not None:
             values[block.excluded] = np.nan
         if block.weight is not None and self.transform.name == "log":
-            values[(block.weight == 0) & (values <= 0)] = 1.0
+            values[(block.weight == 0)[:, None] & (values <= 0)] = 1.0
         fields = self.transform.forward(values)
         if self.trend is not None:
             fields -= self.trend.at(block.covariates)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dask_uat.cubes.geometry import periods
+from dask_uat.models.wild.markers import Span
 from dask_uat.runtime.progress import stage
 from dask_uat.samples import Samples, Schema
 from dask_uat.samples.base import Label
@@ -86,7 +87,9 @@ class Findings:
         return replace(offsets, doubt=np.stack(layers, axis=-1), bounds=bounds)
 
 
-def find_effects(samples: Samples, effects: Effects, options: Options) -> Findings:
+def find_effects(
+    samples: Samples, effects: Effects, options: Options, left_out: list[Span]
+) -> Findings:
     schema, bounds = effects.schema, options.request.bounds
     reader = PointReader(effects, None if bounds is None else np.array(bounds))
     census = Census.of(samples, reader)
@@ -111,7 +114,8 @@ def find_effects(samples: Samples, effects: Effects, options: Options) -> Findin
             strict=True,
         )
     if design is not None and schema.covariate_names:
-        effects = replace(effects, trend=_trend(points, design, posteriors, names, schema))
+        trend = _trend(points, design, posteriors, names, schema)
+        effects = replace(effects, trend=replace(trend, voids=_voids(left_out, schema)))
     if design is not None and schema.group_name:
         counts = np.array([census.counts[-1][name] for name in names[-1]])
         effects = replace(effects, offsets=_offsets(design, posteriors, names[-1], counts))
@@ -217,7 +221,15 @@ def _trend(
         std=units * np.sqrt(np.column_stack([each.variance[terms] for each in posteriors])),
         covariance=covariance,
         seen=np.einsum("dni,ni->dn", numbers @ covariance, numbers).max(axis=1),
+        ends=np.array([numbers.min(axis=0), numbers.max(axis=0)]),
     )
+
+
+def _voids(left_out: list[Span], schema: Schema) -> np.ndarray:
+    first = schema.n_inputs + schema.n_outputs + 1
+    columns = [first + at for at, kind in enumerate(schema.covariate_kinds) if kind != "text"]
+    spans = [(columns.index(at), lo, hi) for at, lo, hi in left_out if at in columns]
+    return np.array(spans, float).reshape(-1, 3)
 
 
 def _offsets(

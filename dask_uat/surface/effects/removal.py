@@ -17,7 +17,7 @@ from dask_uat.surface.effects.points import row_keys
 from dask_uat.surface.effects.transforms import TRANSFORMS
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.options import Options
-from dask_uat.surface.rows.tables import Table
+from dask_uat.surface.rows.tables import Table, screened_as_given
 
 #: The facts that are in the units of the fitted scale.
 _SPREADS = ("noise", "error", "gap_error", "std_near", "tolerance")
@@ -40,8 +40,12 @@ class Remainder:
         effects = Effects(schema, np.empty(0), TRANSFORMS[options.transform], options.limits)
         own, found = _for_fields(options, effects), Findings(effects, np.empty(0, np.uint64))
         if isinstance(source, Samples):
-            if options.robust or schema.covariate_names or schema.group_name:
-                found = find_effects(source, effects, own)
+            has_terms = options.robust or schema.covariate_names or schema.group_name
+            if has_terms or options.transform:
+                screened = screened_as_given(source, own)
+                source = screened.samples
+            if has_terms:
+                found = find_effects(source, effects, own, screened.spans)
             source = _removed(source, found)
         return cls(source, replace(own, groups_at=found.groups_at()), options, found)
 

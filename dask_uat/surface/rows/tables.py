@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import dask
 import numpy as np
@@ -11,7 +12,7 @@ from dask.delayed import Delayed
 from dask_uat.cubes import CubeTable, Passes, ShardedTable
 from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.models.strays import warn_of_strays
-from dask_uat.models.wild import TamePasses, tamed
+from dask_uat.models.wild import Screened, TamePasses, screened, tamed
 from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import compute
 from dask_uat.samples import Part, Samples
@@ -71,6 +72,20 @@ def _usual_sizes(part: Part, axes: list[int]) -> list[float]:
         if all(np.isfinite(column).any() for column in columns):
             return [float(np.quantile(c[np.isfinite(c)], 0.9)) for c in columns]
     return [0.0] * len(axes)
+
+
+def screened_as_given(samples: Samples, options: Options) -> Screened:
+    """Without the markers and wild values that a plain fit's first table would show."""
+    options = replace(options, statistic="mean")
+    return screened(samples, options.request, partial(_first_table, options))
+
+
+def _first_table(options: Options, passes: Passes) -> Table:
+    bounds, is_few = passes.bounds(), (passes.n_rows or math.inf) <= _FEW_VALUES
+    if options.request.spacing is not None:
+        return _binned(passes, options.request.grid(bounds), options)
+    bits = _MOST_BITS if is_few else max(1, _FIRST_BITS // len(bounds))
+    return _binned(passes, _grid(passes, bounds, np.full(len(bounds), bits)), options)
 
 
 def inspected(source: Samples | Table, options: Options) -> Inspection:

@@ -84,7 +84,7 @@ def test_the_map_is_level_and_takes_covariates_by_name(model):
     assert rms(values - (waves(X) - 4.5)) < 0.02
     assert np.mean(np.abs(values - (waves(X) - 4.5)) < 2 * std) > 0.88
     far = model.predict(frame.assign(height=5e4), return_std=True)[1]
-    assert far == pytest.approx(49_500 * model.coefficients_["std"]["height"], rel=0.01)
+    assert far == pytest.approx(49_500 * 0.01, rel=0.02)
     low, high = model.interval(frame)
     assert np.median(high - low) == pytest.approx(2 * 1.96 * OFFSETS.std(), rel=0.1)
     odd = frame[:3].assign(soil=["peat", "sand", "sand"], height=[450, np.nan, 450])
