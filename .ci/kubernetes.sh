@@ -59,7 +59,8 @@ CONF
 
     # The operator makes Deployments, and these controllers turn them into Pods.
     daemon controllers kube-controller-manager --kubeconfig "$state/kubeconfig" \
-        --secure-port 0 --leader-elect=false --controllers deployment,replicaset,serviceaccount
+        --secure-port 0 --leader-elect=false \
+        --controllers deployment,garbagecollector,replicaset,serviceaccount
     daemon operator "$tools/operator/bin/kopf" run --standalone --all-namespaces \
         --module dask_kubernetes.operator.controller
     await "the controllers" inside kubectl get serviceaccount default

@@ -16,7 +16,7 @@ install_service() (
     fi
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
-        iproute2 munge slurm-client slurmctld slurmd
+        iproute2 munge openssl slurm-client slurmctld slurmd
 )
 
 start_service() {

@@ -22,6 +22,7 @@ cat >dask.yaml <<YAML
 distributed:
   comm:
     require-encryption: true
+    default-scheme: tls
     tls:
       ca-file: '$mount/cert.pem'
       scheduler: &identity

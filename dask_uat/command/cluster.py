@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,11 @@ from dask_uat.command.options import together
 from dask_uat.command.reporting import warn
 
 _flags = together(
-    click.option("--scheduler", metavar="ADDRESS", help="A dask scheduler. [default: threads]"),
+    click.option(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="A dask scheduler. [default: $DASK_UAT_SCHEDULER, or else threads]",
+    ),
     click.option("--scheduler-file", metavar="FILE", help="The file that a scheduler wrote."),
     click.option(
         "--scheduler-timeout",
@@ -37,6 +42,8 @@ def on_cluster(command: Callable[..., None]) -> Callable[..., None]:
         if scheduler is not None and scheduler_file is not None:
             raise click.UsageError("Give --scheduler or --scheduler-file, not both.")
         address = scheduler if scheduler_file is None else _address_in(scheduler_file)
+        if address is None:
+            address = os.environ.get("DASK_UAT_SCHEDULER") or None
         if address is None:
             command(**flags)
             return

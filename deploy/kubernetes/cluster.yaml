@@ -1,4 +1,9 @@
-# A standing cluster with a CPU and a GPU worker group. It needs network-policy.yaml and volume.yaml.
+# A standing cluster with a CPU and a GPU worker group. It needs network-policy.yaml, volume.yaml
+# and the Secret that turns on TLS:
+#
+#   ../make-tls.sh tls /etc/dask && kubectl create secret generic dask-uat-tls --from-file tls
+#
+# The operator would give out a tcp:// address, so DASK_SCHEDULER_ADDRESS repeats the name below.
 apiVersion: kubernetes.dask.org/v1
 kind: DaskCluster
 metadata:
@@ -19,6 +24,7 @@ spec:
         volumes:
           - {name: tmp, emptyDir: {}}
           - {name: data, persistentVolumeClaim: {claimName: dask-uat-data}}
+          - {name: tls, secret: {secretName: dask-uat-tls, defaultMode: 288}}  # 0440
       containers:
         - <<: &container
             image: dask-uat:cpu
@@ -29,10 +35,12 @@ spec:
             volumeMounts:
               - {name: tmp, mountPath: /tmp}
               - {name: data, mountPath: /data}
+              - {name: tls, mountPath: /etc/dask, readOnly: true}
           name: worker
           args: [dask, worker, --name, $(DASK_WORKER_NAME), --no-dashboard,
                  --nthreads, $(CORES), --memory-limit, $(MEMORY)]
           env:
+            - {name: DASK_SCHEDULER_ADDRESS, value: "tls://dask-uat-scheduler:8786"}
             - {name: CORES, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}
             - {name: MEMORY, valueFrom: {resourceFieldRef: {resource: limits.memory}}}
           resources:
@@ -53,7 +61,7 @@ spec:
           readinessProbe:
             httpGet: {port: http-dashboard, path: /health}
     service:
-      # Never NodePort or LoadBalancer: whoever reaches the scheduler can run code on it.
+      # Never NodePort or LoadBalancer: the HTTP pages ask for no key.
       type: ClusterIP
       selector:
         dask.org/cluster-name: dask-uat
@@ -82,6 +90,7 @@ spec:
       volumes:
         - {name: tmp, emptyDir: {}}
         - {name: data, persistentVolumeClaim: {claimName: dask-uat-data}}
+        - {name: tls, secret: {secretName: dask-uat-tls, defaultMode: 288}}  # 0440
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       containers:
@@ -94,9 +103,11 @@ spec:
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
             - {name: data, mountPath: /data}
+            - {name: tls, mountPath: /etc/dask, readOnly: true}
           args: [dask, worker, --name, $(DASK_WORKER_NAME), --no-dashboard,
                  --nthreads, $(CORES), --memory-limit, $(MEMORY), --resources, GPU=1]
           env:
+            - {name: DASK_SCHEDULER_ADDRESS, value: "tls://dask-uat-scheduler:8786"}
             - {name: CORES, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}
             - {name: MEMORY, valueFrom: {resourceFieldRef: {resource: limits.memory}}}
           resources:

@@ -1,4 +1,9 @@
-# One fit, on a cluster that ends with it. It needs network-policy.yaml and volume.yaml.
+# One fit, on a cluster that ends with it. It needs network-policy.yaml, volume.yaml
+# and the Secret that turns on TLS:
+#
+#   ../make-tls.sh tls /etc/dask && kubectl create secret generic dask-uat-tls --from-file tls
+#
+# The operator would give out a tcp:// address, so DASK_SCHEDULER_ADDRESS repeats the name below.
 # The fit's arguments are at the end.
 apiVersion: kubernetes.dask.org/v1
 kind: DaskJob
@@ -22,6 +27,7 @@ spec:
             volumes:
               - {name: tmp, emptyDir: {}}
               - {name: data, persistentVolumeClaim: {claimName: dask-uat-data}}
+              - {name: tls, secret: {secretName: dask-uat-tls, defaultMode: 288}}  # 0440
           containers:
             - <<: &container
                 image: dask-uat:cpu
@@ -32,10 +38,12 @@ spec:
                 volumeMounts:
                   - {name: tmp, mountPath: /tmp}
                   - {name: data, mountPath: /data}
+                  - {name: tls, mountPath: /etc/dask, readOnly: true}
               name: worker
               args: [dask, worker, --name, $(DASK_WORKER_NAME), --no-dashboard,
                      --nthreads, $(CORES), --memory-limit, $(MEMORY)]
               env:
+                - {name: DASK_SCHEDULER_ADDRESS, value: "tls://dask-uat-fit-scheduler:8786"}
                 - {name: CORES, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}
                 - {name: MEMORY, valueFrom: {resourceFieldRef: {resource: limits.memory}}}
               resources:
@@ -56,7 +64,7 @@ spec:
               readinessProbe:
                 httpGet: {port: http-dashboard, path: /health}
         service:
-          # Never NodePort or LoadBalancer: whoever reaches the scheduler can run code on it.
+          # Never NodePort or LoadBalancer: the HTTP pages ask for no key.
           type: ClusterIP
           selector:
             dask.org/cluster-name: dask-uat-fit
@@ -82,13 +90,15 @@ spec:
 
               with Client(sys.argv[1], timeout=1800) as client:
                   client.wait_for_workers(int(sys.argv[2]), timeout=1800)
-            - dask-uat-fit-scheduler:8786
+            - tls://dask-uat-fit-scheduler:8786
             - "4"
           resources:
             limits: {cpu: "1", memory: 1Gi}
       containers:
         - <<: *container
           name: fit
+          env:
+            - {name: DASK_SCHEDULER_ADDRESS, value: "tls://dask-uat-fit-scheduler:8786"}
           resources:
             limits: {cpu: "2", memory: 8Gi}
           args:

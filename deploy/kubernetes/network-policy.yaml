@@ -1,5 +1,5 @@
-# Whoever reaches a scheduler or a worker can run code on it. This admits only Pods of the same
-# namespace with our label, and the operator, which retires workers when a group shrinks.
+# TLS does not cover dask's HTTP pages. This admits only Pods of the same namespace with our label,
+# and the operator, which calls the scheduler before it shrinks a group.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

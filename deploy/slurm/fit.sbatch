@@ -7,6 +7,7 @@
 #   GPU:  sbatch --gpus-per-task=1 fit.sbatch survey.zarr --out model.zarr --device gpu
 #   Map:  sbatch --ntasks=16 fit.sbatch surface survey.zarr --spacing 1 --out map.tif
 #
+# The job makes its own TLS key with openssl, and its cluster admits only those who hold that.
 # DASK_UAT_INTERFACE names the network interface, such as ib0. See docs/scaling.md.
 #
 #SBATCH --job-name=dask-uat
@@ -16,7 +17,12 @@
 set -euo pipefail
 
 command=fit
-if [[ ${1:-} =~ ^(denoise|fit|grid|plot|predict|surface)$ ]]; then
+if python -c '
+import sys
+from dask_uat.command import main
+
+sys.exit(sys.argv[1] not in main.commands)
+' "${1:-}"; then
     command=$1
     shift
 fi
@@ -83,11 +89,29 @@ trap clean_up EXIT
 trap 'exit 143' TERM
 trap 'exit 130' INT
 
+# use_key FILE: turn on TLS for the processes that this shell starts.
+use_key() {
+    export DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION=True
+    for setting in CA_FILE {SCHEDULER,WORKER,CLIENT}__{CERT,KEY}; do
+        export "DASK_DISTRIBUTED__COMM__TLS__$setting=$1"
+    done
+}
+
+# One file holds the key and its certificate.
+key=$scratch/key.pem
+(
+    umask 077
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365 \
+        -subj /CN=dask-uat -addext keyUsage=critical,digitalSignature,keyCertSign \
+        -keyout "$key" -out "$key" 2>>"$log"
+) || { echo "openssl could not make the job's key. See $log." >&2 && exit 1; }
+use_key "$key"
+
 python -m dask scheduler "${network[@]}" --port 0 --scheduler-file "$scratch/scheduler.json" \
     >>"$log" 2>&1 &
 scheduler=$!
 
-# The workers get the address as an argument, so no shared folder is needed.
+# The workers get the address as an argument and the key as input, so no shared folder is needed.
 # shellcheck disable=SC2317
 await_address() {
     until grep -sq '"address": ".*"' "$scratch/scheduler.json"; do sleep 0.2; done
@@ -95,17 +119,22 @@ await_address() {
 supervise await_address
 address=$(sed -n 's/.*"address": "\([^"]*\)".*/\1/p' "$scratch/scheduler.json")
 
-# Numba would cache kernels beside the package, where every node writes the same files at once.
+# Each worker has a private folder on its node, for the key and for its kernels. Numba would cache
+# those beside the package, where every node writes the same files at once.
 # shellcheck disable=SC2016  # Each worker's own shell expands it.
-with_local_cache='
-cache=$(mktemp -d) && trap "rm -rf \"\$cache\"" EXIT
-NUMBA_CACHE_DIR=${NUMBA_CACHE_DIR:-$cache} "$@"
+in_own_folder=$(declare -f use_key)'
+set -e
+own=$(mktemp -d)
+trap "rm -rf \"\$own\"" EXIT
+(umask 077 && cat >"$own/key.pem")
+use_key "$own/key.pem"
+NUMBA_CACHE_DIR=${NUMBA_CACHE_DIR:-$own} "$@"
 '
 
 # The scheduler hands a lost worker's tasks to the others, so one failure must not end them all.
-srun --cpus-per-task "$threads" --kill-on-bad-exit=0 --wait=0 \
-    bash -c "$with_local_cache" worker python -m dask worker "$address" \
-    "${network[@]}" "${worker[@]}" --death-timeout 120 >>"$log" 2>&1 &
+srun --cpus-per-task "$threads" --kill-on-bad-exit=0 --wait=0 --input=all \
+    bash -c "$in_own_folder" worker python -m dask worker "$address" \
+    "${network[@]}" "${worker[@]}" --death-timeout 120 <"$key" >>"$log" 2>&1 &
 workers=$!
 
 # The fit divides its work among the workers that it finds.
@@ -118,4 +147,5 @@ with Client(sys.argv[1]) as client:
 ' "$address" "$SLURM_NTASKS"
 
 export NUMBA_CACHE_DIR=${NUMBA_CACHE_DIR:-$scratch/numba}
-supervise python -m dask_uat "$command" --scheduler "$address" "$@"
+export DASK_UAT_SCHEDULER=$address
+supervise python -m dask_uat "$command" "$@"

@@ -4,23 +4,33 @@
 CPU:  python fit_jobqueue.py --jobs 16 survey.zarr --out model.zarr
 GPU:  python fit_jobqueue.py --jobs 4 --gpu survey.zarr --out model.zarr --device gpu
 Map:  python fit_jobqueue.py --jobs 16 surface survey.zarr --spacing 1 --out map.tif
+
+Each run makes its own TLS key with openssl, and its cluster admits only those who hold that.
 """
 
+import os
 import shlex
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import click
 import dask.config
 from dask.utils import parse_timedelta
 from dask_jobqueue import SLURMCluster
 
+from dask_uat.command import main as dask_uat
+
 GRACE = 60  # Seconds for which the first worker waits for the others.
 QUEUE_INTERVAL = 10  # Seconds between two questions to SLURM, while there is no worker.
-COMMANDS = ("denoise", "fit", "grid", "plot", "predict", "surface")
+NEW_KEY = (
+    "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365 "
+    "-subj /CN=dask-uat -addext keyUsage=critical,digitalSignature,keyCertSign"
+)
 # Numba would cache kernels beside the package, where every node writes the same files at once.
 LOCAL_CACHE = [
     """cache=$(mktemp -d) && trap 'rm -rf "$cache"' EXIT""",
@@ -56,17 +66,41 @@ def main(
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, lambda number, _: sys.exit(128 + number))
-    try:
-        cluster = make_cluster(minutes, gpu, job_options)
-    except (RuntimeError, ValueError) as error:
-        raise click.ClickException(str(error)) from error
-    with cluster:
+    with ExitStack() as stack:
+        try:
+            tls = stack.enter_context(own_key())
+            cluster = stack.enter_context(make_cluster(minutes, gpu, tls, job_options))
+        except (OSError, RuntimeError, ValueError) as error:
+            raise click.ClickException(str(error)) from error
         submit(cluster, jobs)
         await_workers(cluster, jobs)
         sys.exit(run_fit(cluster, jobs, fit_arguments))
 
 
-def make_cluster(minutes: int, gpu: bool, job_options: dict[str, object]) -> SLURMCluster:
+@contextmanager
+def own_key() -> Iterator[dict[str, str]]:
+    """The environment that turns on TLS, with a new key in a private folder that the nodes see."""
+    shared = os.path.abspath(os.path.expanduser(str(site_setting("shared-temp-directory", "."))))
+    with tempfile.TemporaryDirectory(prefix=".dask-uat-", dir=shared) as folder:
+        # One file holds the key and its certificate.
+        key = f"{folder}/key.pem"
+        command = [*NEW_KEY.split(), "-keyout", key, "-out", key]
+        made = subprocess.run(command, capture_output=True, text=True, umask=0o077)
+        if made.returncode:
+            raise RuntimeError(f"openssl could not make the run's key.\n{made.stderr.strip()}")
+        roles = ("SCHEDULER", "WORKER", "CLIENT")
+        files = ["CA_FILE", *(f"{role}__{part}" for role in roles for part in ("CERT", "KEY"))]
+        settings = {f"TLS__{name}": key for name in files} | {"REQUIRE_ENCRYPTION": "True"}
+        yield {f"DASK_DISTRIBUTED__COMM__{name}": value for name, value in settings.items()}
+
+
+def make_cluster(
+    minutes: int, gpu: bool, tls: dict[str, str], job_options: dict[str, object]
+) -> SLURMCluster:
+    os.environ.update(tls)
+    dask.config.refresh()
+    # A site may keep the submitter's environment from its jobs.
+    exports = [f"export {name}={shlex.quote(value)}" for name, value in tls.items()]
     # The dashboards have no password, so they stay on loopback.
     loopback = "127.0.0.1:0"
     worker = ["--no-dashboard", "--dashboard-address", loopback]
@@ -78,12 +112,12 @@ def make_cluster(minutes: int, gpu: bool, job_options: dict[str, object]) -> SLU
         directives += ["--gpus-per-task=1"]
     return SLURMCluster(
         processes=1,
-        protocol="tls://" if dask.config.get("distributed.comm.require-encryption") else None,
+        protocol="tls://",
         walltime=str(minutes),
         # dask-jobqueue pastes this into a shell script.
         python=site_setting("python", shlex.quote(sys.executable)),
         worker_extra_args=worker + site_setting("worker-extra-args", []),
-        job_script_prologue=site_setting("job-script-prologue", []) + LOCAL_CACHE,
+        job_script_prologue=site_setting("job-script-prologue", []) + exports + LOCAL_CACHE,
         job_extra_directives=directives + site_setting("job-extra-directives", []),
         scheduler_options={"dashboard": False, "dashboard_address": loopback}
         | site_setting("scheduler-options", {}),
@@ -141,9 +175,9 @@ def await_workers(cluster: SLURMCluster, jobs: int) -> None:
 
 def run_fit(cluster: SLURMCluster, jobs: int, arguments: tuple[str, ...]) -> int:
     """The fit's exit status, as a shell would give it."""
-    name, *rest = arguments if arguments[0] in COMMANDS else ("fit", *arguments)
-    command = [sys.executable, "-m", "dask_uat", name, "--scheduler", cluster.scheduler_address]
-    with subprocess.Popen([*command, *rest]) as fit:
+    arguments = arguments if arguments[0] in dask_uat.commands else ("fit", *arguments)
+    environment = os.environ | {"DASK_UAT_SCHEDULER": cluster.scheduler_address}
+    with subprocess.Popen([sys.executable, "-m", "dask_uat", *arguments], env=environment) as fit:
         try:
             keep_workers(cluster, jobs, until=lambda: fit.poll() is not None)
         finally:

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 import yaml
-from distributed import Client
+from distributed import Client, Security
 
 from tests.deploy.harness import (
     DEPLOY,
@@ -20,6 +20,7 @@ from tests.deploy.harness import (
     background,
     environment,
     eventually,
+    make_tls,
     run,
     scheduler_address,
     write_survey,
@@ -90,10 +91,33 @@ def test_the_operator_makes_private_unprivileged_pods(kubectl):
     containers = [container for pod in pods for container in pod["spec"]["containers"]]
     [gpu] = [container for container in containers if "GPU=1" in container["args"]]
     assert gpu["resources"]["limits"]["nvidia.com/gpu"] == "1"
-    [runner] = [pod for pod in pods if "initContainers" in pod["spec"]]
-    host = runner["spec"]["initContainers"][0]["args"][-2].removesuffix(":8786")
-    assert host == runner["metadata"]["labels"]["dask.org/cluster-name"] + "-scheduler"
-    assert host in [service["metadata"]["name"] for service in services]
+    for pod in pods:
+        assert_uses_tls(pod, [service["metadata"]["name"] for service in services])
+
+    def groups():
+        return Counter(
+            p["metadata"]["labels"].get("dask.org/workergroup-name") for p in get("pods")
+        )
+
+    # The manual's way to give up the GPUs.
+    before = groups()
+    kubectl.output("delete", "daskworkergroup", "dask-uat-gpu")
+    eventually(lambda: "dask-uat-gpu" not in groups())
+    assert before - groups() == {"dask-uat-gpu": 1}
+
+
+def assert_uses_tls(pod, services):
+    spec, labels = pod["spec"], pod["metadata"]["labels"]
+    host = labels["dask.org/cluster-name"] + "-scheduler"
+    assert host in services
+    [keys] = [volume for volume in spec["volumes"] if "secret" in volume]
+    assert keys["secret"] == {"secretName": "dask-uat-tls", "defaultMode": 0o440}
+    for container in spec["containers"] + spec.get("initContainers", []):
+        mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
+        assert mounts[keys["name"]] == "/etc/dask"
+        words = [*container["args"], *(each.get("value", "") for each in container.get("env", []))]
+        addresses = [word for word in words if "://" in word]
+        assert addresses == [f"tls://{host}:8786"] * (container["name"] != "scheduler")
 
 
 def test_the_containers_commands_run_a_fit(tmp_path):
@@ -102,7 +126,9 @@ def test_the_containers_commands_run_a_fit(tmp_path):
     _, gpu_group = documents("cluster.yaml")
     cluster, runner = job["spec"]["cluster"]["spec"], job["spec"]["job"]["spec"]
     write_survey(tmp_path / "samples.zarr")
-    variables = {"CORES": "1", "MEMORY": str(2**31)}
+    # It stands in for the Secret at /etc/dask.
+    keys = make_tls(tmp_path / "tls").parent
+    variables = {"CORES": "1", "MEMORY": str(2**31), "DASK_ROOT_CONFIG": str(keys)}
 
     def command(pod):
         filled = (
@@ -114,19 +140,23 @@ def test_the_containers_commands_run_a_fit(tmp_path):
     with ExitStack() as stack:
         file = tmp_path / "scheduler.json"
         scheduler = [*command(cluster["scheduler"]["spec"]), "--port=0", "--scheduler-file", file]
-        stack.enter_context(background([*scheduler, *LOOPBACK], env=environment()))
+        stack.enter_context(background([*scheduler, *LOOPBACK], env=environment(**variables)))
         address = variables["DASK_SCHEDULER_ADDRESS"] = scheduler_address(file)
+        assert address.startswith("tls://")
         for name, group in [("cpu", cluster), ("gpu", gpu_group["spec"])]:
             variables["DASK_WORKER_NAME"] = name
             worker = [*command(group["worker"]["spec"]), *LOOPBACK]
             stack.enter_context(background(worker, env=environment(**variables)))
 
-        waited = run([*runner["initContainers"][0]["args"][:-2], address, "2"])
+        wait = [*runner["initContainers"][0]["args"][:-2], address, "2"]
+        waited = run(wait, env=environment(**variables))
         assert waited.returncode == 0, waited.stderr
-        with Client(address, timeout=PATIENCE, set_as_default=False) as client:
+        cert, key = str(keys / "cert.pem"), str(keys / "key.pem")
+        security = Security(tls_ca_file=cert, tls_client_cert=cert, tls_client_key=key)
+        with Client(address, timeout=PATIENCE, set_as_default=False, security=security) as client:
             workers = client.scheduler_info()["workers"].values()
         assert {w["name"]: w["resources"] for w in workers} == {"cpu": {}, "gpu": {"GPU": 1}}
 
-        fit = run([*command(runner), *FIT_SETTINGS])
+        fit = run([*command(runner), *FIT_SETTINGS], env=environment(**variables))
         assert fit.returncode == 0, fit.stderr
     assert_fits_survey(tmp_path / "model.zarr")

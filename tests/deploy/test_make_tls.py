@@ -43,7 +43,9 @@ def test_only_the_holder_of_the_key_can_run_a_fit(tmp_path):
             assert address in refused.stderr
             assert not (tmp_path / "model.zarr").exists()
 
-            accepted = run([*fit, "--scheduler", address], env=ours, cwd=tmp_path)
+            accepted = run(
+                [*fit, "--scheduler", address.removeprefix("tls://")], env=ours, cwd=tmp_path
+            )
             assert accepted.returncode == 0, accepted.stderr
     assert_fits_survey(tmp_path / "model.zarr")
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import stat
 import sys
 import uuid
 from pathlib import Path
@@ -26,6 +27,33 @@ from tests.deploy.harness import (
 SOURCE = "Ann's survey; $(touch injected).zarr"
 MODEL = "the model.zarr"
 FIT = [SOURCE, "--out", MODEL, *FIT_SETTINGS]
+#: Connect with the job's key; with no TLS; with TLS and no key; and with another key.
+KNOCK = """
+import asyncio, ssl, sys
+from distributed import Security
+from distributed.core import rpc
+
+async def knock(scheme, context):
+    address = sys.argv[1].replace("tls", scheme)
+    try:
+        async with rpc(address, timeout=timeout, connection_args={"ssl_context": context}) as peer:
+            await peer.identity()
+        print("admitted")
+    except OSError:
+        print("refused")
+
+own = Security(tls_ca_file=sys.argv[2], tls_client_cert=sys.argv[2])
+own, other = (s.get_connection_args("client")["ssl_context"] for s in (own, Security.temporary()))
+keyless = ssl.create_default_context()
+for context in (keyless, other):
+    # So that only the scheduler can object.
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+timeout = 60
+asyncio.run(knock("tls", own))
+timeout = 0.5
+for way in ("tcp", None), ("tls", keyless), ("tls", other):
+    asyncio.run(knock(*way))
+"""
 both_scripts = pytest.mark.parametrize("script", ["sbatch", "jobqueue"])
 
 
@@ -102,11 +130,12 @@ def test_a_fit_runs_on_the_workers(site, script):
     assert list(site.witness.glob("*.worked"))
     assert len(site.workers()) == 2
     for worker in site.workers():
-        assert worker["address"].startswith("tcp://127.0.0.1:")
+        assert worker["address"].startswith("tls://127.0.0.1:")
         assert (worker["threads"], worker["memory"], worker["resources"]) == (2, 4 * 2**30, {})
     site.assert_tidy()
     left = {path.name for path in site.folder.iterdir() if not path.match("slurm-*.out")}
     assert left == {SOURCE, MODEL}
+    assert not any(Path(worker["key"]).exists() for worker in site.workers())
 
 
 def test_a_surface_is_fitted_in_tiles(site):
@@ -127,13 +156,15 @@ def test_a_surface_is_fitted_in_tiles(site):
 
 
 @both_scripts
-def test_gpu_workers_start_under_tls_and_a_refused_fit_gives_its_status(site, script, tmp_path):
+def test_gpu_workers_start_and_a_refused_command_gives_its_status(site, script, tmp_path):
+    # The job's own key takes the place of a configured one.
     site.env["DASK_CONFIG"] = str(make_tls(tmp_path / "tls"))
     site.env.pop("NUMBA_CACHE_DIR", None)
 
-    status, log = site.run(script, workers=2, gpu=True, fit=[*FIT, "--no-such-flag"])
+    status, log = site.run(script, workers=2, gpu=True, fit=["check", SOURCE, "--no-such-flag"])
 
     assert status == 2, log
+    assert "Usage: dask-uat check" in log
     assert "--no-such-flag" in log
     assert len({worker["devices"] for worker in site.workers()}) == 2
     for worker in site.workers():
@@ -187,10 +218,16 @@ def test_a_job_that_slurm_refuses_is_a_clear_error(site):
 
 
 @both_scripts
-def test_a_stopped_run_leaves_no_jobs(site, script):
+def test_a_run_admits_only_its_own_key_and_leaves_no_jobs_when_stopped(site, script):
     command = [*site.slurm.prefix, *site.command(script)]
+    (site.witness / "hold").touch()
     with background(command, cwd=site.folder, env=site.env) as process:
-        eventually(lambda: list(site.witness.glob("*.json")))
+        [worker] = eventually(site.workers)
+        key = Path(worker["key"])
+        assert [stat.S_IMODE(each.stat().st_mode) for each in (key, key.parent)] == [0o600, 0o700]
+        knocked = site.slurm.output(sys.executable, "-c", KNOCK, worker["scheduler"], key)
+        assert knocked.split() == ["admitted", "refused", "refused", "refused"]
+        (site.witness / "hold").unlink()
         if script == "sbatch":
             site.cancel()
         else:

@@ -15,13 +15,17 @@ class Witness(WorkerPlugin):
         self.folder = Path(os.environ["WITNESS_FOLDER"])
         facts = {
             "address": worker.address,
+            "scheduler": worker.scheduler.address,
+            "key": worker.security.tls_worker_key,
             "threads": worker.state.nthreads,
             "memory": worker.memory_manager.memory_limit,
             "resources": worker.state.total_resources,
             "devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
             "cache": os.environ.get("NUMBA_CACHE_DIR"),
         }
-        (self.folder / f"{worker.id}.json").write_text(json.dumps(facts))
+        partial = self.folder / f"{worker.id}.partial"
+        partial.write_text(json.dumps(facts))
+        partial.rename(partial.with_suffix(".json"))
 
     def transition(self, key, start, finish, **_):
         if finish != "executing":
@@ -31,6 +35,8 @@ class Witness(WorkerPlugin):
             cancelled.touch()
             subprocess.run(["scancel", os.environ["SLURM_JOB_ID"]])
             time.sleep(60)
+        while (self.folder / "hold").exists():
+            time.sleep(0.1)
         (self.folder / f"{self.worker.id}.worked").touch()
 
 
