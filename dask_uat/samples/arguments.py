@@ -91,7 +91,8 @@ def _with_columns(frame: Any, y: Any, sample_weight: Any) -> Samples:
     is_lazy = is_dask_collection(frame)
     for role, values in given.items():
         is_column = getattr(values, "ndim", 1) == 1 and hasattr(frame, "iloc")
-        if not is_column or is_lazy != is_instance(values, "dask.dataframe", "Series"):
+        is_series = is_instance(values, "dask.dataframe", "Series")
+        if not is_column or is_lazy != is_series or (is_lazy and not _lines_up(frame, values)):
             raise ValueError(
                 f"The model takes columns of this frame by name, so the {role} must be one of them "
                 f"too. Pass open_samples(frame, {role}=...) as X."
@@ -99,6 +100,14 @@ def _with_columns(frame: Any, y: Any, sample_weight: Any) -> Samples:
     columns = {f"({role})": v if is_lazy else np.asarray(v) for role, v in given.items()}
     weight = None if sample_weight is None else "(weight)"
     return open_samples(frame.assign(**columns), target="(target)", weight=weight)
+
+
+def _lines_up(frame: Any, series: Any) -> bool:
+    """dask joins a column to a frame by the index, which after a shuffle tells nothing."""
+    from dask.dataframe.dask_expr._expr import are_co_aligned
+
+    is_indexed = frame.known_divisions and frame.divisions == series.divisions
+    return is_indexed or are_co_aligned(frame.expr, series.expr)
 
 
 def _checked(

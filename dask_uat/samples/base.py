@@ -154,7 +154,7 @@ class Samples(ABC):
     in_memory: bool = False
     #: A ``where`` was given, so tables count the rows that it left out.
     is_filtered: bool = False
-    #: The rows come from a dask frame that gives them in another order each time.
+    #: The rows come from a dask frame that may give them in another order when computed again.
     is_shuffled: bool = False
     #: What the files were opened with, for a checkpoint in the same storage.
     storage_options: dict[str, Any] | None = None

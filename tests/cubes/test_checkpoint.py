@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+import dask.array as da
 import fsspec
 import numpy as np
 import pandas as pd
@@ -125,3 +126,15 @@ def test_runs_that_an_earlier_release_left_longitudes_out_of_are_read_again(tmp_
         tally = [1, 0, n_outside, 0]
         np.savez(path, keys=[0], count=[1], mean=[[3.0]], m2=[[0.0]], tally=tally)
         assert denoise(frame, [1, 3], **options, checkpoint=tmp_path).mean.tolist() == [mean]
+
+
+def test_a_dask_collection_whose_files_changed_is_refused(tmp_path):
+    def mean():
+        y = da.from_zarr(tmp_path / "y.zarr")
+        return denoise(np.arange(8.0), y, q=1, checkpoint=tmp_path / "checkpoint").mean[0]
+
+    stored = zarr.create_array(tmp_path / "y.zarr", data=np.ones(8), chunks=(2,))
+    assert mean() == mean() == 1
+    stored[0] = 9
+    with pytest.raises(ValueError, match="the data has changed since"):
+        mean()

@@ -1,13 +1,11 @@
 """Samples of which some columns are dask arrays or frames."""
 
-import warnings
 from bisect import bisect_left, bisect_right
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -18,8 +16,8 @@ from dask_uat.runtime.scheduling import compute
 from dask_uat.runtime.settings import task_memory
 from dask_uat.samples.arrays.base import Array
 from dask_uat.samples.arrays.memory import Form, MemoryArray, series_array
+from dask_uat.samples.arrays.pairing import Plan, planned
 from dask_uat.samples.arrays.rows import RowPart, RowSamples, check_lengths, row_box
-from dask_uat.samples.arrays.shuffles import ON_DISK, partitions_of, shared_partitions, shuffles_in
 from dask_uat.samples.base import Block
 from dask_uat.samples.columns import block_rows, from_series
 from dask_uat.samples.layout import Column, Roles
@@ -27,14 +25,13 @@ from dask_uat.samples.stamps import digest, joint_version, spelt_schema
 from dask_uat.samples.stored import StoredSamples
 
 _MAX_PARTITIONS_PER_RUN = 8
-_PAIRING = (
-    "Pass the columns of one dask frame, not arrays made from them; or open_samples(frame, "
-    "inputs=..., target=...); or call frame = frame.persist() before taking it apart."
-)
 
 
 class Partitioned:
     """A dask array or frame, as partitions of whole rows."""
+
+    #: Made once, together with those of the collections that it is paired with.
+    plan: Plan
 
     def __init__(self, collection: Any, label: str) -> None:
         self.label = label
@@ -51,19 +48,14 @@ class Partitioned:
         #: The one column of a frame that is meant, and how it is read.
         self.only: tuple[Any, Form] | None = None
 
-    @cached_property
+    @property
     def partitions(self) -> list[Delayed]:
-        return partitions_of(self.collection)
-
-    @cached_property
-    def shuffles(self) -> Counter[str]:
-        return shuffles_in(self.partitions[0].dask)
+        return self.plan.partitions
 
     def column(self, key: Any, form: Form) -> "Partitioned":
         """One column of a frame, from the very same partitions."""
         column = copy(self)
         column.only = key, form
-        column.partitions, column.shuffles = self.partitions, self.shuffles
         return column
 
     @property
@@ -151,36 +143,25 @@ class _Assembly:
         return PartitionPart(sources, self.columns, 0, sources[0][-1][0].shape[0], self.max_rows)
 
 
-def _put_in_step(sources: Sequence[Array | Partitioned]) -> bool:
-    """See that a row has the same place in each. True if their partitions line up one for one."""
+def _paired(sources: Sequence[Array | Partitioned]) -> list[Partitioned]:
+    """Plan the lazy sources, and refuse them unless all have their rows in one order."""
     lazy = [source for source in sources if isinstance(source, Partitioned)]
-    if len(lazy) == len(sources) and all(each.collection is lazy[0].collection for each in lazy):
-        return True
-    frames = [each for each in lazy if not hasattr(each.collection, "chunks")]
-    if shared := shared_partitions([each.collection for each in frames]) if frames[1:] else None:
-        for frame, partitions in zip(frames, shared[0], strict=True):
-            frame.partitions = partitions
-        if len(frames) == len(sources):
-            return shared[1]
-    shuffled = [each for each in lazy if each.shuffles]
-    for other in (each for each in shuffled if each.shuffles != shuffled[0].shuffles):
-        raise _out_of_step(shuffled[0], other)
-    if shuffled and ON_DISK in shuffled[0].shuffles and len(shuffled) < len(sources):
-        fixed = next(each for each in sources if each not in shuffled)
-        warnings.warn(
-            f"dask shuffles the rows of {shuffled[0].label} each time that they are computed, but "
-            f"not those of {fixed.label}. Unless they are sorted by a key with no ties, they are "
-            f"paired wrongly. {_PAIRING}",
-            stacklevel=2,
+    new = [source for source in lazy if not hasattr(source, "plan")]
+    collections = {id(source.collection): source.collection for source in new}
+    plans = dict(zip(collections, planned(list(collections.values())), strict=True))
+    for source in new:
+        source.plan = plans[id(source.collection)]
+    orders = {None if isinstance(s, Array) else s.plan.order: s.label for s in sources}
+    if len(orders) > 1:
+        first, second, *_ = orders.values()
+        raise ValueError(
+            f"The rows of {first} and {second} cannot be paired: dask may have shuffled them, as "
+            "in a merge, a sort or a groupby, and need not give both in the same order. Make them "
+            "columns of one dask frame, and pass frame[inputs] and frame[target] themselves, not "
+            "arrays made from them; or open_samples(frame, inputs=..., target=...); or call "
+            "frame = frame.persist() before taking it apart."
         )
-    return False
-
-
-def _out_of_step(first: Partitioned, second: Partitioned) -> ValueError:
-    return ValueError(
-        f"dask shuffles the rows of {first.label} in one way and those of {second.label} in "
-        f"another, so they cannot be paired. {_PAIRING}"
-    )
+    return lazy
 
 
 class PartitionedSamples(StoredSamples):
@@ -190,11 +171,12 @@ class PartitionedSamples(StoredSamples):
         self, sources: Roles[Array | Partitioned], columns: Roles[Column], flat_output: bool
     ) -> None:
         super().__init__(columns, flat_output)
-        self._sources, self._is_aligned = sources, _put_in_step(sources.all)
-        self._lazy = [source for source in sources.all if isinstance(source, Partitioned)]
+        self._sources, self._lazy = sources, _paired(sources.all)
+        cuts = {(source.plan.cut, len(source.partitions)) for source in self._lazy}
+        self._is_aligned = len(cuts) == 1 and len(self._lazy) == len(sources.all)
         self._lead = max(self._lazy, key=lambda source: len(source.partitions))
         self.n_pieces = len(self._lead.partitions)
-        self.is_shuffled = any(ON_DISK in source.shuffles for source in self._lazy)
+        self.is_shuffled = self._lead.plan.order is not None
         if all(source.has_lengths for source in self._lazy):
             self._check_lengths()
 
@@ -205,11 +187,6 @@ class PartitionedSamples(StoredSamples):
                 for each in self._sources.all
             ]
         )
-        # Two sorts of one frame may cut it at other places, and then order its ties differently.
-        shuffled = [source for source in self._lazy if source.shuffles]
-        for first, second in pairwise(shuffled):
-            if len(first.edges) == len(second.edges) and first.edges != second.edges:
-                raise _out_of_step(first, second)
 
     def _rows(self, run: range) -> tuple[int, int]:
         return self._lead.edges[run.start], self._lead.edges[run.stop]
@@ -252,18 +229,21 @@ class PartitionedSamples(StoredSamples):
     def version(self) -> str | None:
         return joint_version([a.version() for a in self._sources.all if isinstance(a, Array)])
 
+    @cached_property
+    def _contents(self) -> str:
+        """A digest of the rows themselves. A graph does not show what its tasks will read."""
+        partitions = {each.key: each for source in self._lazy for each in source.partitions}
+        tokens = map(delayed(tokenize), partitions.values())
+        return digest(compute(*tokens, label="Checking the rows for the checkpoint"))
+
     def stamps(self, runs: Sequence[range]) -> list[str]:
-        tokens = [tokenize(source.collection) for source in self._lazy]
-        if any(source.shuffles for source in self._lazy):
-            # Checkpoints from before shuffles were kept in step hold rows that were mispaired.
-            tokens.append("in step")
         stamps = [
             source.stamps([[row_box(source, *self._rows(run))] for run in runs])
             for source in self._sources.all
             if isinstance(source, Array)
         ]
         schema = spelt_schema(self.schema)
-        return [digest(schema, tokens, *facts) for facts in zip(runs, *stamps, strict=True)]
+        return [digest(schema, self._contents, *facts) for facts in zip(runs, *stamps, strict=True)]
 
     def queries(self, input_names: Sequence[str] | None = None) -> StoredSamples:
         return from_sources(self._sources.for_queries(), self.columns.for_queries(), True)
