@@ -53,3 +53,9 @@ def test_no_modules_import_each_other():
 def test_every_public_name_is_in_the_reference():
     page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     assert [name for name in dask_uat.__all__ if f"`{name}" not in page] == []
+
+
+def test_nothing_changes_the_warning_filters():
+    """They belong to the whole process, so threads that save and restore them lose some."""
+    pattern = re.compile(r"\b(catch_warnings|simplefilter|filterwarnings|resetwarnings)\b")
+    assert [file.name for file in PACKAGE.rglob("*.py") if pattern.search(file.read_text())] == []

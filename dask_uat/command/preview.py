@@ -1,6 +1,5 @@
 """A look at a few of the samples, to refuse at once a job that would fail at its end."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from dask_uat.cubes import denoise
 from dask_uat.cubes.geometry.request import parse_bounds
 from dask_uat.export.crs import check_range, labelled
 from dask_uat.models.map_axes import map_axes
-from dask_uat.models.maps.regions import is_hull
+from dask_uat.models.maps.regions import is_hull, read_region
 from dask_uat.models.maps.sheet import Sheet, has_mask
 from dask_uat.runtime.scheduling import in_threads
 from dask_uat.samples import Samples
@@ -63,18 +62,21 @@ def checked_sheet(source: Any, bounds: Any, period: Any, view: dict[str, Any]) -
         return sheet
 
     def check(extent: np.ndarray | None) -> None:
-        if extent is not None:
-            sheet.checked(extent).masked(mask, invert_mask, sheet.extent(extent), None)
+        if extent is None:
+            return
+        sheet.checked(extent)
+        extent = sheet.extent(extent)
+        # That an inverted mask misses the map is a warning, for when the whole map is known.
+        if not invert_mask or read_region(mask).seen_from(sheet.schema).meets(extent[sheet.axes]):
+            sheet.masked(mask, invert_mask, extent, None)
 
-    # Writing the map gives any warnings.
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            check(extent_of(source, bounds, period))
-        except ValueError:
-            if bounds is not None or not isinstance(source, Samples):
-                raise
-            # The few that were looked at may all lie away from a small mask.
-            check(denoise(source, q=1, period=period).bounds)
+    try:
+        check(extent_of(source, bounds, period))
+    except ValueError:
+        if bounds is not None or not isinstance(source, Samples):
+            raise
+        # The few that were looked at may all lie away from a small mask.
+        check(denoise(source, q=1, period=period).bounds)
     return sheet
 
 

@@ -3,7 +3,9 @@
 import json
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import click
@@ -22,8 +24,7 @@ class ReportingGroup(click.Group):
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with warnings.catch_warnings(), show_progress():
-            warnings.showwarning = lambda message, *_, **__: warn(str(message))
+        with _brief_warnings(), show_progress():
             try:
                 return super().invoke(ctx)
             except _CLICKS_OWN:
@@ -32,6 +33,17 @@ class ReportingGroup(click.Group):
                 if ctx.params["traceback"]:
                     raise
                 raise click.ClickException(_explain(error)) from error
+
+
+@contextmanager
+def _brief_warnings() -> Iterator[None]:
+    """Each message once, on one line."""
+    usual, once = warnings.showwarning, cache(warn)
+    warnings.showwarning = lambda message, *_, **__: once(str(message))
+    try:
+        yield
+    finally:
+        warnings.showwarning = usual
 
 
 def _explain(error: Exception) -> str:

@@ -47,6 +47,8 @@ def _length(text: str) -> Any:
     except ValueError:
         import pandas as pd
 
+        if re.fullmatch(r"\d*\s*[MQY]S", text.strip()):
+            return text
         # pandas reads "1M" as a minute or not at all, never as the month that was meant.
         if re.search(r"[\d\s]M$", text) or (duration := pd.Timedelta(text)) is pd.NaT:
             raise

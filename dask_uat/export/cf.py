@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dask_uat.cubes.geometry.raster import Raster
-from dask_uat.export.destination import KIND_ATTRIBUTE
+from dask_uat.export.destination import GRID_KIND, KIND_ATTRIBUTE
 from dask_uat.export.meanings import STD_CAVEAT, long_name, units_of
 from dask_uat.export.names import array_name, distinct
 from dask_uat.runtime.version import __version__
@@ -16,7 +16,6 @@ from dask_uat.samples.crs import GRID_MAPPING, grid_mapping
 from dask_uat.samples.schema import Schema
 from dask_uat.samples.times import to_dates
 
-KIND = "grid"
 _OUTPUT = "output"
 
 
@@ -77,7 +76,11 @@ def describe(raster: Raster, names: Sequence[str], std_has_bias: bool, n_samples
     mapping = {} if crs is None else grid_mapping(crs)
     if mapping:
         coordinates.append(Variable(GRID_MAPPING, (), np.dtype("i4"), mapping, np.zeros((), "i4")))
-    about = {"Conventions": "CF-1.9", "source": f"dask-uat {__version__}", KIND_ATTRIBUTE: KIND}
+    about = {
+        "Conventions": "CF-1.9",
+        "source": f"dask-uat {__version__}",
+        KIND_ATTRIBUTE: GRID_KIND,
+    }
     # It tells GMT that values are of cells, and not of the corners between them.
     for_gmt = {"node_offset": np.int32(1)}
     return Dataset(sizes, coordinates, variables, about | for_gmt, order, mapping.get("crs_wkt"))

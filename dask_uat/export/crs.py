@@ -10,7 +10,7 @@ from dask_uat.models.maps.sheet import Sheet
 from dask_uat.models.maps.template import read_template
 from dask_uat.models.protocol import Subject, bounds_of, schema_of
 from dask_uat.samples.axes import axis_roles, degree_axes
-from dask_uat.samples.crs import crs_name, crs_text, same_crs
+from dask_uat.samples.crs import crs_name, crs_text, same_crs, with_heights_of
 from dask_uat.samples.schema import Schema
 
 #: In degrees. A grid that is cut away from the date line may run on for another turn.
@@ -54,12 +54,13 @@ def labelled(schema: Schema, given: Any) -> Schema:
     if given is None:
         return schema
     text = crs_text(given)
-    if schema.crs is not None and not same_crs(schema.crs, text):
-        warnings.warn(
-            f"The samples are in {crs_name(schema.crs)}, but are taken to be in "
-            f"{crs_name(text)}, as asked. That projects nothing, which is for to_crs (--to-crs).",
-            stacklevel=4,
-        )
+    if schema.crs is None or same_crs(schema.crs, text):
+        return replace(schema, crs=with_heights_of(text, schema.crs))
+    warnings.warn(
+        f"The samples are in {crs_name(schema.crs)}, but are taken to be in "
+        f"{crs_name(text)}, as asked. That projects nothing, which is for to_crs (--to-crs).",
+        stacklevel=4,
+    )
     return replace(schema, crs=text)
 
 

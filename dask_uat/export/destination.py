@@ -16,7 +16,9 @@ from dask_uat.store.location import Location
 KIND_ATTRIBUTE = "dask_uat_output"
 #: Version 2 with consolidated metadata is what GDAL, netCDF-C and xarray all open.
 ZARR_FORMAT: Final = 2
-_SIDE_SUFFIX = ".aux.xml"
+GRID_KIND = "grid"
+#: GDAL trusts these over a grid's own system, overviews and mask, so an earlier one's must go.
+_SIDE_SUFFIXES = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr")
 
 
 @dataclass(frozen=True)
@@ -66,16 +68,26 @@ class Destination(Location):
                 "Nothing was replaced. Free some space, or write to another disk.",
             ) from error
 
-    def replace_side_file(self, content: bytes | None) -> None:
-        """GDAL trusts this file over the grid, so an earlier grid's must not stay."""
-        side = Location(self.name + _SIDE_SUFFIX, self.filesystem, self.path + _SIDE_SUFFIX)
-        if content is not None:
-            put(side, content)
-        elif side.is_file():
+    def replace_side_files(self, aux_xml: bytes | None) -> None:
+        for side in self._side_files():
             side.remove()
+        if aux_xml is not None:
+            put(self._beside(_SIDE_SUFFIXES[0]), aux_xml)
+
+    def _side_files(self) -> list[Location]:
+        suffixes = _SIDE_SUFFIXES if self.kind == GRID_KIND else ()
+        return [side for side in map(self._beside, suffixes) if side.is_file()]
+
+    def _beside(self, suffix: str) -> Location:
+        return Location(self.name + suffix, self.filesystem, self.path + suffix)
 
     def _require_free(self) -> None:
         if not self.exists():
+            for side in () if self.overwrite else self._side_files():
+                raise FileExistsError(
+                    f"{side.name} already exists, and GDAL would apply it to the new grid. Choose "
+                    "another path, or delete it with --overwrite (overwrite=True in Python)."
+                )
             return
         is_folder = self.filesystem.isdir(self.path)
         if self.suffix == ".zarr" and is_folder and not self.filesystem.ls(self.path):

@@ -19,7 +19,7 @@ from dask_uat.export.tiles import Tiles
 from dask_uat.runtime.progress import stage
 from dask_uat.runtime.scheduling import local_threads
 from dask_uat.samples.axes import axis_roles
-from dask_uat.samples.crs import has_heights, horizontal, same_crs, vertical
+from dask_uat.samples.crs import crs_parts, has_heights, has_shift, horizontal, same_crs
 from dask_uat.samples.schema import Schema
 
 #: GDAL's own default is a twentieth of the machine's memory.
@@ -45,7 +45,9 @@ def check_possible(schema: Schema) -> None:
         ) from error
 
 
-def write_geotiff(raster: Raster, name: str, std_has_bias: bool, path: Path) -> bytes | None:
+def write_geotiff(
+    raster: Raster, name: str, std_has_bias: bool, is_angle: bool, path: Path
+) -> bytes | None:
     """Returns the contents of the side file that it needs, if any."""
     import rasterio
 
@@ -70,7 +72,7 @@ def write_geotiff(raster: Raster, name: str, std_has_bias: bool, path: Path) -> 
             if n_values is not None:
                 break
         with stage("overviews"):
-            _copy_in_order(plain, path, is_smooth)
+            _copy_in_order(plain, path, _options(is_smooth, is_angle))
             _require_whole(path, n_values)
         return _side_file(path, _system(raster, name))
 
@@ -89,7 +91,7 @@ def _wkt(crs: str | None) -> str | None:
     from pyproj.exceptions import CRSError
 
     with suppress(CRSError):
-        if vertical(crs):
+        if len(crs_parts(crs)) > 1:
             return CRS(crs).to_wkt("WKT1_GDAL")
     return CRS(crs).to_wkt()
 
@@ -103,7 +105,8 @@ def _side_file(path: Path, crs: str | None) -> bytes | None:
         return None
     with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.open(path) as file:
         found = file.crs and file.crs.to_wkt(version="WKT2_2019")
-    if found and same_crs(crs, found) and has_heights(crs) == has_heights(found):
+    says_all = found and all(has(crs) == has(found) for has in (has_heights, has_shift))
+    if says_all and same_crs(crs, found):
         return None
     root = ElementTree.Element("PAMDataset")
     ElementTree.SubElement(root, "SRS").text = CRS(crs).to_wkt()
@@ -160,7 +163,16 @@ def _fill(file: Any, raster: Raster, name: str) -> int | None:
     return n_values
 
 
-def _copy_in_order(plain: Path, path: Path, is_smooth: bool) -> None:
+def _options(is_smooth: bool, is_angle: bool) -> dict[str, str]:
+    return {
+        # Neighbours' differences are small on a surface, but hide the repeats of classes.
+        "predictor": "yes" if is_smooth else "no",
+        # The average of 359° and 1° would point the other way.
+        "overview_resampling": "nearest" if is_angle else "average",
+    }
+
+
+def _copy_in_order(plain: Path, path: Path, options: dict[str, str]) -> None:
     import rasterio.shutil
 
     with rasterio.open(plain) as file:
@@ -171,10 +183,8 @@ def _copy_in_order(plain: Path, path: Path, is_smooth: bool) -> None:
             blocksize=file.block_shapes[0][0],
             compress="deflate",
             level=1,
-            # Neighbours' differences are small on a surface, but hide the repeats of classes.
-            predictor="yes" if is_smooth else "no",
-            overview_resampling="average",
             bigtiff="if_safer",
+            **options,
         )
 
 

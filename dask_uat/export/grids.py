@@ -13,11 +13,12 @@ from dask_uat.export import cf, geotiff
 from dask_uat.export.array_formats import WRITERS
 from dask_uat.export.capacity import GEOTIFF_SUFFIXES, Demand, require_room
 from dask_uat.export.crs import check_range, sheet_for
-from dask_uat.export.destination import Destination
+from dask_uat.export.destination import GRID_KIND, Destination
 from dask_uat.export.meanings import choose_variable
 from dask_uat.export.tiles import Tiles
 from dask_uat.models.maps.gridding import masked
 from dask_uat.models.maps.regions import opened_mask
+from dask_uat.models.maps.slices import in_months
 from dask_uat.models.maps.variables import USUAL, chosen_variables
 from dask_uat.models.protocol import Subject, Surface, schema_of
 from dask_uat.samples.schema import Schema
@@ -109,11 +110,12 @@ def write_grid(
     side_file = None
     with destination.draft() as draft:
         if is_geotiff:
-            side_file = geotiff.write_geotiff(raster, names[0], is_surface, draft)
+            is_angle = summary.get("transform") == "angle" and names == ["prediction"]
+            side_file = geotiff.write_geotiff(raster, names[0], is_surface, is_angle, draft)
         else:
             dataset = cf.describe(raster, names, is_surface, summary.get("n_samples", 0))
             WRITERS[destination.suffix](dataset, Tiles.of(raster, names), draft)
-    destination.replace_side_file(side_file)
+    destination.replace_side_files(side_file)
 
 
 def _names(variable: str | Sequence[str] | None, is_geotiff: bool) -> list[str]:
@@ -130,7 +132,11 @@ def grid_destination(
     path: str | os.PathLike[str], overwrite: bool, storage_options: dict[str, Any] | None
 ) -> Destination:
     return Destination.checked(
-        path, kind=cf.KIND, suffixes=SUFFIXES, overwrite=overwrite, storage_options=storage_options
+        path,
+        kind=GRID_KIND,
+        suffixes=SUFFIXES,
+        overwrite=overwrite,
+        storage_options=storage_options,
     )
 
 
@@ -151,7 +157,7 @@ def check_surface_grids(
         else:
             demands.append(Demand(destination, len(names) * schema.n_outputs))
     if extent is not None and spacing is not None:
-        sides = lengths(spacing, schema, "spacing")
+        sides = lengths(in_months(spacing, schema)[0], schema, "spacing")
         with np.errstate(over="ignore"):
             q = np.clip(np.ceil(np.ptp(extent, axis=1) / sides), 1, 1e30)
         require_room(demands, q, sides)

@@ -16,7 +16,11 @@ _SIZES_AT, _SIZES = 94, struct.Struct("<HII")
 _EXTRA_BYTES = (b"LASF_Spec", 4)
 #: These describe how the points were compressed and laid out, which is no longer so.
 _OUTDATED_USERS = (b"laszip encoded", b"copc")
-_DOUBLE, _NAME_BYTES, _MOST_UNTYPED_BYTES = 10, 31, 255
+_DOUBLE, _NAME_BYTES = 10, 31
+#: Their number stands in place of a dimension's flags, and laspy takes 8 for that of a scale.
+_MOST_UNTYPED_BYTES = 7
+#: Where readers of LAS 1.3 and before find the number of points, and of the first five returns.
+_LEGACY_AT, _LEGACY_COUNTS, _LAST_LEGACY_FORMAT = 107, struct.Struct("<6I"), 5
 _COPY_BYTES = 2**24
 
 
@@ -61,6 +65,13 @@ class Record:
 
 def header_size(stream: IO[bytes]) -> int:
     return _sizes(stream)[0]
+
+
+def write_legacy_counts(header: Any, out: IO[bytes]) -> None:
+    """laspy leaves them at 0 in LAS 1.4, where an older reader would then see no points."""
+    if header.point_format.id <= _LAST_LEGACY_FORMAT and header.point_count < 2**32:
+        out.seek(_LEGACY_AT)
+        out.write(_LEGACY_COUNTS.pack(header.point_count, *header.number_of_points_by_return[:5]))
 
 
 def lasting_records(header: Any, stream: IO[bytes]) -> list[Record]:

@@ -8,11 +8,20 @@ from typing import IO, Any
 
 import numpy as np
 
-from dask_uat.export.las_records import Record, header_size, lasting_records, with_dimensions
+from dask_uat.export.las_records import (
+    Record,
+    header_size,
+    lasting_records,
+    with_dimensions,
+    write_legacy_counts,
+)
 from dask_uat.export.row_formats import Rows
+from dask_uat.samples.crs import crs_name, same_crs
 from dask_uat.samples.errors import reading
 from dask_uat.samples.formats.files import File
 from dask_uat.samples.formats.las import LasSource
+from dask_uat.samples.formats.las_crs import Reference
+from dask_uat.samples.units import same_unit
 
 CLOUD_SUFFIXES = (".las", ".laz")
 #: Offsets are doubles, so a whole number of steps between two is not exactly whole.
@@ -40,7 +49,8 @@ class Cloud:
             )
         cloud = cls(sources, [source.header() for source in sources])
         for source, header in zip(sources[1:], cloud.headers[1:], strict=True):
-            if difference := _difference(cloud.headers[0], header):
+            difference = _other_system(sources[0].reference, source.reference)
+            if difference := difference or _difference(cloud.headers[0], header):
                 raise ValueError(
                     f"{sources[0].label} and {source.label} cannot be written as one cloud, "
                     f"since {difference}. {_APART}"
@@ -115,6 +125,14 @@ def _steps_between(first: Any, other: Any) -> np.ndarray:
     return (other.offsets - first.offsets) / first.scales
 
 
+def _other_system(first: Reference, other: Reference) -> str | None:
+    if first.crs and other.crs and not same_crs(first.crs, other.crs):
+        return f"one is in {crs_name(first.crs)} and the other in {crs_name(other.crs)}"
+    if any(not same_unit(unit, other.units.get(axis, unit)) for axis, unit in first.units.items()):
+        return "their units differ"
+    return None
+
+
 def _difference(first: Any, other: Any) -> str | None:
     def fields(header: Any) -> list[str]:
         return [repr(each._replace(description="")) for each in header.point_format.dimensions]
@@ -169,6 +187,7 @@ def _write_records(
             record.copy(stream, out)
         out.seek(0)
         header.write_to(out, ensure_same_size=True, encoding_errors=_ANY_BYTES)
+        write_legacy_counts(header, out)
         out.seek(header_size(out))
         for record in records:
             if not record.is_extended:

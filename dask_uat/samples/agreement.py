@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dask_uat.samples.crs import crs_name, has_heights, same_crs
+from dask_uat.samples.crs import (
+    crs_name,
+    has_shift,
+    same_crs,
+    same_heights,
+    same_positions,
+    vertical,
+    with_heights_of,
+)
 from dask_uat.samples.schema import Schema
 from dask_uat.samples.units import same_unit
 
@@ -12,12 +20,14 @@ Units = tuple[str | None, ...]
 
 def agreed(first: Schema, second: Schema, first_label: str, second_label: str) -> Schema:
     """``first``, with the coordinate system and units that either knows. They must not differ."""
-    if first.crs and second.crs and not same_crs(first.crs, second.crs):
+    if first.crs and second.crs and not same_positions(first.crs, second.crs):
         raise ValueError(
             f"The coordinate system of {first_label} is {crs_name(first.crs)}, but that of "
             f"{second_label} is {crs_name(second.crs)}. Reproject one of them, with to_crs= in "
             "open_samples or --to-crs in a command."
         )
+    if _may_hold_heights(first) and _may_hold_heights(second):
+        require_same_heights(first.crs, second.crs, first_label, second_label)
 
     def units(ours: Units, theirs: Units, labels: Sequence[str]) -> Units:
         if not (ours and theirs):
@@ -32,11 +42,28 @@ def agreed(first: Schema, second: Schema, first_label: str, second_label: str) -
 
     return replace(
         first,
-        crs=_fuller(first.crs, second.crs),
+        crs=fuller(first.crs, second.crs),
         input_units=units(first.input_units, second.input_units, first.input_labels),
         output_units=units(first.output_units, second.output_units, first.output_labels),
         covariate_units=units(first.covariate_units, second.covariate_units, first.covariate_names),
     )
+
+
+def require_same_heights(
+    first: str | None, second: str | None, first_label: str, second_label: str
+) -> None:
+    if not same_heights(first, second):
+        ours, theirs = (crs_name(str(vertical(each))) for each in (first, second))
+        raise ValueError(
+            f"The heights of {first_label} are in {ours}, but those of {second_label} are in "
+            f"{theirs}, and only positions are projected. Convert the heights of one of them "
+            "first, as with PDAL or gdalwarp."
+        )
+
+
+def _may_hold_heights(schema: Schema) -> bool:
+    """Bare places on a map have none, whatever their file's system says."""
+    return schema.n_inputs != 2 or bool(schema.n_outputs or schema.covariate_names)
 
 
 def with_given_crs(schema: Schema, given: str | None, label: str) -> Schema:
@@ -46,11 +73,12 @@ def with_given_crs(schema: Schema, given: str | None, label: str) -> Schema:
             "Leave crs out: it names the system of a source that has none, and reprojects nothing."
             " To project the positions, give to_crs."
         )
-    return replace(schema, crs=_fuller(schema.crs, given))
+    return replace(schema, crs=fuller(schema.crs, given))
 
 
-def _fuller(first: str | None, second: str | None) -> str | None:
-    """Of two systems that agree, the one that says more."""
-    if first and second and first != second and has_heights(second) and not has_heights(first):
-        return second
-    return first or second
+def fuller(first: str | None, second: str | None) -> str | None:
+    """Of two systems that agree, all that either says: of heights, and of the way to WGS 84."""
+    if not (first and second) or first == second:
+        return first or second
+    placed = second if has_shift(second) else first
+    return with_heights_of(placed, first if vertical(first) else second)

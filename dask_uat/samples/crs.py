@@ -37,7 +37,9 @@ def crs_text(crs: Any) -> str:
 @lru_cache(maxsize=64)
 def _text(given: str) -> str:
     crs = _parsed(given)
-    # Old WKT binds a system to one way of reaching WGS 84, which hides its code.
+    if has_shift(given):
+        return crs.to_wkt()
+    # Old WKT binds a system to WGS 84 even by a shift of nothing, which hides its code.
     code = (crs.source_crs if crs.is_bound and crs.source_crs else crs).to_authority(
         min_confidence=100
     )
@@ -51,9 +53,34 @@ def _parsed(text: str) -> "CRS":
     return CRS.from_user_input(text)
 
 
+def has_shift(text: str) -> bool:
+    """Whether it states its own way to WGS 84, as by ``towgs84``, and that moves positions."""
+    bound = _bound(_parsed(text))
+    way = bound.coordinate_operation if bound else None
+    return way is not None and any(each.value for each in way.params)
+
+
+def _bound(crs: "CRS") -> "CRS | None":
+    if crs.is_bound:
+        return crs
+    return _bound(crs.sub_crs_list[0]) if crs.is_compound else None
+
+
+def _shifted_as(text: str, crs: Any) -> str:
+    """Another system on the same datum, with the same way to WGS 84."""
+    from pyproj.crs import BoundCRS
+
+    bound = _bound(_parsed(text))
+    if bound is None or not has_shift(text):
+        return crs_text(crs)
+    return crs_text(BoundCRS(crs, bound.target_crs, bound.coordinate_operation).to_wkt())
+
+
 def crs_name(text: str) -> str:
     """A short name, for messages."""
     name = _parsed(text).name
+    if has_shift(text):
+        return f"{name}, with its own shift to WGS 84"
     if len(text) < 40:
         return f"{text} ({name})"
     if name in ("unknown", "undefined"):
@@ -64,11 +91,29 @@ def crs_name(text: str) -> str:
 
 @lru_cache(maxsize=64)
 def same_crs(first: str, second: str) -> bool:
-    """Whether positions mean the same in both. One may say nothing of heights."""
+    """Whether positions mean the same in both, and heights too unless one says nothing of them."""
+    return same_positions(first, second) and same_heights(first, second)
+
+
+@lru_cache(maxsize=64)
+def same_positions(first: str, second: str) -> bool:
     if first == second:
         return True
-    pairs = zip(_parts(_parsed(first)), _parts(_parsed(second)), strict=False)
-    return all(_same_part(*pair) for pair in pairs)
+    if not _same_part(crs_parts(first)[0], crs_parts(second)[0]):
+        return False
+    if not (has_shift(first) or has_shift(second)):
+        return True
+    from pyproj import Transformer
+
+    # Two datums on one ellipsoid look alike, but for the way that each takes to WGS 84.
+    way = Transformer.from_crs(horizontal(first), horizontal(second), always_xy=True)
+    return "proj=noop" in way.definition
+
+
+def same_heights(first: str | None, second: str | None) -> bool:
+    """True also if either says nothing of them."""
+    ours, theirs = vertical(first), vertical(second)
+    return not (ours and theirs) or _same_part(_parsed(ours), _parsed(theirs))
 
 
 def is_projected(text: str) -> bool:
@@ -96,16 +141,31 @@ def horizontal(text: str) -> str:
     return crs_text(crs.to_2d()) if has_heights(text) else text
 
 
+@lru_cache(maxsize=64)
 def vertical(text: str | None) -> str | None:
-    parts = _parts(_parsed(text)) if text else []
-    return crs_text(parts[1]) if len(parts) > 1 else None
+    """The system of its heights. Those above an ellipsoid are given one, named after the datum."""
+    if not (text and has_heights(text)):
+        return None
+    crs, *others = crs_parts(text)
+    if others or crs.is_geocentric or crs.geodetic_crs is None:
+        return crs_text(others[0]) if others else None
+    up, name = _parsed(text).axis_info[2], crs.geodetic_crs.name
+    return crs_text(
+        f'VERTCRS["{name} ellipsoidal height",VDATUM["{name} ellipsoid"],CS[vertical,1],'
+        f'AXIS["height",up,LENGTHUNIT["{up.unit_name}",{up.unit_conversion_factor!r}]]]'
+    )
 
 
-def with_heights(text: str, heights: str) -> str:
-    """A horizontal system and a vertical one as one."""
+@lru_cache(maxsize=64)
+def with_heights_of(text: str, other: str | None) -> str:
+    """Positions in one system, with the heights of another if that has any."""
     from pyproj.crs import CompoundCRS
 
+    if (heights := vertical(other)) is None or (has_heights(text) and same_heights(text, other)):
+        return text
     parts = [_parsed(horizontal(text)), _parsed(heights)]
+    if has_heights(solid := crs_text(parts[0].to_3d())) and same_heights(solid, other):
+        return solid
     return crs_text(CompoundCRS(" + ".join(part.name for part in parts), parts).to_wkt())
 
 
@@ -146,7 +206,7 @@ def geographic_base(text: str) -> str | None:
     crs = _parts(_parsed(text))[0]
     if not (crs.is_projected or crs.is_derived):
         return text if crs.is_geographic else None
-    return crs_text(crs.source_crs) if crs.source_crs else None
+    return _shifted_as(text, crs.source_crs) if crs.source_crs else None
 
 
 def axis_units(text: str | None) -> dict[str, str]:
@@ -191,4 +251,4 @@ def in_unit(text: str, unit: str) -> str:
     described["name"] += f" ({name})"
     for axis in described["coordinate_system"]["axis"]:
         axis["unit"] = {"type": "LinearUnit", "name": name, "conversion_factor": metres}
-    return crs_text(described)
+    return _shifted_as(text, described)

@@ -1,6 +1,5 @@
 """What ``open_samples`` returns: the chosen columns of one or more files, end to end."""
 
-import warnings
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +18,7 @@ from dask_uat.samples.base import Block, Keep, Part, Samples
 from dask_uat.samples.frames import FrameSource
 from dask_uat.samples.request import Request, picks
 from dask_uat.samples.schema import Schema
-from dask_uat.samples.selection import Source, fold, listed, match, side_by_side
+from dask_uat.samples.selection import Source, fold, listed, match, side_by_side, warn_of_unread_crs
 from dask_uat.samples.stamps import digest, joint_version
 
 
@@ -42,7 +41,8 @@ class OpenedSamples(Samples):
         full = request.completed(sources[0])
         if full.names.inputs:
             self._join(side_by_side(full.samples, sources))
-            _warn_of_unread_crs(sources if request.crs is None else ())
+            if request.crs is None:
+                warn_of_unread_crs(sources, "Give it with crs=, or --crs in a command.")
             return
         # With no inputs, a wrong name should still be reported now.
         for name in full.stored_names(sources[0]).all:
@@ -195,15 +195,6 @@ class OpenedSamples(Samples):
 
 def describe_columns(source: Source) -> str:
     return f"{source.label} has {listed(source.columns())}."
-
-
-def _warn_of_unread_crs(sources: Sequence[Source]) -> None:
-    if source := next((each for each in sources if each.crs_problem), None):
-        warnings.warn(
-            f"The coordinate system of {source.label} cannot be read ({source.crs_problem}), so "
-            "it is left out. Give it with crs=, or --crs in a command.",
-            stacklevel=4,
-        )
 
 
 def _joint_schema(sources: Sequence[tuple[Schema, str]], crs: str | None) -> Schema:

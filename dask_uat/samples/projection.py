@@ -2,7 +2,6 @@
 
 import math
 import sys
-import threading
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,7 +9,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from dask_uat.samples.crs import axis_units, crs_name, crs_parts, metres_in, same_crs
+from dask_uat.samples.crs import (
+    axis_units,
+    crs_name,
+    crs_parts,
+    metres_in,
+    same_heights,
+    same_positions,
+    vertical,
+)
 from dask_uat.samples.layout import Column
 
 if TYPE_CHECKING:
@@ -18,7 +25,8 @@ if TYPE_CHECKING:
 
 #: What the projected inputs are called.
 PROJECTED_NAMES = ("x", "y")
-_filters_lock = threading.Lock()
+#: In metres, of WGS 84 and GRS 80.
+_GPS_RADIUS = 6_378_137
 
 
 @dataclass(frozen=True)
@@ -34,12 +42,11 @@ class Projection:
     def checked(cls, source: str, target: str) -> Self:
         """With a warning if the best way between the two datums is not at hand."""
         _ends(source, target)
-        heights = [crs_parts(text)[1:] for text in (source, target)]
-        if all(heights) and not same_crs(*(each[0].to_wkt() for each in heights)):
+        if not same_heights(source, target):
+            ours, asked = (crs_name(str(vertical(each))) for each in (source, target))
             raise ValueError(
-                f"to_crs has heights in {heights[1][0].name}, but the samples' are in "
-                f"{heights[0][0].name}, and only positions are projected. Give a system with no "
-                "heights."
+                f"to_crs has heights in {asked}, but the samples' are in {ours}, and only "
+                "positions are projected. Give a system with no heights, and they keep their own."
             )
         if caveat := datum_caveat(source, target):
             warnings.warn(caveat, stacklevel=2)
@@ -56,19 +63,35 @@ class Projection:
         self, x: np.ndarray, y: np.ndarray, excluded: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The new positions; NaN, with a warning unless ``excluded``, where there is none."""
-        if same_crs(self.source, self.target):
+        if same_positions(self.source, self.target):
             return x, y
         if (caveat := datum_caveat(self.source, self.target)) and caveat != self.caveat:
             _warn_the_user(f"On a worker: {caveat}")
         east, north = np.array(x, np.float64), np.array(y, np.float64)
         transformer(self.source, self.target).transform(east, north, inplace=True)
         missing = ~(np.isfinite(east) & np.isfinite(north))
+        if _depends_on_place(self.source, self.target):
+            used = ~missing if excluded is None or not excluded.ndim else ~(missing | excluded)
+            self._warn_of_no_shift(x[used], y[used])
         if missing.any():
             east[missing] = north[missing] = np.nan
             is_lost = missing & np.isfinite(x) & np.isfinite(y)
             if (is_lost if excluded is None else is_lost & ~excluded).any():
                 self._warn_of_lost()
         return east, north
+
+    def _warn_of_no_shift(self, x: np.ndarray, y: np.ndarray) -> None:
+        """Beyond the regions of the shifts that it knows, PROJ applies none."""
+        way = transformer(self.source, self.target)
+        for row in (0, x.argmin(), x.argmax(), y.argmin(), y.argmax()) if len(x) else ():
+            way.transform(float(x[row]), float(y[row]))
+            if _is_ballpark(way.get_last_used_operation()):
+                _warn_the_user(
+                    f"Where some positions lie, PROJ knows no shift between the datums of "
+                    f"{crs_name(self.source)} and {crs_name(self.target)}, so they may be off by "
+                    "hundreds of metres. Give the local shift in the system, as +towgs84."
+                )
+                return
 
     def _warn_of_lost(self) -> None:
         _warn_the_user(
@@ -123,13 +146,17 @@ def datum_caveat(source: str, target: str) -> str | None:
     """PROJ falls back on a rougher shift between datums, or on none, and says nothing."""
     from pyproj.transformer import TransformerGroup
 
-    if same_crs(source, target):
+    if same_positions(source, target):
         return None
     first, second = _ends(source, target)
-    with _filters_lock, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Best transformation is not available")
-        ways = TransformerGroup(first, second, always_xy=True)
     between = f"from {crs_name(source)} to {crs_name(target)}"
+    try:
+        ways = TransformerGroup(first, second, always_xy=True)
+    except IndexError:
+        # pyproj looks for the missing grid of a way that it cannot take, and there is none.
+        raise ValueError(
+            f"PROJ cannot project {between}: it lacks the method of one of them. Choose another."
+        ) from None
     error = _error(ways.transformers[0]) if ways.transformers else math.inf
     better = [way for way in ways.unavailable_operations if _error(way) < error]
     better = better or ([] if ways.best_available else ways.unavailable_operations)
@@ -145,12 +172,34 @@ def datum_caveat(source: str, target: str) -> str | None:
             f"The best way {between} needs a datum grid that is missing ({lacking}), so positions "
             f"may be off by {size}. {remedy}"
         )
-    if "Ballpark" in ways.transformers[0].description and first.ellipsoid != second.ellipsoid:
+    if _is_ballpark(ways.transformers[0]) and _needs_shift(first, second):
         return (
             f"PROJ knows no shift between the datums {between}, so positions may be off by "
             "hundreds of metres. Give both systems by their EPSG codes."
         )
     return None
+
+
+@lru_cache(maxsize=16)
+def _depends_on_place(source: str, target: str) -> bool:
+    """With several shifts to choose from, PROJ has no one definition of the way."""
+    has_one_way = "proj=" in transformer(source, target).definition
+    return not has_one_way and _needs_shift(*_ends(source, target))
+
+
+def _needs_shift(first: "CRS", second: "CRS") -> bool:
+    """Datums on the ellipsoids of GPS are within metres. An unnamed one may be any on its own."""
+    if first.ellipsoid != second.ellipsoid:
+        return not all(map(_is_modern, (first, second)))
+    return not _is_modern(first) and all(crs.to_authority(None, 100) for crs in (first, second))
+
+
+def _is_modern(crs: "CRS") -> bool:
+    return crs.ellipsoid is not None and crs.ellipsoid.semi_major_metre == _GPS_RADIUS
+
+
+def _is_ballpark(way: "Transformer") -> bool:
+    return "Ballpark" in way.description
 
 
 def _error(way: Any) -> float:

@@ -11,6 +11,7 @@ from dask.delayed import Delayed, delayed
 from dask_uat.samples.axes import axis_roles
 from dask_uat.samples.base import Block, Labels, Part, Samples, Unread
 from dask_uat.samples.columns import to_floats
+from dask_uat.samples.crs import with_heights_of
 from dask_uat.samples.date_parts import DatePart
 from dask_uat.samples.labels import to_labels
 from dask_uat.samples.layout import Column, Roles, make_schema
@@ -98,7 +99,8 @@ class Refinement:
         source_names: tuple[str, ...] = ()
         if self.projection:
             inputs = [replace(c, name=c.name or f"x{axis}") for axis, c in enumerate(inputs)]
-            source_names, crs = tuple(str(c.name) for c in inputs[:2]), self.projection.target
+            source_names = tuple(str(c.name) for c in inputs[:2])
+            crs = with_heights_of(self.projection.target, self.projection.source)
             inputs[:2] = self.projection.columns(*inputs[:2])
         covariates = [pick.column(self.columns.tested) for pick in self.covariates]
         return replace(
@@ -261,7 +263,8 @@ class RefinedSamples(Samples):
         nodata, where = self._refinement.nodata, self._refinement.where
         schema = self.schema
         effects = schema.covariate_names, schema.group_name
-        projection = (schema.source_names, schema.source_crs, schema.crs) * bool(schema.source_crs)
+        way = self._refinement.projection
+        projection = (schema.source_names, way.source, way.target) if way else ()
         newer = (*effects, *projection) if any(effects) or projection else ()
         if not (nodata or where or schema.date_parts or newer):
             return stamps

@@ -7,6 +7,7 @@ from itertools import islice
 
 from dask_uat.samples.agreement import with_given_crs
 from dask_uat.samples.base import Keep, Samples
+from dask_uat.samples.crs import horizontal
 from dask_uat.samples.date_parts import split_part
 from dask_uat.samples.keeping import Keeping
 from dask_uat.samples.projection import PROJECTED_NAMES, Projection
@@ -71,7 +72,8 @@ class Request:
             elif chosen:
                 inputs = chosen
         names = replace(self.names, inputs=inputs)
-        return replace(self, names=names, to_crs=schema.crs, assumed_crs=assumed)
+        to_crs = schema.crs and horizontal(schema.crs)
+        return replace(self, names=names, to_crs=to_crs, assumed_crs=assumed)
 
     def samples(self, source: Source) -> Samples:
         plan = _Plan(self, source)

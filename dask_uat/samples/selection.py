@@ -2,6 +2,7 @@
 
 import difflib
 import unicodedata
+import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -58,6 +59,15 @@ class Source(ABC):
         """A column for each of a model's ``names``, or else the chosen inputs; None if unclear."""
         inputs = tuple(names or selection.inputs)
         return self.select(replace(selection.for_queries(), inputs=inputs)) if inputs else None
+
+
+def warn_of_unread_crs(sources: Sequence[Source], remedy: str) -> None:
+    if source := next((each for each in sources if each.crs_problem), None):
+        warnings.warn(
+            f"The coordinate system of {source.label} cannot be read ({source.crs_problem}), so "
+            f"it is left out. {remedy}",
+            stacklevel=4,
+        )
 
 
 def side_by_side(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:

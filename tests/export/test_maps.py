@@ -277,3 +277,47 @@ def test_a_strip_keeps_its_shape_and_a_table_shows_the_mask(tmp_path):
     for panel in plot_model(table, tmp_path / "a.png", mask=shapely.box(0, 0, 25, 90)).axes[:2]:
         assert np.ptp(panel.get_ylim()) / (40 / 2) == pytest.approx(panel.get_box_aspect())
         assert panel.images[0].get_array().mask.tolist() == [[False, False, True]]
+
+
+def test_a_template_lends_no_heights(tmp_path, old):
+    like = old.rio.write_crs("EPSG:32633+6360")
+    assert written(tmp_path / "a.nc", like=like).rio.crs.to_epsg() == 32633
+
+
+@pytest.mark.parametrize(("name", "crs"), [("m.shp", "EPSG:4326"), ("m.gpkg", None)])
+@pytest.mark.filterwarnings("ignore:'crs' was not provided")
+def test_a_remote_mask(tmp_path, name, crs):
+    import fsspec
+    import pyogrio.raw
+
+    box = shapely.box(19.51, 60.01, 19.54, 60.02)
+    options = {"geometry_type": "Polygon", "crs": crs} | ({} if crs else {"SRID": -1})
+    pyogrio.raw.write(str(tmp_path / name), np.array([box.wkb], object), [], [], **options)
+    fsspec.filesystem("memory").put(str(tmp_path), f"/{name}-folder", recursive=True)
+    found = hills().to_xarray(mask=f"memory://{name}-folder/{name}")
+    assert found.equals(hills().to_xarray(mask=box))
+
+
+def test_overviews_of_angles_are_not_averaged(tmp_path):
+    X = np.random.default_rng(0).random((100, 2))
+    model = SurfaceRegressor(spacing=0.2, transform="angle").fit(X, (40 * X[:, 0] - 20.1) % 360)
+    write_grid(model, tmp_path / "a.tif", spacing=[1 / 600, 0.1])
+    with rasterio.open(tmp_path / "a.tif", overview_level=0) as file:
+        assert np.cos(np.radians(file.read(1))).min() > 0.9
+
+
+@pytest.mark.parametrize("suffix", [".aux.xml", ".ovr", ".msk"])
+def test_side_files_go_only_with_overwrite(tmp_path, suffix):
+    (side := tmp_path / f"a.tif{suffix}").touch()
+    with pytest.raises(FileExistsError, match=suffix):
+        write_grid(hills(), tmp_path / "a.tif")
+    assert side.exists()
+    write_grid(hills(), tmp_path / "a.tif", overwrite=True)
+    assert not side.exists()
+
+
+def test_centres_run_from_bound_to_bound():
+    cells = {"spacing": 0.01, "bounds": [(60, 60.05), (19.5, 19.52)], "align": "centers"}
+    np.testing.assert_allclose(hills().to_xarray(**cells).decimalLongitude, [19.5, 19.51, 19.52])
+    table = denoise([0.0, 0.9, 2.4], [1, 2, 3], spacing=1, bounds=(0, 2), align="centers")
+    assert (table.centers.ravel().tolist(), table.mean.tolist()) == ([0, 1, 2], [1, 2, 3])

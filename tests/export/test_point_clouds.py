@@ -201,3 +201,31 @@ def test_the_command_keeps_filtered_points_and_needs_a_cloud():
 def test_workers_answer_for_a_cloud(client):
     (las := cloud()).write("in.laz")
     assert_whole(rewritten("in.laz", "out.laz"), las)
+
+
+def test_clouds_in_other_systems_are_not_joined():
+    from pyproj import CRS
+
+    for name, crs in (("a.las", "EPSG:32610+5703"), ("b.las", "EPSG:32610+5773")):
+        las = cloud()
+        las.header.add_crs(CRS(crs))
+        las.write(name)
+    with pytest.raises(ValueError, match=r"one cloud, since one is in .*NAVD88"):
+        write_predictions(ground(), open_samples(["a.las", "b.las"]), "out.las")
+
+
+@pytest.mark.parametrize(("point_format", "count"), [(1, 300), (6, 0)])
+def test_older_readers_see_the_points_that_they_can_read(point_format, count):
+    cloud(point_format=point_format).write("a.las")
+    rewritten("a.las", "out.las")
+    assert struct.unpack_from("<I", Path("out.las").read_bytes(), 107) == (count,)
+
+
+def test_many_bytes_that_nothing_describes_are_kept():
+    las = cloud(extra=[laspy.ExtraBytesParams("secret", "3f8")])
+    las.write("a.las")
+    Path("a.las").write_bytes(Path("a.las").read_bytes().replace(b"LASF_Spec", b"Elsewhere"))
+    size, out = las.point_format.size, rewritten("a.las", "out.las")
+    before, after = (each.points.array[:, None].view(np.uint8) for each in (las, out))
+    np.testing.assert_array_equal(after[:, :size], before)
+    assert len(out["prediction"]) == 300

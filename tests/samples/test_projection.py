@@ -13,6 +13,7 @@ from pyproj.transformer import TransformerGroup
 
 from dask_uat import SurfaceRegressor, UniformRegressor, denoise, load, open_samples
 from dask_uat.command import main
+from dask_uat.samples.crs import crs_text, horizontal, vertical
 from tests.samples.reading import read
 
 UTM = "EPSG:32612"
@@ -137,6 +138,7 @@ def test_an_unknown_datum_draws_a_warning():
         ({"crs": None}, "no coordinate system to project from"),
         ({"to_crs": "Mars"}, "not a known coordinate system"),
         ({"to_crs": 4978}, "neither longitude and latitude nor a map projection"),
+        ({"to_crs": 3053}, "lacks the method"),
         ({"inputs": "lon"}, "needs two inputs"),
         ({"inputs": ["lon", "lat", "x", "y"]}, "only one pair"),
         ({"crs": "EPSG:4326+5773", "to_crs": "EPSG:32612+5703"}, "only positions"),
@@ -167,3 +169,59 @@ def test_the_command(tmp_path, monkeypatch):
     written = pd.read_csv("p.csv")
     assert_allclose(written[["x", "y"]], PLACES)
     assert written.residual.abs().max() < 10
+
+
+SHIFT = "-117,-132,-164,0,0,0,0"
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        (f"+proj=utm +zone=30 +ellps=intl +towgs84={SHIFT}", 23030),
+        (f"+proj=utm +zone=30 +ellps=WGS84 +towgs84={SHIFT}", 32630),
+        (
+            CRS(23030)
+            .to_wkt("WKT1_GDAL")
+            .replace("]],AUTHORITY", f"]],TOWGS84[{SHIFT}],AUTHORITY", 1),
+            4326,
+        ),
+    ],
+    ids=["alike", "on WGS 84", "with a code"],
+)
+def test_a_stated_shift_between_datums_is_applied(source, target):
+    rows = pd.DataFrame({"x": [4.4e5], "y": [4.47e6], "z": 0.0})
+    found = read(opened(rows, inputs=["x", "y"], crs=source, to_crs=target))[:, :2]
+    assert_allclose(found, project(rows.x, rows.y, source, target), rtol=1e-12)
+
+
+def test_a_shift_is_added_to_the_system_that_a_file_declares():
+    source = CRS(23030).to_wkt("WKT1_GDAL").replace("]],AUTH", f"]],TOWGS84[{SHIFT}],AUTH", 1)
+    samples = opened(tile(PLACES, 23030), inputs=["x", "y"], crs=source, to_crs=4326)
+    assert_allclose(read(samples)[:, :2], project(*PLACES.T, source, 4326), rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("error:.*no shift")
+def test_a_place_beyond_every_known_shift_draws_a_warning():
+    def at(lon, lat):
+        return read(opened(pd.DataFrame({"lon": [lon], "lat": lat, "z": 0}), crs=4230, to_crs=4326))
+
+    at(10.0, 50.0)
+    with pytest.warns(UserWarning, match="Where some positions lie"):
+        at(80.0, 50.0)
+
+
+@pytest.mark.parametrize(
+    "heights", ["EPSG:32611+6360", "EPSG:32611+5773", CRS(32611).to_3d(), CRS(26911).to_3d()]
+)
+def test_heights_keep_their_system_and_are_never_mixed(tmp_path, heights):
+    places = project(ROWS.lon, ROWS.lat, target=32611)
+    tile(places, heights).to_netcdf(tmp_path / "a.nc")
+    tile(places, "EPSG:32611+5703").to_netcdf(tmp_path / "b.nc")
+    samples = opened(tmp_path / "a.nc", inputs=["x", "y"], crs=None)
+    assert horizontal(samples.crs) == UTM
+    assert CRS(vertical(samples.crs)) == CRS(vertical(crs_text(heights)))
+    with pytest.raises(ValueError, match=r"The heights of .*a\.nc.*b\.nc.*NAVD88"):
+        opened(tmp_path, inputs=["x", "y"], crs=None)
+    # Places alone have no heights to mix.
+    model = UniformRegressor(q=2).fit(samples)
+    assert np.isfinite(np.asarray(model.predict(open_samples(tmp_path / "b.nc")))).all()

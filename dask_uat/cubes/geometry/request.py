@@ -14,6 +14,8 @@ from dask_uat.samples import Schema
 from dask_uat.samples.times import to_seconds
 
 ALIGNMENTS = ("edges", "centers")
+#: So many months, quarters or years, as pandas names their starts.
+MONTHS = re.compile(r"\s*([1-9]\d*)?\s*([MQY]S)\s*")
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class GridRequest:
         periods = parse_periods(period, schema)
         if bounds is not None:
             bounds = around_date_parts(parse_bounds(bounds, schema, periods), schema, periods)
+            if spacing is not None and parse_align(align) == "centers":
+                bounds = _around_centers(bounds, spacing, schema, periods)
             bounds = bounds.tolist()
         everywhere = tuple(range(schema.n_inputs))
         centered = everywhere if parse_align(align) == "centers" else schema.date_parts
@@ -109,14 +113,14 @@ def _length_from_text(text: str, name: str) -> Any:
         import pandas as pd
 
     try:
-        # pandas reads "1M" as a minute or not at all, never as the month that was meant.
-        if not re.search(r"[\d\s]M$", text) and (duration := pd.Timedelta(text)) is not pd.NaT:
+        # pandas reads "1M" as a minute and "1MS" as a millisecond, where a month was meant.
+        if not re.search(r"[\d\s]MS?\s*$", text) and (duration := pd.Timedelta(text)) is not pd.NaT:
             return duration
     except (ValueError, OverflowError):
         pass
     raise ValueError(
         f"{name} is {text!r}, which is no number and no duration of fixed length. "
-        "Give one such as '30D' or '6h'."
+        "Give one such as '30D' or '6h'. Only a surface's grid can step by months, as '1MS'."
     )
 
 
@@ -151,6 +155,17 @@ def around_date_parts(
         period = periods[axis] if periods else None
         bounds[axis] = lo, min(hi, lo + period) if period else hi
     return bounds
+
+
+def _around_centers(
+    bounds: np.ndarray, spacing: list[float], schema: Schema, periods: tuple[float | None, ...]
+) -> np.ndarray:
+    """The edges of cubes whose centres run from bound to bound, but not twice round a period."""
+    sides = [0 if axis in schema.date_parts else side for axis, side in enumerate(spacing)]
+    edges = bounds + np.outer(sides, [-0.5, 0.5])
+    for axis, period in enumerate(periods):
+        edges[axis, 1] = min(edges[axis, 1], edges[axis, 0] + (period or np.inf))
+    return edges
 
 
 def parse_bounds(bounds: Any, schema: Schema, periods: tuple[float | None, ...] = ()) -> np.ndarray:

@@ -12,6 +12,7 @@ from dask_uat.models.map_axes import axes_in_one_unit, map_scales
 from dask_uat.models.maps.footprint import usual_gap
 from dask_uat.models.maps.projection import MapProjection, nearest_turn
 from dask_uat.models.maps.sheet import Sheet
+from dask_uat.models.maps.slices import in_months, month_starts, sampled_dates
 from dask_uat.models.protocol import Surface
 
 #: An automatic grid has at most so many cells for each sample, and between these many in all; the
@@ -32,47 +33,70 @@ _PROBES = 9
 
 def cells_of(model: Surface, sheet: Sheet, spacing: Any, bounds: Any, align: str) -> Raster:
     """A raster with no variables yet. ``spacing`` and ``bounds`` are in the sheet's system."""
-    schema, template, sides = sheet.schema, sheet.template, spacing
+    schema, template = sheet.schema, sheet.template
     sheet.check_cells(spacing, bounds)
     given = GridRequest.parse(schema, None, None, bounds).bounds
     extent = sheet.extent(model.bounds_) if given is None else np.array(given)
     if spacing is None:
-        sides = _default_spacing(model, sheet, extent)
+        dates = _sampled_dates(model, extent)
+        sides = _default_spacing(model, sheet, extent, dates)
+    else:
+        sides, months = in_months(spacing, schema)
+        dates = {axis: month_starts(extent[axis], n) for axis, n in months.items()}
     request = GridRequest.parse(schema, None, sides, bounds, align=align)
-    grid, is_flat = request.grid(extent), np.ptp(extent, axis=1) == 0
+    grid = request.grid(extent if request.bounds is None else np.array(request.bounds))
+    is_flat = np.ptp(extent, axis=1) == 0
     ends, q = grid.bounds, np.array(grid.q)
     if spacing is None:
         # The one cell of an axis with no spread is centred on its one value.
         ends[is_flat] = (extent + np.outer(sides, [-0.5, 0.5]))[is_flat]
-    exact, centers = dict(enumerate(request.spacing or ())), {}
+    exact, centers = dict(enumerate(request.spacing or ())), dict(dates)
+    for axis, each in dates.items():
+        ends[axis], q[axis] = each[[0, -1]] + np.array([-0.5, 0.5]) * exact[axis], len(each)
     if template is not None:
         ends[sheet.axes], q[sheet.axes] = template.bounds, [len(each) for each in template.centers]
         exact |= dict(zip(sheet.axes, template.sides, strict=True))
-        centers = dict(zip(sheet.axes, template.centers, strict=True))
+        centers |= dict(zip(sheet.axes, template.centers, strict=True))
     return Raster(Grid.over(ends, q.tolist()), schema, {}, sides=exact, centers=centers)
 
 
-def _default_spacing(model: Surface, sheet: Sheet, extent: np.ndarray) -> list[float]:
+def _sampled_dates(model: Surface, extent: np.ndarray) -> dict[int, np.ndarray]:
+    """By axis, those of regular samples. A slice between two would be a blend of both."""
+    dates = {}
+    for axis in model.schema_.time_inputs if "spacing" in model.summary()["automatic"] else ():
+        if (each := sampled_dates(model, axis)) is not None:
+            dates[axis] = each[(extent[axis, 0] <= each) & (each <= extent[axis, 1])]
+    return {axis: each for axis, each in dates.items() if len(each) > 1}
+
+
+def _default_spacing(
+    model: Surface, sheet: Sheet, extent: np.ndarray, dates: dict[int, np.ndarray]
+) -> list[float]:
     schema, facts = model.schema_, model.summary()
     sides, is_rounded = np.array(facts["sample_spacing"], float), np.zeros(schema.n_inputs, bool)
     if "spacing" in facts["automatic"]:
         is_native = sheet.projection is None and sheet.template is None
-        sides, is_rounded = _suited(model, extent if is_native else model.bounds_), ~is_rounded
+        sides, is_rounded = (
+            _suited(model, extent if is_native else model.bounds_, dates),
+            ~is_rounded,
+        )
     if sheet.projection is not None:
         axes = sheet.axes
         sides[axes] = _projected(sheet.projection.reversed(), model.bounds_[axes], sides[axes])
         is_rounded[axes] = True
+    for axis, each in dates.items():
+        sides[axis], is_rounded[axis] = each[1] - each[0], False
     return [
         _round(side, axis in schema.time_inputs) if is_rounded[axis] else side
         for axis, side in enumerate(sides.tolist())
     ]
 
 
-def _suited(model: Surface, bounds: np.ndarray) -> np.ndarray:
+def _suited(model: Surface, bounds: np.ndarray, dates: dict[int, np.ndarray]) -> np.ndarray:
     """Near the samples' spacing, but no finer than the gaps between their lines can show."""
     schema, facts, ranges = model.schema_, model.summary(), np.ptp(bounds, axis=1)
     sides, is_free = np.array(facts["sample_spacing"], float), ranges > 0
-    is_free[list(schema.date_parts)] = False
+    is_free[[*schema.date_parts, *dates]] = False
     n_free = max(int(is_free.sum()), 1)
     sides = np.where(is_free & (sides > 0), sides, np.where(is_free, ranges, 1.0))
     pair = axes_in_one_unit(model.bounds_, schema)
@@ -83,7 +107,7 @@ def _suited(model: Surface, bounds: np.ndarray) -> np.ndarray:
     most = min(most, _AUTOMATIC_CELLS[1]) if schema.n_inputs > 2 else most
     fewest = _FEWEST_CELLS_PER_AXIS[n_free - 1] ** n_free if n_free <= 3 else 4**n_free
     fewest = min(fewest, n_cells * _MOST_REFINEMENT**n_free)
-    wanted = np.clip(n_cells, fewest, most)
+    wanted = np.clip(n_cells, fewest, most / math.prod(map(len, dates.values())))
     if n_free == len(pair) == 2 and is_free[pair].all() and wanted > _FEWEST_CELLS_PER_AXIS[1] ** 2:
         scales = map_scales(model.bounds_, schema)
         if gap := _gap(model, pair, scales):

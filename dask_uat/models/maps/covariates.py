@@ -7,25 +7,27 @@ from functools import partial, reduce
 from itertools import product
 from numbers import Real
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from dask_uat.models.map_axes import map_axes
 from dask_uat.models.maps.projection import MapProjection
-from dask_uat.models.maps.template import Template, open_cf, read_template
 from dask_uat.samples import Block, Labels, Schema
-from dask_uat.samples.axes import is_longitude
-from dask_uat.samples.crs import is_geographic
+from dask_uat.samples.axes import axis_roles, degree_axes, is_longitude
+from dask_uat.samples.crs import geographic_base, is_geographic
+from dask_uat.samples.formats.grids import open_grid
+from dask_uat.samples.gridded import Gridded
 from dask_uat.samples.selection import fold, listed
 from dask_uat.samples.times import to_seconds
-from dask_uat.store.location import Location
+from dask_uat.samples.units import same_unit
 
 #: A raster is read in windows of about this many cells.
 _WINDOW_CELLS = 2**22
 #: In cells: a place this near a cell's centre is at it.
 _SAME_PLACE = 1e-6
 _TURN = 360.0
+#: A map of classes is tried at a few places, and at many before it is refused.
+_PROBES = (16, 2**18)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,7 @@ class Layer:
     """A raster. Numbers are interpolated between its cells, and a class is the nearest's."""
 
     label: str
-    #: The model's axes that it runs along, and its cells' centres on each, ascending.
+    #: The model's axes that it runs along, X and Y first, and its ascending centres on each.
     axes: tuple[int, ...]
     centers: tuple[np.ndarray, ...]
     #: Gives the cells in a slice of each axis.
@@ -56,7 +58,8 @@ class Layer:
     def at(self, inputs: Sequence[np.ndarray]) -> np.ndarray | Labels:
         """It has no value outside the raster, or in a cell that has none."""
         columns = [inputs[axis] for axis in self.axes]
-        columns = list(self.projection(*columns)) if self.projection else columns
+        if self.projection:
+            columns[:2] = self.projection(*columns[:2])
         places = np.array([self._in_cells(n, column) for n, column in enumerate(columns)])
         inside = np.flatnonzero(np.isfinite(places).all(axis=0))
         values = np.full(len(inputs[0]), np.nan, object if self.has_classes else float)
@@ -71,7 +74,8 @@ class Layer:
     def meets(self, bounds: np.ndarray) -> bool:
         """Whether it covers any of a model's d × 2 bounds."""
         box = bounds[list(self.axes)]
-        box = self.projection.box(box) if self.projection else box
+        if self.projection:
+            box[:2] = self.projection.box(box[:2])
         nearest = [
             np.clip(c[len(c) // 2], *ends) for c, ends in zip(self.centers, box, strict=True)
         ]
@@ -156,6 +160,26 @@ def check_maps(
             )
 
 
+def check_classes(maps: Mapping[str, CovariateMap], model: Any) -> None:
+    """Refuse a map that gives none of a surface's classes, and so no cell a value."""
+    schema, (lower, upper) = model.schema_, model.bounds_.T
+    for name, kind in zip(schema.covariate_names, schema.covariate_kinds, strict=True):
+        if kind != "text":
+            continue
+        terms = (term for term in model.coefficients_.index if term.startswith(f"{name}="))
+        known, found = [term.removeprefix(f"{name}=") for term in terms], []
+        for n_places in _PROBES:
+            places = np.random.default_rng(0).uniform(lower, upper, (n_places, len(lower)))
+            found = list(map(str, cast(Labels, maps[name].at(list(places.T))).counts()))
+            if not set(found).isdisjoint(known):
+                break
+        else:
+            raise ValueError(
+                f"The map of the covariate {name!r} gives {listed(found, 8)}, but the samples' "
+                f"classes are {listed(known, 8)}. Give both the same codes."
+            )
+
+
 def with_covariates(queries: Block, maps: Mapping[str, CovariateMap]) -> Block:
     return replace(queries, covariates=tuple(each.at(queries.inputs) for each in maps.values()))
 
@@ -165,10 +189,9 @@ def _opened(
 ) -> CovariateMap:
     if isinstance(given, Constant | Layer):
         return given
-    if hasattr(given, "coords"):
-        layer = _from_xarray(given, name, "a DataArray", schema)
-    elif isinstance(given, os.PathLike) or (isinstance(given, str) and _is_a_path(given, kind)):
-        layer = _from_file(Location.of(given, storage_options), name, schema)
+    is_path = isinstance(given, os.PathLike) or (isinstance(given, str) and _is_a_path(given, kind))
+    if is_path or hasattr(given, "coords"):
+        layer = _layer(open_grid(given, name, storage_options), name, schema)
     elif kind == "text":
         return Constant(str(given))
     elif kind == "date":
@@ -194,81 +217,89 @@ def _is_a_path(text: str, kind: str) -> bool:
     return False
 
 
-def _from_file(location: Location, name: str, schema: Schema) -> Layer:
-    if not location.exists():
-        raise FileNotFoundError(
-            f"{location.name}, the map of the covariate {name!r}, does not exist."
-        )
-    suffix = PurePosixPath(location.path).suffix.lower()
-    if suffix not in (".nc", ".nc4", ".zarr"):
-        template = read_template(location, role=f"the map of {name!r}")
-        return _placed(template, partial(_read_band, location), schema)
-    return _from_xarray(open_cf(location), name, location.name, schema)
-
-
-def _read_band(location: Location, window: tuple[slice, ...]) -> np.ndarray:
-    import rasterio
-
-    opener = None if location.is_local else location.filesystem
-    with rasterio.open(location.path, opener=opener) as file:
-        ways = [int(np.sign(step)) for step in (file.transform.a, file.transform.e)]
-        columns, rows = (
-            (cells.start, cells.stop) if way > 0 else (n - cells.stop, n - cells.start)
-            for cells, way, n in zip(window, ways, (file.width, file.height), strict=True)
-        )
-        values = file.read(1, window=(rows, columns), masked=True).astype(float).filled(np.nan)
-        return values.T[:: ways[0], :: ways[1]] * file.scales[0] + file.offsets[0]
-
-
-def _from_xarray(data: Any, name: str, label: str, schema: Schema) -> Layer:
-    if hasattr(data, "data_vars"):
-        data = data.set_coords([key for key in data.data_vars if not data[key].ndim])
-        most = max((each.ndim for each in data.data_vars.values()), default=0)
-        keys = [key for key, each in data.data_vars.items() if each.ndim == most]
-        keys = [key for key in keys if fold(str(key)) == fold(name)] or keys
-        if len(keys) != 1:
+def _layer(grid: Gridded, name: str, schema: Schema) -> Layer:
+    """A grid, with each of its axes along the model's input that it stands for."""
+    about = f"The map of the covariate {name!r}, {grid.label},"
+    pairs, crs = _paired_axes(grid, schema, about), grid.schema.crs
+    places = tuple(axis_roles(schema).get(role) for role in "XY")
+    is_placed = tuple(pairs)[:2] == places
+    if crs is None and schema.crs and degree_axes(grid.schema):
+        crs = geographic_base(schema.crs)
+    projection = (
+        MapProjection.between(schema.crs, crs) if is_placed and crs and schema.crs else None
+    )
+    stated = dict(zip(schema.covariate_names, schema.covariate_units, strict=False))
+    units = [(grid.values.column.unit, stated.get(name))]
+    for n, (axis, own) in enumerate(pairs.items()):
+        if not (n < 2 and is_placed and crs and schema.crs):
+            units.append((grid.schema.input_unit(own), schema.input_unit(axis)))
+    for theirs, ours in units:
+        if theirs and ours and not same_unit(theirs, ours):
             raise ValueError(
-                f"{label} has the variables {listed(keys)}. Name one of them {name!r}."
+                f"{about} has the units {theirs!r} where the samples have {ours!r}. Convert it, "
+                "or correct its units."
             )
-        data = data[keys[0]]
-    data = data.squeeze([dim for dim in data.dims if data.sizes[dim] == 1 < data.ndim - 1])
-    has_system = any("crs_wkt" in each.attrs for each in data.coords.values())
-    is_named = data.ndim and all(d in schema.input_labels and d in data.coords for d in data.dims)
-    if is_named and not (has_system and data.ndim == 2):
-        data, axes = _ascending(data), tuple(map(schema.input_labels.index, data.dims))
-        coordinates = (data[dim].to_numpy() for dim in data.dims)
-        centers = tuple(to_seconds(c) if c.dtype.kind == "M" else c * 1.0 for c in coordinates)
-        longitudes = tuple(n for n, axis in enumerate(axes) if is_longitude(schema, axis))
-        return Layer(label, axes, centers, partial(_read_array, data), None, longitudes)
-    if data.ndim != 2:
+    is_round = [is_longitude(schema, axis) for axis in pairs]
+    if is_placed and crs:
+        is_round[0] = is_geographic(crs)
+    centers = [
+        _ascending(grid.centers(own), turns)
+        for own, turns in zip(pairs.values(), is_round, strict=True)
+    ]
+    if not all(np.all(np.diff(each) > 0) for each, _ in centers):
+        raise ValueError(f"{about} has coordinates that repeat or are missing. Mend them.")
+    orders = {
+        grid.axes[own]: order for own, (_, order) in zip(pairs.values(), centers, strict=True)
+    }
+    return Layer(
+        grid.label,
+        tuple(pairs),
+        tuple(each for each, _ in centers),
+        partial(_read_window, grid, orders),
+        projection,
+        tuple(np.flatnonzero(is_round).tolist()),
+    )
+
+
+def _paired_axes(grid: Gridded, schema: Schema, about: str) -> dict[int, int]:
+    """For the model's inputs, X and Y first, the grid's: by name, or else by their roles."""
+    names, shape = grid.schema.input_labels, grid.values.shape
+    long = {own for own, axis in enumerate(grid.axes) if shape[axis] > 1}
+    pairs = {
+        schema.input_labels.index(n): own for own, n in enumerate(names) if n in schema.input_labels
+    }
+    ours, theirs = axis_roles(schema), axis_roles(grid.schema)
+    if not pairs or not long <= set(pairs.values()):
+        for role in ours.keys() & theirs.keys():
+            if theirs[role] not in pairs.values():
+                pairs.setdefault(ours[role], theirs[role])
+    if not pairs or np.prod([shape[grid.axes[own]] for own in pairs.values()]) < np.prod(shape):
         raise ValueError(
-            f"The map of the covariate {name!r} has the axes {listed(data.dims)}. Give one with X "
+            f"{about} has the shape {shape}, and coordinates for {listed(names)}. Give one with X "
             f"and Y alone, or with the inputs' names: {listed(schema.input_labels)}."
         )
-    template = replace(read_template(data, role=f"the map of {name!r}"), label=label)
-    data = _ascending(data.transpose(*template.names))
-    return _placed(template, partial(_read_array, data), schema)
+    first = [ours[role] for role in "XY" if ours.get(role) in pairs]
+    return {axis: pairs[axis] for axis in [*first, *pairs]}
 
 
-def _ascending(data: Any) -> Any:
-    return data.isel({d: slice(None, None, -1) for d in data.dims if data[d][0] > data[d][-1]})
+def _ascending(centers: np.ndarray, is_longitude: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The centres in order, and where each is stored. Longitudes may jump by a turn."""
+    if is_longitude and len(centers) > 2:
+        centers = np.unwrap(centers, period=_TURN)
+    order = np.argsort(centers)
+    return centers[order], order
 
 
-def _read_array(data: Any, window: tuple[slice, ...]) -> np.ndarray:
-    # This is already inside a task.
-    values = data.variable[window].compute(scheduler="synchronous").to_numpy()
-    if values.dtype.kind == "M":
-        return to_seconds(values.ravel()).reshape(values.shape)
-    if values.dtype.kind not in "biuf":
-        return values
-    return np.where(values == data.attrs.get("_FillValue", np.nan), np.nan, values.astype(float))
-
-
-def _placed(template: Template, read: Callable[..., np.ndarray], schema: Schema) -> Layer:
-    axes, ours, theirs = map_axes(schema, "A covariate's raster"), schema.crs, template.crs
-    projection = MapProjection.between(ours, theirs) if ours and theirs else None
-    is_round = is_geographic(theirs) if theirs else is_longitude(schema, axes[0])
-    return Layer(template.label, axes, template.centers, read, projection, (0,) * is_round)
+def _read_window(
+    grid: Gridded, orders: Mapping[int, np.ndarray], window: tuple[slice, ...]
+) -> np.ndarray:
+    """``orders`` has, for the stored axes in the window's order, where each cell is stored."""
+    box, picks = [slice(0, 1)] * len(grid.values.shape), []
+    for (axis, order), cells in zip(orders.items(), window, strict=True):
+        box[axis] = slice(int(order[cells].min()), int(order[cells].max()) + 1)
+        picks.append(order[cells] - box[axis].start)
+    values = np.moveaxis(grid.read(tuple(box)), list(orders), range(len(orders)))
+    return values.reshape(values.shape[: len(orders)])[np.ix_(*picks)]
 
 
 def _as_labels(values: np.ndarray) -> Labels:

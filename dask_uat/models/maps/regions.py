@@ -22,7 +22,9 @@ from dask_uat.runtime.scheduling import compute
 from dask_uat.samples import Schema
 from dask_uat.samples.axes import is_longitude
 from dask_uat.samples.crs import crs_text, is_geographic
-from dask_uat.store.location import Location
+from dask_uat.samples.errors import UnreadableError, reading
+from dask_uat.samples.formats.files import without_secrets
+from dask_uat.samples.formats.recognising import one_file
 
 HULL = "hull"
 #: So few points are tested one by one, and more are first tested by their box.
@@ -220,7 +222,7 @@ def read_region(mask: Any, storage_options: dict[str, Any] | None = None) -> Reg
 
     if isinstance(mask, str | os.PathLike):
         label = os.fspath(mask)
-        geometries, crs = _read_file(Location.of(mask, storage_options))
+        geometries, crs = _read_file(label, storage_options or {})
     else:
         label, crs = "the geometry", getattr(mask, "crs", None)
         geometries = np.ravel(np.array(getattr(mask, "geometry", mask), object))
@@ -236,34 +238,37 @@ def read_region(mask: Any, storage_options: dict[str, Any] | None = None) -> Reg
     return Region(polygons, label, crs)
 
 
-def _read_file(location: Location) -> tuple[np.ndarray, str | None]:
-    import pyogrio
-    import shapely
-    from pyogrio.errors import DataLayerError, DataSourceError
+def _read_file(url: str, options: dict[str, Any]) -> tuple[np.ndarray, str | None]:
+    from dask_uat.samples.formats.gis.vectors import layers_of
 
-    if not location.exists():
-        raise FileNotFoundError(
-            f"The mask {location.name} does not exist. Give {HULL!r}, or a GIS file of polygons."
-        )
-    source = location.path if location.is_local else location.read()
+    label = without_secrets(url)
     try:
-        layers = {name: kind for name, kind in pyogrio.list_layers(source) if kind}
-        areas = [name for name, kind in layers.items() if not re.search("Point|Line", kind)]
-        if len(areas) > 1:
-            raise ValueError(
-                f"The mask {location.name} has several layers of polygons: {', '.join(areas)}. "
-                "Save the one that is meant to a file of its own."
-            )
-        if not layers:
-            return np.array([], object), None
-        layer = [*areas, *layers][0]
-        about, _, wkb, _ = pyogrio.raw.read(source, layer=layer, columns=[], force_2d=True)
-    except (DataLayerError, DataSourceError) as error:
-        raise ValueError(
-            f"The mask {location.name} cannot be read as a GIS file of polygons, such as a "
-            f"shapefile, GeoPackage or GeoJSON: {error}"
+        datasets = one_file(url, options)[2]
+        with reading(label):
+            layers = [each for one in datasets for each in layers_of(one)]
+    except FileNotFoundError:
+        raise FileNotFoundError(
+            f"The mask {label} does not exist. Give {HULL!r}, or a GIS file of polygons."
         ) from None
-    return shapely.from_wkb(wkb), about["crs"]
+    except UnreadableError as error:
+        raise ValueError(
+            f"The mask {label} cannot be read as a GIS file of polygons, such as a shapefile, "
+            f"GeoPackage or GeoJSON: {error.__cause__ or error}"
+        ) from None
+    layers = [each for each in layers if each.info["geometry_type"]]
+    areas = [each for each in layers if not re.search("Point|Line", each.info["geometry_type"])]
+    if len(areas) > 1:
+        raise ValueError(
+            f"The mask {label} has several layers of polygons: "
+            f"{', '.join(each.name for each in areas)}. Save the one that is meant to a file of "
+            "its own."
+        )
+    if not layers:
+        return np.array([], object), None
+    layer = [*areas, *layers][0]
+    with reading(label), layer.batches((), has_shapes=True) as batches:
+        shapes = np.concatenate([np.asarray(batch.shapes) for batch in batches])
+    return shapes, layer.crs(shapes)
 
 
 def _polygons(geometries: np.ndarray, label: str) -> Any:

@@ -19,10 +19,12 @@ from dask_uat.samples.crs import (
     crs_name,
     crs_text,
     geographic_base,
+    horizontal,
     is_geographic,
-    same_crs,
+    same_heights,
+    same_positions,
     vertical,
-    with_heights,
+    with_heights_of,
 )
 
 _TURN = 360.0
@@ -213,26 +215,25 @@ def _system(source: Schema, template: Template | None, to_crs: str | None) -> st
         return (
             to_crs or (source.crs and is_in_degrees and geographic_base(source.crs)) or source.crs
         )
-    if to_crs is not None and not same_crs(to_crs, template.crs):
+    if to_crs is not None and not same_positions(to_crs, template.crs):
         raise ValueError(
             f"to_crs is {crs_name(to_crs)}, but {template.label}, given as like, is in "
             f"{crs_name(template.crs)}. Give one of the two."
         )
-    return template.crs
+    # A template lends its cells. What its own values measure says nothing of these.
+    return with_heights_of(horizontal(template.crs), to_crs)
 
 
 def _keeping_heights(crs: str, source: str | None) -> str:
     """Only positions are projected, so the values stay in the samples' vertical system."""
-    ours, asked = vertical(source), vertical(crs)
-    if ours is None or (asked is not None and same_crs(ours, asked)):
-        return crs
-    if asked is not None:
+    if not same_heights(crs, source):
+        ours, asked = (crs_name(str(vertical(each))) for each in (source, crs))
         warnings.warn(
-            f"The grid is asked for with heights in {crs_name(asked)}, but values are never "
-            f"converted. They stay in the samples' {crs_name(ours)}, and are labelled so.",
+            f"The grid is asked for with heights in {asked}, but values are never converted. "
+            f"They stay in the samples' {ours}, and are labelled so.",
             stacklevel=2,
         )
-    return with_heights(crs, ours)
+    return with_heights_of(crs, source)
 
 
 def _overlap(first: np.ndarray, second: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dask_uat.models.map_axes import ground_lengths, ground_unit, map_axes
-from dask_uat.models.maps.covariates import check_maps
+from dask_uat.models.maps.covariates import check_classes, check_maps
 from dask_uat.models.maps.projection import nearest_turn
 from dask_uat.models.maps.sheet import Sheet
 from dask_uat.models.protocol import Model, RowFunction
@@ -56,6 +56,7 @@ class Painter:
     ) -> "Painter":
         sheet = sheet.with_covariates(sheet.covariates)
         check_maps(sheet.covariates, model.bounds_, variables)
+        check_classes(sheet.covariates, model)
         more = {"noise": True} if "noise" in variables else {}
         has_gradient = not set(OF_GRADIENT).isdisjoint(variables)
         predict = model.predictor("std" in variables, max_distance, gradient=has_gradient, **more)

@@ -45,9 +45,11 @@ class Coding:
             is_whole = values.dtype.kind in "iu" and values.dtype.itemsize == self.dtype.itemsize
             return marks.missing(values.astype(self.dtype, copy=False) if is_whole else values)
         stored = (values.astype(np.float64) - self.packing.offset) / self.packing.scale
-        return marks.missing(
-            stored.astype(self.dtype) if self.dtype.kind == "f" else np.rint(stored)
-        )
+        if self.dtype.kind == "f":
+            return marks.missing(stored.astype(self.dtype))
+        stored, limits = np.rint(stored), np.iinfo(self.dtype)
+        # What this packing cannot hold came from a file with another, whose range is not known.
+        return marks.missing(stored) & ~((stored < limits.min - 1) | (stored > limits.max + 1))
 
     def decode(self, values: np.ndarray) -> np.ndarray:
         missing = self.missing(values, self.marks)

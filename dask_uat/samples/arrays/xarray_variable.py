@@ -1,12 +1,14 @@
 """What xarray knows of a variable that it has opened and decoded."""
 
+import math
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dask_uat.samples.arrays.cf import Coding, masking, unit_of
-from dask_uat.samples.arrays.marks import packing_of
+from dask_uat.samples.arrays.marks import Marks, packing_of
 from dask_uat.samples.layout import Column
 
 
@@ -30,7 +32,16 @@ def further_masking(variable: Any, label: str, source: str = "") -> Coding | Non
         return None
     # Of xarray's readers, only those of NetCDF record the shape; but SciPy's does not.
     is_netcdf = "original_shape" in encoding or ("dtype" in encoding and source.endswith(".nc"))
-    return masking(variable.dtype, variable.attrs, label, encoding, is_netcdf)
+    coding = masking(variable.dtype, variable.attrs, label, encoding, is_netcdf)
+    is_joined = variable.size > math.prod(encoding.get("original_shape", variable.shape))
+    if coding and coding.packing and is_joined and coding.marks != Marks(coding.marks.markers):
+        warnings.warn(
+            f"{label} was joined from several files, and xarray kept only the first one's packing, "
+            "so its valid range holds only for files that are packed alike. To decode each by "
+            "itself, give their paths to open_samples.",
+            stacklevel=2,
+        )
+    return coding
 
 
 def described(column: Column, variable: Any) -> Column:

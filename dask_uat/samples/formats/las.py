@@ -245,6 +245,10 @@ class LasSource(Source):
     def row_columns(self, selection: Selection) -> list[str]:
         return [name for name, column in self._described[0].items() if column is not _IN_DEGREES]
 
+    @property
+    def reference(self) -> Reference:
+        return self._described[2]
+
     def header(self) -> Any:
         with reading(self.label), _open(self.file) as (cloud, _):
             return cloud.header

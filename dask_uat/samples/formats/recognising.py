@@ -53,6 +53,28 @@ def file_sources(urls: Sequence[str], options: Mapping[str, Any], dialect: Diale
     return side_by_side(lambda file: _source(as_it_is_now(file), dialect), files)
 
 
+def one_file(url: str, options: Mapping[str, Any]) -> tuple[File, str | None, list[Dataset]]:
+    """A file or store that stands alone, its format if that is known, and what GDAL would open."""
+    files = _data_files(url, options)
+    if len(files) > 1:
+        raise ValueError(f"{without_secrets(url)} is {len(files):,} files, but must be one.")
+    file = as_it_is_now(files[0])
+    format, members = ("Zarr", ()) if file.size is None else _format_of(file)
+    return file, format, [Dataset(file, member) for member in members]
+
+
+def grid_source(url: str, options: Mapping[str, Any]) -> Source:
+    """Whatever is neither NetCDF nor Zarr is left to GDAL, which knows many more rasters."""
+    from dask_uat.samples.formats.gis.rasters import RasterSource
+
+    file, format, datasets = one_file(url, options)
+    if format in ("NetCDF", "Zarr"):
+        return _source(file, Dialect())
+    if len(datasets) > 1:
+        raise ValueError(f"{file.label} holds {len(datasets)} rasters, but must hold one.")
+    return RasterSource(datasets[0])
+
+
 def _suffix(path: str) -> str:
     name = PurePosixPath(without_secrets(path).lower())
     return (name.with_suffix("") if infer_compression(name.name) else name).suffix

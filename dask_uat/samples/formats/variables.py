@@ -1,5 +1,6 @@
 """Named arrays, as in a Zarr group or a NetCDF file: a table of samples, or a grid."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,8 +14,9 @@ from dask_uat.samples.arrays.rows import RowSamples
 from dask_uat.samples.columns import text_error
 from dask_uat.samples.formats.grid_mapping import mapped_crs
 from dask_uat.samples.formats.variable_names import Names, Variable
-from dask_uat.samples.layout import Column, Roles
-from dask_uat.samples.selection import Selection, Source, fold
+from dask_uat.samples.gridded import Gridded
+from dask_uat.samples.layout import Column, Roles, make_schema
+from dask_uat.samples.selection import Selection, Source, fold, listed
 from dask_uat.samples.stored import StoredSamples
 
 
@@ -198,6 +200,46 @@ class VariableSource(Source):
             columns[at] = replace(columns[at], role=role)
         crs = mapped_crs(chosen, self.variables, self)
         return GridSamples(chosen.like(fields), tuple(sizes.values()), chosen.like(columns), crs)
+
+    def grid(self, name: str | None) -> Gridded:
+        variable = self._field(name)
+        found = {axis: self._coordinate(dim, variable) for axis, dim in enumerate(variable.axes)}
+        placed = {axis: each for axis, each in reversed(found.items()) if each}
+        chosen = Roles(tuple(placed.values()), (variable,))
+        arrays = tuple(self.array(each.name) for each in chosen.inputs)
+        pairs = zip(arrays, chosen.inputs, strict=True)
+        columns = [replace(array.column, name=each.short_name) for array, each in pairs]
+        for role, at in _layout_roles(chosen.inputs, columns, variable).items():
+            columns[at] = replace(columns[at], role=role)
+        schema = make_schema(Roles(tuple(columns)), True, mapped_crs(chosen, self.variables, self))
+        stored = (each.attributes.get("GeoTransform") for each in self.variables.values())
+        transform = tuple(map(float, next(filter(None, stored), "").split())) or None
+        values = self.array(variable.name)
+        return Gridded(self.label, values, schema, tuple(placed), arrays, transform)
+
+    def _coordinate(self, dim: str, variable: Variable) -> Variable | None:
+        found = self._names.near(dim, variable)
+        is_along = found and found.numeric and found.dims == (dim,)
+        return found if is_along and found and not self.array(found.name).column.is_text else None
+
+    def _field(self, name: str | None) -> Variable:
+        """Among those that are no coordinates: the one so named, or the one with the most axes."""
+        variables, keys = self.variables.values(), ("coordinates", "bounds")
+        helpers = {n for v in variables for k in keys for n in str(v.attributes.get(k, "")).split()}
+        fields = [v for v in variables if v.dims and v.short_name not in {*v.dims, *helpers}]
+        if not fields:
+            raise ValueError(f"{self.label} has no variable on a grid with named axes.")
+        if name is None:
+            return max(fields, key=lambda each: (math.prod(each.shape), len(each.shape)))
+        most = max(len(each.shape) for each in fields)
+        named = [each for each in fields if fold(each.short_name) == fold(name)]
+        fields = named or [each for each in fields if len(each.shape) == most]
+        if len(fields) > 1:
+            raise ValueError(
+                f"{self.label} has the variables {listed([each.name for each in fields])}. Name "
+                f"one of them {name!r}."
+            )
+        return fields[0]
 
     def _guess_dims(self, variable: Variable, lead: Variable) -> tuple[str, ...]:
         """Where an array lies whose axes' names say nothing, if its shape allows one place."""

@@ -20,6 +20,7 @@ from dask_uat.runtime.scheduling import compute, parallelism
 from dask_uat.samples import Part, Samples, Schema
 from dask_uat.samples.axes import degree_axes
 from dask_uat.samples.base import Label
+from dask_uat.samples.labels import warn_of_spellings
 from dask_uat.surface.effects.points import PointReader, Points, labels_of
 from dask_uat.surface.kriging.space import Globe, Space
 from dask_uat.surface.rows.frame import lengths_in_one_unit
@@ -79,6 +80,10 @@ class Census:
     def names(self, schema: Schema) -> list[list[Label]]:
         """Groups are in order, and classes too but for the commonest, which is first."""
         names = [sorted(each, key=lambda name: (type(name) is str, name)) for each in self.counts]
+        kinds = zip(schema.covariate_names, schema.covariate_kinds, strict=True)
+        columns = [*(name for name, kind in kinds if kind == "text"), schema.group_name]
+        for column, labels in zip(columns, names, strict=False):
+            warn_of_spellings(str(column), labels)
         for n in range(schema.covariate_kinds.count("text")):
             commonest = max(names[n], key=self.counts[n].__getitem__)
             names[n] = list(dict.fromkeys([commonest, *names[n]]))

@@ -142,3 +142,17 @@ def test_units_of_time_in_any_spelling(tmp_path, units):
 def test_a_distance_from_somewhere_is_no_date(tmp_path):
     path = write(tmp_path / "a.nc", np.int32([1]), {"units": "km from 10E"})
     assert open_samples(path, inputs="y").schema.input_units == ("km from 10E",)
+
+
+def test_a_valid_range_does_not_drop_files_that_are_packed_otherwise(tmp_path):
+    attributes = {"scale_factor": 0.001, "valid_range": np.int16([-1000, 1000])}
+    paths = [
+        write(tmp_path / f"{n}.nc", np.int16([0, 500, 2000]), attributes | {"add_offset": n})
+        for n in (100.0, 900.0)
+    ]
+    with (
+        xr.open_mfdataset(paths, combine="nested", concat_dim="row") as joined,
+        pytest.warns(UserWarning, match="first one's packing"),
+    ):
+        found = read(open_samples(joined, inputs="x", target="y"))[:5, 1]
+    np.testing.assert_allclose(found, [100, 100.5, np.nan, 900, 900.5])

@@ -1,6 +1,7 @@
 """A file, or a member of a zip, under a name by which GDAL can open it."""
 
 import importlib
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -68,16 +69,19 @@ class Dataset:
                     yield file.path, file.size, stream.read(n_bytes)
 
     @contextmanager
-    def on_disk(self) -> Iterator[str]:
+    def on_disk(self, is_vector: bool = False) -> Iterator[str]:
         """A remote file is copied first, since GDAL knows nothing of fsspec's credentials."""
-        if self.file.is_local:
+        # pyogrio takes what stands before a "!" for an archive, so such a file is given a link.
+        is_misread = is_vector and "!" in self.file.path and not self.is_packed
+        if self.file.is_local and not is_misread:
             yield self._unpacked(self.file.path)
             return
         with tempfile.TemporaryDirectory() as folder:
             files = [self.file, *self.side_files()]
-            paths = [f"{folder}/{PurePosixPath(without_secrets(f.path)).name}" for f in files]
+            names = [PurePosixPath(without_secrets(file.path)).name for file in files]
+            paths = [f"{folder}/{name.replace('!', '_')}" for name in names]
             for file, path in zip(files, paths, strict=True):
-                file.filesystem.get_file(file.path, path)
+                (os.symlink if file.is_local else file.filesystem.get_file)(file.path, path)
             yield self._unpacked(paths[0])
 
     def _unpacked(self, path: str) -> str:

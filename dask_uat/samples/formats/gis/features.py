@@ -1,19 +1,18 @@
 """Shapefiles, GeoPackages and the like: a row for each point, or for each vertex of a line."""
 
-import struct
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from dask_uat.samples.crs import axis_units, crs_text
+from dask_uat.samples.crs import axis_units
 from dask_uat.samples.errors import UnreadableError, reading
 from dask_uat.samples.formats.files import File
 from dask_uat.samples.formats.gis.datasets import Dataset, library
 from dask_uat.samples.formats.gis.layers import LayeredSource
+from dask_uat.samples.formats.gis.vectors import Features, VectorLayer, layers_of
 from dask_uat.samples.formats.parquet_reader import Verbatim, from_arrow, is_text
 from dask_uat.samples.formats.table import Batch, TableSamples
 from dask_uat.samples.formats.text.reader import CsvColumn
@@ -22,29 +21,10 @@ from dask_uat.samples.layout import Column
 from dask_uat.samples.selection import Selection, Source, fold, matches
 from dask_uat.samples.stored import StoredSamples
 
-#: A line may have thousands of vertices, so few features are held at a time.
-_BATCH_FEATURES = 2**14
 _AXES = ("x", "y", "z")
-#: In degrees. Beyond this, positions are projected, whatever the format takes for granted.
-_FARTHEST_DEGREES = 720
-_GEOJSON_DEFAULTS = ("EPSG:4326", "EPSG:4979")
 
 #: A field, one that is only copied, one of text that spells values, or an axis of the shapes.
 Wanted = str | Verbatim | CsvColumn | int
-
-
-@contextmanager
-def _stream(
-    dataset: Dataset, layer: str, fields: Sequence[str], has_shapes: bool
-) -> Iterator[pa.RecordBatchReader]:
-    """The fields, and then any geometry as WKB."""
-    raw = library("pyogrio.raw", dataset.label)
-    options = {"columns": list(fields), "read_geometry": has_shapes, "use_pyarrow": True}
-    with (
-        dataset.on_disk() as path,
-        raw.open_arrow(path, layer, batch_size=_BATCH_FEATURES, **options) as (_, batches),
-    ):
-        yield batches
 
 
 @dataclass(frozen=True)
@@ -52,7 +32,7 @@ class FeatureReader:
     """One piece, since most of these formats can reach a feature only by passing the others."""
 
     dataset: Dataset
-    layer: str
+    layer: VectorLayer
     fields: tuple[str, ...]
     columns: tuple[Wanted, ...]
     has_shapes: bool
@@ -63,20 +43,20 @@ class FeatureReader:
         return self.dataset.file
 
     def read(self, run: range, max_rows: int) -> Iterator[Batch]:
-        with _stream(self.dataset, self.layer, self.fields, self.has_shapes) as batches:
-            for batch in filter(len, batches):
+        with self.layer.batches(self.fields, self.has_shapes) as batches:
+            for batch in batches:
                 yield from self.rows(batch, max_rows)
 
-    def rows(self, batch: pa.RecordBatch, max_rows: int) -> Iterator[Batch]:
+    def rows(self, batch: Features, max_rows: int) -> Iterator[Batch]:
         places, owners = np.empty((len(batch), 0)), np.arange(len(batch))
-        if self.has_shapes:
-            places, owners = _vertices(batch.columns[-1], self.dataset.label)
+        if batch.shapes is not None:
+            places, owners = _vertices(batch.shapes, self.dataset.label)
         for start in range(0, len(owners), max_rows):
             some = slice(start, start + max_rows)
             yield [
                 places[some, each]
                 if isinstance(each, int)
-                else self._field(each, batch, owners[some])
+                else self._field(each, batch.fields, owners[some])
                 for each in self.columns
             ]
 
@@ -94,10 +74,9 @@ class FeatureReader:
             ) from None
 
 
-def _vertices(wkb: pa.Array, label: str) -> tuple[np.ndarray, np.ndarray]:
+def _vertices(shapes: np.ndarray, label: str) -> tuple[np.ndarray, np.ndarray]:
     """N × 3 places, and the feature of each. One with no shape is a row of NaN."""
     shapely = library("shapely", label)
-    shapes = shapely.from_wkb(getattr(wkb, "storage", wkb).to_numpy(zero_copy_only=False))
     if (shapely.get_dimensions(shapes) > 1).any():
         raise UnreadableError(
             f"{label} holds polygons, but only points and lines can be samples. Save their "
@@ -111,11 +90,9 @@ def _vertices(wkb: pa.Array, label: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 class FeatureSource(Source):
-    """One layer, as ``pyogrio.read_info`` describes it."""
-
-    def __init__(self, dataset: Dataset, layer: str, info: dict[str, Any], label: str) -> None:
-        self._dataset, self._layer, self._info, self.label = dataset, layer, info, label
-        fields, shape = list(map(str, info["fields"])), info["geometry_type"]
+    def __init__(self, layer: VectorLayer, label: str) -> None:
+        self._dataset, self._layer, self._info, self.label = layer.dataset, layer, layer.info, label
+        fields, shape = list(map(str, self._info["fields"])), self._info["geometry_type"]
         axes = () if shape is None else _AXES if "Z" in shape or "Unknown" in shape else _AXES[:2]
         self._wanted: dict[str, str | int] = {
             f"fields.{n}" if n in axes[:2] else n: n for n in fields
@@ -133,17 +110,15 @@ class FeatureSource(Source):
         return replace(selection, inputs=selection.inputs or _AXES[:2] * has_shapes)
 
     def select(self, selection: Selection) -> StoredSamples:
-        names, crs = self.columns(), self._crs()
+        names = self.columns()
         chosen = [names[at] for at in matches(selection.all, names, self.label)]
         stored = [self._wanted[name] for name in chosen]
         fields = tuple(dict.fromkeys(each for each in stored if isinstance(each, str)))
         has_shapes = self._info["geometry_type"] is not None
-        with (
-            reading(self.label),
-            _stream(self._dataset, self._layer, fields, has_shapes) as batches,
-        ):
-            first = next(iter(batches), None) or pa.RecordBatch.from_pylist([], batches.schema)
-            stamps = self._dataset.side_stamps()
+        with reading(self.label), self._layer.batches(fields, has_shapes) as batches:
+            first, stamps, crs = next(batches), self._dataset.side_stamps(), None
+        with self.reading_crs():
+            crs = self._layer.crs(first.shapes)
         pairs: list[tuple[Column, Wanted]] = []
         for number, (name, each) in enumerate(zip(chosen, stored, strict=True)):
             if isinstance(each, int):
@@ -151,11 +126,12 @@ class FeatureSource(Source):
             elif number >= len(chosen) - selection.n_kept:
                 pairs.append((Column(name), Verbatim(each)))
             else:
-                pairs.append(self._describe(name, each, first[each], number < len(selection.used)))
+                is_used = number < len(selection.used)
+                pairs.append(self._describe(name, each, first.fields[each], is_used))
         described, wanted = zip(*pairs, strict=True)
         reader = FeatureReader(self._dataset, self._layer, fields, wanted, has_shapes, stamps)
         with reading(self.label):  # Polygons and words are refused now, and not in a run.
-            next(reader.rows(first[:100], 100), None)
+            next(reader.rows(first.head(100), 100), None)
         is_placed = {0, 1} <= set(stored[: len(selection.inputs)])
         pieces = 1 if len(first) else [0]
         return TableSamples(reader, selection.like(described), pieces, crs if is_placed else None)
@@ -178,42 +154,17 @@ class FeatureSource(Source):
         zone = getattr(first.type, "tz", None) and "UTC"
         return Column(name, is_time, is_text=is_text(first.type), time_zone=zone), field
 
-    def _crs(self) -> str | None:
-        declared, box = self._info["crs"], self._info["total_bounds"] or (0,)
-        is_assumed = self._info["driver"].startswith("GeoJSON") and declared in _GEOJSON_DEFAULTS
-        if not declared or '["Undefined' in declared[:24]:
-            return None
-        if is_assumed and max(map(abs, box)) > _FARTHEST_DEGREES:
-            return None
-        with self.reading_crs():
-            return crs_text(declared)
-        return None
-
-
-def _require_whole(shapefile: Dataset) -> None:
-    """GDAL passes over what a truncated shapefile lacks, but its headers give its lengths."""
-    for name, size, start in shapefile.starts((".shp", ".dbf"), 28):
-        n_records, n_head_bytes, n_record_bytes = struct.unpack_from("<4xIHH", start)
-        length = n_head_bytes + n_records * n_record_bytes
-        if name.lower().endswith(".shp"):
-            length = 2 * int.from_bytes(start[24:], "big")
-        if size < length:
-            raise ValueError(f"its {name[-4:]} has {size:,} of its {length:,} bytes")
-
 
 def open_features(label: str, datasets: Sequence[Dataset]) -> Source:
     """The layers of a file, or of the members of a zip."""
-    pyogrio, layers = library("pyogrio", label), {}
-    library("shapely", label)
+    layers = {}
     for dataset in datasets:
-        with reading(dataset.label), dataset.on_disk() as path:
-            if (dataset.member or dataset.file.path).lower().endswith(".shp"):
-                _require_whole(dataset)
-            names = [str(name) for name, _ in pyogrio.list_layers(path)]
-            for name in names:
-                info = pyogrio.read_info(path, name, force_feature_count=len(names) > 1)
-                own = f"the layer {name!r} of {dataset.label}" if len(names) > 1 else dataset.label
-                key = str(dataset.member) if name in layers else name
-                layers[key] = FeatureSource(dataset, name, info, own), info["features"]
+        with reading(dataset.label):
+            found = layers_of(dataset)
+        for layer in found:
+            name = layer.name
+            own = f"the layer {name!r} of {dataset.label}" if len(found) > 1 else dataset.label
+            key = str(dataset.member) if name in layers else name
+            layers[key] = FeatureSource(layer, own), layer.info["features"]
     filled = {name: source for name, (source, n_features) in layers.items() if n_features}
     return LayeredSource(label, filled or {name: source for name, (source, _) in layers.items()})

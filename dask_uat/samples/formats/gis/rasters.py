@@ -1,15 +1,16 @@
 """GeoTIFF and other rasters: a row for each cell, at its centre, read window by window."""
 
 import re
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from dask_uat.samples.arrays.base import Array, Box, Read, box_shape
+from dask_uat.samples.arrays.memory import MemoryArray
 from dask_uat.samples.arrays.rows import PIECE_ROWS
 from dask_uat.samples.columns import check_dtype
 from dask_uat.samples.crs import axis_units, crs_text
@@ -17,8 +18,10 @@ from dask_uat.samples.errors import UnreadableError, reading
 from dask_uat.samples.formats.files import File
 from dask_uat.samples.formats.gis.datasets import Dataset, library
 from dask_uat.samples.formats.table import Batch, TableSamples
-from dask_uat.samples.layout import Column, Packing
+from dask_uat.samples.gridded import Gridded
+from dask_uat.samples.layout import Column, Packing, Roles, make_schema
 from dask_uat.samples.selection import Selection, Source, fold, matches
+from dask_uat.samples.stamps import digest
 from dask_uat.samples.stored import StoredSamples
 
 #: GDAL caches a dataset's blocks until it is closed, in up to a twentieth of all memory.
@@ -46,11 +49,7 @@ def _open(dataset: Dataset, is_whole: bool) -> Iterator[Any]:
             path, opener = stack.enter_context(dataset.on_disk()), None
         else:
             path, opener = file.path, file.filesystem
-        with warnings.catch_warnings(
-            action="ignore", category=rasterio.errors.NotGeoreferencedWarning
-        ):
-            raster = stack.enter_context(rasterio.open(path, opener=opener))
-        yield raster
+        yield stack.enter_context(rasterio.open(path, opener=opener))
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,60 @@ class Band:
     number: int
     packing: Packing
 
+    @staticmethod
+    def of(raster: Any, number: int, packing: Packing) -> "Band":
+        used = {flag.name for flag in raster.mask_flag_enums[number - 1]}
+        alphas = [n for n, each in enumerate(raster.colorinterp, 1) if each.name == "alpha"]
+        alpha = None if "alpha" in used or number in alphas else next(iter(alphas), None)
+        nodata = None if "nodata" in used else raster.nodatavals[number - 1]
+        if alpha is None and nodata is None:
+            return Band(number, packing)
+        return MarkedBand(number, packing, nodata, alpha)
+
     def read(self, raster: Any, rows: range, columns: range) -> np.ndarray:
         window = (rows.start, rows.stop), (columns.start, columns.stop)
-        values = raster.read(self.number, window=window, masked=True).ravel()
+        values: np.ndarray = self._stored(raster, window).ravel()
         is_packed = (self.packing.scale, self.packing.offset) != (1, 0)
         values = self.packing.unpack(values) if is_packed else values
         return values if np.ma.is_masked(values) else np.ma.getdata(values)
+
+    def _stored(self, raster: Any, window: Any) -> np.ma.MaskedArray:
+        return raster.read(self.number, window=window, masked=True)
+
+
+@dataclass(frozen=True)
+class MarkedBand(Band):
+    """GDAL heeds only one of a mask, a no-data value and an alpha band. These are the others."""
+
+    nodata: float | None
+    alpha: int | None
+
+    def _stored(self, raster: Any, window: Any) -> np.ma.MaskedArray:
+        values = super()._stored(raster, window)
+        if self.nodata is not None:
+            with np.errstate(over="ignore"):
+                values[values.data == self.nodata] = np.ma.masked
+        if self.alpha is not None:
+            values[raster.read(self.alpha, window=window) == 0] = np.ma.masked
+        return values
+
+
+class BandArray(Array):
+    def __init__(self, source: "RasterSource", band: Band, column: Column) -> None:
+        self._dataset, self._is_whole, self._band = source.dataset, source.is_whole, band
+        self.label, self.shape, self.column = source.label, source.shape, column
+
+    @contextmanager
+    def reader(self) -> Iterator[Read]:
+        def read(box: Box) -> np.ndarray:
+            rows, columns = (range(side.start, side.stop) for side in box)
+            return self._band.read(raster, rows, columns).reshape(box_shape(box))
+
+        with self._dataset.file.unchanged(), _open(self._dataset, self._is_whole) as raster:
+            yield read
+
+    def stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
+        return [digest(self._band, self._dataset.file.stamp())] * len(regions)
 
 
 @dataclass(frozen=True)
@@ -113,14 +160,14 @@ class RasterReader:
 
 class RasterSource(Source):
     def __init__(self, dataset: Dataset) -> None:
-        self._dataset, self.label, self._crs = dataset, dataset.label, None
+        self.dataset, self.label, self._crs = dataset, dataset.label, None
         with reading(self.label):
-            self._is_whole = _is_taken_whole(dataset)
-        with reading(self.label), _open(dataset, self._is_whole) as raster:
+            self.is_whole = _is_taken_whole(dataset)
+        with reading(self.label), _open(dataset, self.is_whole) as raster:
             _require_cells(raster, self.label)
             with self.reading_crs():
                 self._crs = crs_text(raster.crs.to_wkt(version="WKT2_2019")) if raster.crs else None
-            self._shape, self._window = raster.shape, _window(raster, self._is_whole)
+            self.shape, self._window = raster.shape, _window(raster, self.is_whole)
             self._side_stamps, units = dataset.side_stamps(), axis_units(self._crs)
             self._columns: dict[str, tuple[Column, Band | str]] = {
                 axis: (Column(axis, unit=units.get(axis)), axis) for axis in _AXES
@@ -130,7 +177,8 @@ class RasterSource(Source):
                 check_dtype(dtype, f"{name} of {self.label}")
                 packing = Packing(dtype, raster.scales[i], raster.offsets[i])
                 column = Column(name, unit=raster.units[i] or units.get("z"), packing=packing)
-                self._columns[name] = column, Band(i + 1, packing)
+                self._columns[name] = column, Band.of(raster, i + 1, packing)
+            self._transform = raster.transform
             self._n_bands = sum(each.name != "alpha" for each in raster.colorinterp)
 
     def columns(self) -> list[str]:
@@ -150,14 +198,33 @@ class RasterSource(Source):
         chosen = [self._columns[names[at]] for at in matches(selection.all, names, self.label)]
         described, wanted = zip(*chosen, strict=True)
         reader = RasterReader(
-            self._dataset, self._is_whole, wanted, self._shape, self._window, self._side_stamps
+            self.dataset, self.is_whole, wanted, self.shape, self._window, self._side_stamps
         )
-        n_windows = np.prod(-(np.array(self._shape) // -np.array(self._window)))
+        n_windows = np.prod(-(np.array(self.shape) // -np.array(self._window)))
         pieces = [len(rows) * len(columns) for rows, columns in reader.windows(range(n_windows))]
         is_placed = {*_AXES} <= set(wanted[: len(selection.inputs)])
         return TableSamples(
             reader, selection.like(described), pieces, self._crs if is_placed else None
         )
+
+    def grid(self, name: str | None) -> Gridded:
+        """The band that is described so, or else the first."""
+        transform, (height, width) = self._transform, self.shape
+        if transform.is_identity and not self._crs:
+            raise ValueError(f"{self.label} has no coordinates. Georeference it.")
+        if transform.b or transform.d:
+            raise ValueError(
+                f"{self.label} is rotated, but a grid runs along its system's axes. Warp it first."
+            )
+        described = (n for n in self._columns if n not in _AXES and fold(n) == fold(name or ""))
+        column, band = self._columns[next(described, "band_1")]
+        # To the last bit as rioxarray gives them, since xarray aligns two rasters by these.
+        axes = (transform.c, transform.a, width), (transform.f, transform.e, height)
+        centers = (np.arange(n) * step + (start + step / 2) for start, step, n in axes)
+        schema = make_schema(Roles(tuple(self._columns[a][0] for a in _AXES)), True, self._crs)
+        coordinates = tuple(MemoryArray(each, self.label) for each in centers)
+        values = BandArray(self, cast(Band, band), column)
+        return Gridded(self.label, values, schema, (1, 0), coordinates, transform.to_gdal())
 
 
 def _require_cells(raster: Any, label: str) -> None:

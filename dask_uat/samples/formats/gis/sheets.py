@@ -4,15 +4,11 @@ import csv
 import datetime
 import gzip
 import io
-import re
-import shutil
-import tempfile
-import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any
-from zipfile import ZIP_DEFLATED, ZipFile
+from zipfile import ZipFile
 
 from dask_uat.samples.errors import reading
 from dask_uat.samples.formats.dialect import Dialect
@@ -23,18 +19,18 @@ from dask_uat.samples.formats.text.source import CsvSource
 from dask_uat.samples.formats.text.stream import TextFile
 from dask_uat.samples.selection import Source
 
-_STYLES, _WORKBOOK = "xl/styles.xml", "xl/workbook.xml"
-#: No row is a header, and every cell is text.
-_AS_CELLS = {f"OGR_{driver}_HEADERS": "DISABLE" for driver in ("XLSX", "ODS")}
-_AS_CELLS |= {f"OGR_{driver}_FIELD_TYPES": "STRING" for driver in ("XLSX", "ODS")}
-_SETTINGS_LOCK = threading.Lock()
-#: Between the two days from which a workbook may count.
-_DAYS_TO_1904 = datetime.date(1904, 1, 1) - datetime.date(1899, 12, 30)
+_WORKBOOK, _ROOT = "xl/workbook.xml", "_rels/.rels"
+_POINTER = (
+    f'<Relationships><Relationship Id="rId1" Target="{_WORKBOOK}" Type="http://schemas.'
+    'openxmlformats.org/officeDocument/2006/relationships/officeDocument"/></Relationships>'
+)
+#: A row and a column, from 0.
+Cell = tuple[int, int]
 
 
 @dataclass(frozen=True)
 class SheetText(TextFile):
-    """GDAL loads a sheet whole, and slowly, so that is done once and the text is kept."""
+    """A sheet can only be loaded whole, so that is done once and the text is kept."""
 
     sheet: str
     packed: bytes = field(repr=False)
@@ -50,68 +46,56 @@ class SheetText(TextFile):
 
 
 def open_sheets(file: File, dialect: Dialect) -> Source:
-    pyogrio, sheets = library("pyogrio", file.label), {}
+    calamine, sheets = library("python_calamine", file.label), {}
     # Numbers in cells have no spelling that a caller could know of.
     dialect = Dialect(",", None, dialect.header_line)
-    with reading(file.label), _with_full_dates(file) as (path, is_from_1904), _as_cells(pyogrio):
-        for name, _ in pyogrio.list_layers(path):
-            if packed := _as_text(pyogrio, path, name, is_from_1904):
-                text = SheetText(file, "gzip", "utf-8", str(name), packed)
-                sheets[text.sheet] = CsvSource(text, dialect)
+    # calamine does not tell which cells of an OpenDocument sheet are merged.
+    has_merges = not file.label.lower().endswith(".ods")
+    with reading(file.label), calamine.load_workbook(_package(file)) as book:
+        for each in book.sheets_metadata:
+            if each.typ != calamine.SheetTypeEnum.WorkSheet:
+                continue
+            sheet = book.get_sheet_by_name(each.name, load_merged_cells=has_merges)
+            if rows := sheet.to_python(skip_empty_area=False):
+                _fill_down(rows, sheet.merged_cell_ranges if has_merges else ())
+                text = SheetText(file, "gzip", "utf-8", each.name, _as_text(rows))
+                sheets[each.name] = CsvSource(text, dialect)
     return LayeredSource(file.label, sheets)
 
 
-@contextmanager
-def _as_cells(pyogrio: Any) -> Iterator[None]:
-    """GDAL takes no notice of these as options of one file, so they are set for the process."""
-    with _SETTINGS_LOCK:
-        before = {name: pyogrio.get_gdal_config_option(name) for name in _AS_CELLS}
-        pyogrio.set_gdal_config_options(_AS_CELLS)
-        try:
-            yield
-        finally:
-            pyogrio.set_gdal_config_options(before)
+def _package(file: File) -> io.BytesIO:
+    """Some programs leave out the part that points to the workbook, and calamine needs it."""
+    with file.open() as stream:
+        content = io.BytesIO(stream.read())
+    names = ZipFile(content).namelist()
+    if _WORKBOOK in names and _ROOT not in names:
+        with ZipFile(content, "a") as package:
+            package.writestr(_ROOT, _POINTER)
+    content.seek(0)
+    return content
 
 
-@contextmanager
-def _with_full_dates(file: File) -> Iterator[tuple[str, bool]]:
-    """A copy in which each date shows its time, since GDAL drops what a format does not spell."""
-    with tempfile.TemporaryDirectory() as folder, file.open() as stream, ZipFile(stream) as book:
-        is_excel = _WORKBOOK in book.namelist()
-        path = f"{folder}/book.{'xlsx' if is_excel else 'ods'}"
-        with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as copy:
-            for name in book.namelist():
-                with book.open(name) as old, copy.open(name, "w") as new:
-                    part = io.BytesIO(_full_dates(old.read())) if name == _STYLES else old
-                    shutil.copyfileobj(part, new)
-        yield path, is_excel and bool(re.search(rb'date1904="(1|true)"', book.read(_WORKBOOK)))
+def _fill_down(rows: list[list[Any]], merged: Sequence[tuple[Cell, Cell]]) -> None:
+    """A merged cell holds for each row of samples beside it, but not for a row of units."""
+    for (top, left), (bottom, _) in merged:
+        for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else ():
+            if not all(isinstance(cell, str) for cell in row):
+                row[left] = rows[top][left]
 
 
-def _full_dates(styles: bytes) -> bytes:
-    # Formats 14 to 17 are Excel's own for days, and 22 is its own for a day and a time.
-    styles = re.sub(rb'numFmtId="1[4-7]"', b'numFmtId="22"', styles)
-    days = rb'formatCode="[^"]*(?i:yy|\bd{1,4}\W+m|\bm{1,4}\W+d)[^"]*"'
-    return re.sub(days, b'formatCode="YYYY-MM-DD HH:MM:SS.000"', styles)
+def _as_text(rows: list[list[Any]]) -> bytes:
+    """Gzipped, with a line for each of the sheet's rows."""
+    text = io.StringIO()
+    cells = (list(map(_spelt, row)) for row in rows)
+    csv.writer(text).writerows(row if any(row) else () for row in cells)
+    return gzip.compress(text.getvalue().encode(), compresslevel=1)
 
 
-def _as_text(pyogrio: Any, path: str, sheet: str, is_from_1904: bool) -> bytes | None:
-    """Gzipped, with a line for each of the sheet's rows; None if it is empty."""
-    packed, is_empty = io.BytesIO(), True
-    with (
-        pyogrio.raw.open_arrow(path, sheet, use_pyarrow=True) as (_, batches),
-        gzip.open(packed, "wt", compresslevel=1, encoding="utf-8", newline="") as text,
-    ):
-        writer = csv.writer(text)
-        for batch in batches:
-            for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                cells = [" ".join((cell or "").splitlines()) for cell in row] if any(row) else []
-                writer.writerow(map(_from_1904, cells) if is_from_1904 else cells)
-                is_empty &= not cells
-    return None if is_empty else packed.getvalue()
-
-
-def _from_1904(cell: str) -> str:
-    """GDAL counts every workbook's days from 1900."""
-    if not (date := re.fullmatch(r"(\d{4})/(\d\d)/(\d\d)( \d\d:\d\d:[\d.]+)", cell)):
-        return cell
-    return f"{datetime.date(*map(int, date.groups()[:3])) + _DAYS_TO_1904}{date[4]}"
+def _spelt(cell: Any) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    if isinstance(cell, str):
+        return " ".join(cell.splitlines())
+    if isinstance(cell, datetime.timedelta):
+        return _spelt(cell.total_seconds())
+    return str(int(cell) if isinstance(cell, bool) else cell)

@@ -106,7 +106,8 @@ class CsvReader:
 
     @property
     def _decimal_mark(self) -> str:
-        return "," if any(each.spelling.decimal_mark == "," for each in self.columns) else "."
+        marks = {each.spelling.decimal_mark for each in self.columns}
+        return "," if "," in marks and "." not in marks else "."
 
     def _steps(self, run: range) -> Iterator[tuple[int, bytes]]:
         """Whole records. Piece k begins at the first record after k times ``piece_bytes``."""

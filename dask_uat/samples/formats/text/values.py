@@ -1,8 +1,7 @@
 """Numbers and dates as people write them, and a refusal where one can be read two ways."""
 
 import re
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -45,11 +44,19 @@ class Numbers:
     decimal_mark: str | None = None
     #: The other mark has been seen between thousands.
     grouped: bool = False
+    #: No value shows the mark, which is only the usual one with the file's separator.
+    is_assumed: bool = field(default=False, repr=False)
 
     def fitted(self, column: list[str]) -> "Numbers":
-        """No program writes both 987 and 1.200 for decimals, so that point is in doubt."""
-        has_both = any(map(str.isdigit, column)) and any(c[-4::3] == ".0" for c in column)
-        return Numbers(",") if has_both and not self.decimal_mark else self
+        """No program writes both 987 and 1.200 for decimals, so that mark is in doubt."""
+        if self.decimal_mark and not self.is_assumed:
+            return self
+        mark, other = ",." if self.is_assumed else ".,"
+        whole = [cell for cell in column if cell.lstrip("-").isdigit()]
+        marked = [cell for cell in column if cell[-4:-3] == mark]
+        is_padded = any(cell.endswith("0") for cell in marked)
+        runs_on = any(len(cell.lstrip("-")) == 3 for cell in whole)
+        return Numbers(other) if whole and marked and (is_padded or runs_on) else self
 
     def parse(self, cells: list[str]) -> np.ndarray:
         spelling = self if self.decimal_mark else guess_numbers(cells, None)
@@ -84,7 +91,8 @@ def guess_numbers(cells: list[str], delimiter: str | None) -> Numbers:
         # Where commas separate cells, only a program that means thousands would quote 1,234.
         return Numbers(mark, grouped or (mark == "." and delimiter == ","))
     # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
-    return Numbers("," if delimiter == ";" and re.search(r"(?m)^[-+]?\d+,\d+$", text) else None)
+    has_comma = delimiter == ";" and re.search(r"(?m)^[-+]?\d+,\d+$", text)
+    return Numbers(",", is_assumed=True) if has_comma else Numbers()
 
 
 @dataclass(frozen=True)
@@ -130,13 +138,15 @@ def guess_dates(known: list[str]) -> Dates | None:
         return Dates("ISO8601")
     from pandas.tseries.api import guess_datetime_format
 
+    # pandas warns of a date that has only one reading, so it is shown one that has both.
+    first = re.sub(r"(?<!\d)\d\d?([-/.])\d\d?(?=[-/.]\d)", r"01\g<1>02", known[0], count=1)
     # It guesses neither a year of two digits nor every time of day.
-    day = re.sub(r"[ T]\d\d?:\d\d.*", "", known[0])
+    day = re.sub(r"[ T]\d\d?:\d\d.*", "", first)
     in_full, is_short = re.subn(r"^(\d\d?[-/.]\w+[-/.])(\d\d)$", r"\g<1>20\2", day)
-    with warnings.catch_warnings(action="ignore"):
-        example = known[0] if not is_short and guess_datetime_format(known[0]) else in_full
-        guesses = {guess_datetime_format(example, dayfirst=first) or "" for first in (False, True)}
+    example = first if not is_short and guess_datetime_format(first) else in_full
+    guesses = {guess_datetime_format(example, dayfirst=each) or "" for each in (False, True)}
     year = "%y" if is_short else "%Y"
     formats = sorted(g.removesuffix(" %Z").replace("%Y", year) for g in guesses if "%Y" in g)
-    fitting = [each for each in formats if not np.isnan(_read_dates(known, each)).any()]
-    return Dates(*(fitting or formats[:1])) if formats else None
+    n_unread = {each: np.isnan(_read_dates(known, each)).sum() for each in formats}
+    fitting = [each for each in formats if not n_unread[each]]
+    return Dates(*(fitting or [min(formats, key=n_unread.__getitem__)])) if formats else None

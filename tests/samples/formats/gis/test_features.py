@@ -1,4 +1,5 @@
 import json
+import struct
 import sys
 import zipfile
 
@@ -8,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from dask_uat import denoise, open_samples
-from dask_uat.samples.formats.gis import features
+from dask_uat.samples.formats.gis import vectors
 from tests.samples.reading import read
 
 pyogrio = pytest.importorskip("pyogrio", reason="needs the extra geo")
@@ -47,7 +48,7 @@ def folder(tmp_path):
 
 @pytest.mark.parametrize("suffix", ["shp", "gpkg", "geojson", "fgb"])
 def test_points_with_their_system(folder, tmp_path, suffix, monkeypatch):
-    monkeypatch.setattr(features, "_BATCH_FEATURES", 2)
+    monkeypatch.setattr(vectors, "_BATCH_FEATURES", 2)
     path = write(folder / f"a.{suffix}")
     (folder / "README.txt").write_text("Surveyed in 1986")
     fsspec.filesystem("memory").put(str(zipped(folder, tmp_path / "a.zip")), f"/{suffix}.zip")
@@ -161,7 +162,12 @@ def test_an_index_beside_other_data_is_passed_over(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "module"),
-    [("a.shp", "pyogrio"), ("a.gpkg", "shapely"), ("a.xlsx", "pyogrio"), ("a.tif", "rasterio")],
+    [
+        ("a.shp", "pyogrio"),
+        ("a.gpkg", "shapely"),
+        ("a.xlsx", "python_calamine"),
+        ("a.tif", "rasterio"),
+    ],
 )
 def test_without_the_extra_the_error_names_it(tmp_path, monkeypatch, name, module):
     (tmp_path / name).write_bytes(b"any")
@@ -175,3 +181,63 @@ def test_on_worker_processes(tmp_path, client):
     pyogrio.raw.write(str(tmp_path / "b.xlsx"), None, columns, ["x", "y", "depth"])
     paths = [write(tmp_path / "a.shp"), tmp_path / "b.xlsx"]
     assert_array_equal(read(open_samples(paths, target="depth")), np.r_[ROWS, ROWS])
+
+
+def points_in_json(path, values, place=(1, 2)):
+    point = {"type": "Feature", "geometry": {"type": "Point", "coordinates": place}}
+    rows = [point | {"properties": {"v": value, "depth": 1}} for value in values]
+    lines = (
+        rows if path.suffix == ".geojsonl" else [{"type": "FeatureCollection", "features": rows}]
+    )
+    path.write_text("\n".join(map(json.dumps, lines)))
+    return path
+
+
+def test_each_time_has_its_own_offset_from_utc(tmp_path):
+    times = [
+        "1970-01-02T03:00:00+03:00",
+        "1970-01-01T19:00:00.5-05:00",
+        "1970-01-02T00:00:01",
+        None,
+    ]
+    samples = open_samples(points_in_json(tmp_path / "a.json", times), inputs="v", target="depth")
+    assert_array_equal(read(samples)[:, 0], [86_400, 86_400.5, 86_401, NAN])
+
+
+def test_a_field_of_mixed_types(tmp_path):
+    path = points_in_json(tmp_path / "a.geojson", ["7", 0.25, "n/a", None])
+    assert_array_equal(read(open_samples(path, target="v"))[:, 2], [7, 0.25, NAN, NAN])
+
+
+@pytest.mark.parametrize("name", ["a.geojson", "a.geojsonl"])
+def test_geojson_that_cannot_be_in_degrees_has_no_system(tmp_path, name):
+    assert open_samples(points_in_json(tmp_path / name, [1], (120, 340)), target="v").crs is None
+
+
+@pytest.mark.parametrize("encoding", ["UTF-8", "CP1252"])
+def test_a_shapefile_that_does_not_name_its_encoding(tmp_path, encoding):
+    fields = [ROWS[:, 2], np.array(["Ålesund", "Tromsø", "Ålesund"], object)]
+    options = {"geometry_type": "Point", "crs": "EPSG:32610", "encoding": encoding}
+    path = tmp_path / "a.shp"
+    pyogrio.raw.write(str(path), shapely.to_wkb(POINTS), fields, ["depth", "port"], **options)
+    path.with_suffix(".cpg").unlink()
+    samples = open_samples(path, target="depth", where="port == 'Ålesund'")
+    assert denoise(samples, q=1).n_samples == 2
+
+
+def test_an_arc_gives_points_along_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(vectors, "_BATCH_FEATURES", 1)
+    wkb = np.array([POINTS[0].wkb, struct.pack("<BII6d", 1, 8, 3, -5, 0, 0, 5, 5, 0)], object)
+    options = {"geometry_type": "Unknown", "crs": "EPSG:32610"}
+    pyogrio.raw.write(str(tmp_path / "a.gpkg"), wkb, [np.array([1.0, 2])], ["depth"], **options)
+    x, y, depth = read(open_samples(tmp_path / "a.gpkg", target="depth"))[1:].T
+    assert len(x) > 3
+    np.testing.assert_allclose(np.c_[np.hypot(x, y), depth], [[5, 2]] * len(x))
+
+
+def test_exclamation_marks_in_a_path(tmp_path):
+    write(tmp_path / "a.shp")
+    (tmp_path / "new!").mkdir()
+    for file in list(tmp_path.glob("a.*")):
+        file.rename(tmp_path / "new!" / f"!{file.name}")
+    assert_array_equal(read(open_samples(tmp_path / "new!" / "!a.shp", target="depth")), ROWS)

@@ -126,3 +126,16 @@ def test_what_has_no_cells_to_give_is_named(tmp_path):
     points = [rasterio.control.GroundControlPoint(*p, *p) for p in [(0, 0), (0, 9), (9, 0)]]
     with pytest.raises(ValueError, match="control points"):
         open_samples(write(tmp_path / "b.tif", transform=None, gcps=points))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+@pytest.mark.parametrize("has_mask", [False, True])
+def test_a_mask_an_alpha_band_and_no_data_all_count(tmp_path, dtype, has_mask):
+    def mask(raster):
+        if has_mask:
+            raster.write_mask(np.array([[1, 1, 1, 0]], bool))
+
+    bands = np.array([[[7, 8, 99, 9]], [[1, 0, 255, 255]]], dtype)
+    path = write(tmp_path / "a.tif", bands, after=mask, nodata=99, alpha="YES")
+    expected = [7, np.nan, np.nan, np.nan if has_mask else 9]
+    assert_array_equal(read(open_samples(path))[:, 2], expected)

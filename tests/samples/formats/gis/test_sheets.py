@@ -1,4 +1,5 @@
 import datetime as dt
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -78,3 +79,28 @@ def test_open_document(tmp_path):
     assert_array_equal(
         read(open_samples(tmp_path / "a.ods", inputs="x", target="y")), [[1.5, 3], [2, 4]]
     )
+
+
+def test_a_unit_in_a_format_and_a_stray_format_change_nothing(tmp_path):
+    book = workbook(data=TABLE)
+    book["data"]["C4"].number_format = '0.0" m/day"'
+    book["data"]["XFD3"].number_format = "0.00"
+    assert_array_equal(read(open_samples(saved(tmp_path, book), **NAMES)), ROWS)
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    rows = [["Holes"], TABLE[0], [None, None, "m"], [1, 2, 5], [None, None, 6], [3, None, 7]]
+    book = workbook(data=rows)
+    for cells in ("A1:C1", "A2:A3", "B2:B3", "A4:A5", "B4:B5"):
+        book["data"].merge_cells(cells)
+    samples = open_samples(saved(tmp_path, book), **NAMES)
+    assert_array_equal(read(samples), [[1, 2, 5], [1, 2, 6], [3, np.nan, 7]])
+    assert (samples.schema.input_units, samples.schema.output_units) == ((), ("m",))
+
+
+def test_a_package_that_does_not_point_to_its_workbook(tmp_path):
+    whole = ZipFile(saved(tmp_path, workbook(data=TABLE)))
+    with whole, ZipFile(tmp_path / "b.xlsx", "w") as bare:
+        for name in set(whole.namelist()) - {"_rels/.rels"}:
+            bare.writestr(name, whole.read(name))
+    assert_array_equal(read(open_samples(tmp_path / "b.xlsx", **NAMES)), ROWS)

@@ -134,6 +134,8 @@ def test_values(tmp_path, cells, delimiter, expected):
     [
         (["north", "south"], ",", "column 'v', 'north' in line 2 .* is text"),
         (["1,234", "5,678"], "\t", "'1,234' in line 2 .* is ambiguous"),
+        (["85", "1,200"], ";", "'1,200' in line 3 .* is ambiguous"),
+        (["998", "1,003"], ";", "'1,003' in line 3 .* is ambiguous"),
         (["1,5", "2,5", "1.234"], ";", "'1.234' in line 4 .* is ambiguous"),
         (["01/01/2024", "01/02/2024"], ",", "'01/02/2024' in line 3 .* is ambiguous"),
         (["2024-01-01", "2024-02-30"], ",", "'2024-02-30' in line 3 .* not a date"),
@@ -199,3 +201,9 @@ def test_a_zip_holds_one_file(tmp_path):
         archive.writestr("b.csv", CLEAN)
     with pytest.raises(ValueError, match=r"a\.csv\.zip holds 2 files"):
         open_samples(path, inputs="east", target="depth")
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("date", ["25/12/1970", "12/25/1970", "25.12.70", "25 Dec 1970"])
+def test_a_date_with_one_reading_draws_no_warning(tmp_path, date):
+    assert_array_equal(column(tmp_path, date, delimiter=","), [358 * 86400])

@@ -1,0 +1,53 @@
+"""The dates at which a grid has its slices, where those are not the centres of even cells."""
+
+from typing import Any
+
+import numpy as np
+
+from dask_uat.cubes.geometry.request import MONTHS
+from dask_uat.models.protocol import Surface
+from dask_uat.runtime.arguments import one_or_each
+from dask_uat.samples import Schema
+from dask_uat.samples.times import DAY, to_dates, to_seconds
+
+_MEAN_MONTH = 365.2425 * DAY / 12
+_MONTHS_IN = {"MS": 1, "QS": 3, "YS": 12}
+#: With more dates than this, a default grid has fewer slices than the samples.
+_MOST_SLICES = 4096
+
+
+def in_months(spacing: Any, schema: Schema) -> tuple[Any, dict[int, int]]:
+    """The spacing with each number of months as its mean length, and by axis those numbers."""
+    sides, months = one_or_each(spacing, schema.n_inputs, "spacing"), {}
+    for axis in schema.time_inputs:
+        if found := isinstance(sides[axis], str) and MONTHS.fullmatch(sides[axis]):
+            months[axis] = int(found[1] or 1) * _MONTHS_IN[found[2]]
+            sides[axis] = months[axis] * _MEAN_MONTH
+    return sides if months else spacing, months
+
+
+def month_starts(ends: np.ndarray, n_months: int) -> np.ndarray:
+    """From the one at or before the first date, up to the last. They count from January."""
+    first, last = to_dates(ends).astype("datetime64[M]").astype(np.int64)
+    return to_seconds(np.arange(first - first % n_months, last + 1, n_months).astype("M8[M]"))
+
+
+def sampled_dates(model: Surface, axis: int) -> np.ndarray | None:
+    """Every step from the first date to the last, if all samples lie on such steps."""
+    (first, last), times, side = model.bounds_[axis], np.empty(0), 0.0
+    for cubes in (read() for read in model.occupied()):
+        times, side = np.union1d(times, cubes.centers()[:, axis]), cubes.sides[axis]
+        if len(times) > _MOST_SLICES:
+            return None
+    if len(times) < 2:
+        return None
+    gaps = np.diff(times)
+    usual = np.median(gaps[gaps < 1.5 * gaps.min()])
+    n_steps = int(np.rint(gaps / usual).sum())
+    step = (last - first) / n_steps
+    misses = np.abs((times - first + step / 2) % step - step / 2)
+    # Cubes that touch one another look like steps, whatever the dates in them.
+    is_whole = abs(step - round(step)) < 1e-3 and step > 1.5 * side
+    if not (is_whole and misses.max() <= 0.51 * side and n_steps < _MOST_SLICES):
+        return None
+    return first + round(step) * np.arange(n_steps + 1)
