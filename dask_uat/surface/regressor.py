@@ -144,7 +144,7 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         source = source_or_shards(X, y, sample_weight)
         options = Options.parse(self.get_params(), source.schema, longitudes_of(source))
         remainder = Remainder.of(source, options)
-        fitted = fitting.fit(remainder.source, remainder.options)
+        fitted = remainder.corrected(fitting.fit(remainder.source, remainder.options))
         self._effects = remainder.effects(fitted)
         return self._adopt(fitted)
 
@@ -310,7 +310,7 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
 
     @property
     def offsets_(self) -> "pd.DataFrame":
-        """By group, ``offset``, ``std`` and ``count``. The offsets average zero."""
+        """By group, ``offset``, ``std`` and ``count``. The datum is where most samples agree."""
         if (found := self.effects.offsets) is None:
             raise AttributeError("Only a surface fitted with a group has offsets_.")
         counts = np.broadcast_to(found.counts[:, None], found.values.shape)

@@ -1,6 +1,5 @@
 """Find the coefficients, the offsets and the blunders, each with the others taken out."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +10,7 @@ import numpy as np
 from dask_uat.cubes.geometry import periods
 from dask_uat.models.wild.markers import Span
 from dask_uat.runtime.progress import stage
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Samples, Schema
 from dask_uat.samples.base import Label
 from dask_uat.surface.effects import regression
@@ -33,6 +33,8 @@ _UNCHANGED, _TRIAL_ROWS = 0.9, 2**14
 _APART = 0.75
 #: Values this many times the range of the middle 98% beyond it are left to the fit's own rule.
 _WILD, _TAIL = 20, 0.01
+#: With more labels than this share of the samples, most of those are alone in theirs.
+_MOST_LABELS = 2 / 3
 #: The cells of the map of the offsets' doubt: for each group, and the range for all.
 _CELLS_PER_GROUP, _DOUBT_CELLS = 32, (2**10, 2**14)
 #: A cell has the doubt of the nearest few of this many rows.
@@ -48,6 +50,8 @@ class Findings:
     layout: Layout | None = None
     #: For each output: groups × draws of the offsets' errors.
     draws: tuple[np.ndarray, ...] = ()
+    #: For each output: the samples' error variance over that of what the terms leave of them.
+    inflation: np.ndarray | None = None
 
     def groups_at(self) -> Callable[[np.ndarray], np.ndarray] | None:
         """Gives the nearest sample's group. None if groups mingle, so that none leaves a gap."""
@@ -107,7 +111,10 @@ def find_effects(
         )
         return Findings(effects, np.empty(0, np.uint64))
     has_terms = bool(schema.covariate_names or schema.group_name)
-    design = Design.of(points, [*map(len, names)], bool(schema.group_name)) if has_terms else None
+    pairs = zip(census.counts, names, strict=True)
+    counts = [np.array([each[name] for name in own]) for each, own in pairs]
+    _refuse_small_labels(counts, schema)
+    design = Design.of(points, counts, bool(schema.group_name)) if has_terms else None
     with stage("Finding the effects"):
         judges, posteriors, masks = zip(
             *(_settle(points, n, layout, design, options) for n in range(points.values.shape[1])),
@@ -117,24 +124,31 @@ def find_effects(
         trend = _trend(points, design, posteriors, names, schema)
         effects = replace(effects, trend=replace(trend, voids=_voids(left_out, schema)))
     if design is not None and schema.group_name:
-        counts = np.array([census.counts[-1][name] for name in names[-1]])
-        effects = replace(effects, offsets=_offsets(design, posteriors, names[-1], counts))
+        effects = replace(effects, offsets=_offsets(design, posteriors, names[-1], counts[-1]))
     suspects = [points.keys[np.any(masks, axis=0)]]
     if options.robust and len(points) < census.n_rows:
         judge, reader = partial(suspects_among, judges), replace(reader, effects=effects)
         suspects = map_regions(judge, samples, reader, census, layout)
     draws = tuple(each.draws[design.groups] for each in posteriors) if design else ()
-    return Findings(effects, np.sort(np.concatenate(suspects)), points, layout, draws)
+    taken = np.array([each.freedom if each else 0.0 for each in posteriors]) / census.n_rows
+    if design and not all(each.has_converged for each in posteriors):
+        warn(
+            f"The solve for the {design.matrix.shape[1]:,} offsets and coefficients did not "
+            "settle, as happens where groups meet only in long chains. Their trend across the map, "
+            "and their std, are unreliable. Add tie lines, or merge neighbouring groups."
+        )
+    keys = np.sort(np.concatenate(suspects))
+    return Findings(effects, keys, points, layout, draws, 1 / (1 - taken.clip(0, _MOST_LABELS)))
 
 
 def _settle(
     points: Points, output: int, layout: Layout, design: Design | None, options: Options
 ) -> tuple[Judge, Posterior | None, np.ndarray]:
     """One output's judge, its terms, and which of the rows are blunders."""
-    values = left = points.values[:, output]
+    values = left = shaken = points.values[:, output]
     posterior, is_out, stretch = None, np.zeros(len(points), bool), np.empty(0)
     for _ in range(_MOST_ROUNDS):
-        kriger = Kriger.fit(layout, points.take(~is_out), left[~is_out], options.seed)
+        kriger = Kriger.fit(layout, points.take(~is_out), shaken[~is_out], options.seed)
         judge = Judge(kriger, rounding_of(values))
         if not np.array_equal(stretch, kriger.stretch):
             stretch, places = kriger.stretch, layout.places(points, kriger.stretch)
@@ -147,6 +161,8 @@ def _settle(
             others = packed(before, is_used, len(before.T)) if is_out.any() else before
             posterior = regress(kriger, points, output, design, others, posterior)
             left = values - design.matrix @ posterior.mean
+            # Terms absorb noise. A draw of their errors gives it back, for the variogram to see.
+            shaken = left + design.matrix @ posterior.draws[:, 0]
         if around is not None:
             is_out = judge.suspects(points, left, around, is_out)
         if _roughness(kriger, points, left, is_out, near) >= _UNCHANGED * roughness:
@@ -167,24 +183,29 @@ def _roughness(
 
 def _are_telling(points: Points, schema: Schema) -> np.ndarray:
     """The rows that have a group if there is one, and no wild value."""
+    import pandas as pd
+
     columns = np.hstack([points.numbers, points.values])
     low, high = np.quantile(columns, [_TAIL, 1 - _TAIL], axis=0, method="nearest")
     reach = np.where(high > low, _WILD * (high - low), np.inf)
     is_wild = (columns < low - reach) | (columns > high + reach)
+    # A whole group or class may be that far off, and its step is then the one that matters most.
+    own = slice(points.numbers.shape[1], None)
+    for labels in points.labels.T if is_wild[:, own].any() else ():
+        middles = pd.DataFrame(points.values).groupby(labels).transform("median").to_numpy()
+        is_wild[:, own] &= np.abs(points.values - middles) > reach[own] / 2
     kinds = zip(schema.covariate_names, schema.covariate_kinds, strict=True)
     for at, name in enumerate(name for name, kind in kinds if kind != "text"):
         if is_wild[:, at].any():
-            warnings.warn(
+            warn(
                 f"The covariate {name!r} has values far beyond all its others, such as "
                 f"{columns[is_wild[:, at], at][0]:g}, and the surface will bend to make up for "
                 "them. If they mark missing data, give nodata (--nodata in a command).",
-                stacklevel=5,
             )
         elif not np.ptp(columns[:, at]):
-            warnings.warn(
+            warn(
                 f"The covariate {name!r} is {columns[0, at]:g} at every sample, so its effect "
                 "cannot be found, and is taken to be 0.",
-                stacklevel=5,
             )
     return ~is_wild.any(axis=1) & (points.labels >= 0).all(axis=1)
 
@@ -195,6 +216,17 @@ def _refuse_lacking(schema: Schema, why: str) -> None:
             f"The effects of {', '.join(map(repr, names))} cannot be found. {why}. Check those "
             "columns, the target and the bounds, or fit without covariates and group."
         )
+
+
+def _refuse_small_labels(counts: list[np.ndarray], schema: Schema) -> None:
+    kinds = zip(schema.covariate_names, schema.covariate_kinds, strict=True)
+    roles = [f"covariate {name!r}" for name, kind in kinds if kind == "text"]
+    for role, own in zip([*roles, f"group {schema.group_name!r}"], counts, strict=False):
+        if len(own) > _MOST_LABELS * own.sum():
+            raise ValueError(
+                f"The {role} has {len(own):,} values in {own.sum():,} samples, so its effect "
+                "cannot be told from noise. Name a column that several rows share, or drop it."
+            )
 
 
 def _trend(
@@ -209,8 +241,6 @@ def _trend(
     terms = slice(design.groups.start)
     units = np.ones((design.groups.start, 1))
     units[: len(design.scales), 0] = 1 / design.scales
-    # The first class is the one that the others are measured from.
-    units[len(design.scales) + np.cumsum([0, *(len(c) for c in classes if c)])[:-1]] = 0.0
     covariance = np.array([each.covariance for each in posteriors])
     covariance /= np.outer(design.scales, design.scales)
     numbers = points.numbers - design.centres
@@ -240,7 +270,7 @@ def _offsets(
         counts=counts,
         values=np.column_stack([each.mean[design.groups] for each in posteriors]),
         std=np.sqrt(np.column_stack([each.variance[design.groups] for each in posteriors])),
-        spread=np.sqrt([each.spread for each in posteriors]),
+        spread=np.sqrt([each.spreads[-1] for each in posteriors]),
         doubt=np.empty(0),
         bounds=np.empty(0),
     )

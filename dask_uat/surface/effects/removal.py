@@ -20,7 +20,8 @@ from dask_uat.surface.options import Options
 from dask_uat.surface.rows.tables import Table, screened_as_given
 
 #: The facts that are in the units of the fitted scale.
-_SPREADS = ("noise", "error", "gap_error", "std_near", "tolerance")
+_ERRORS = ("noise", "error", "gap_error", "std_near")
+_SPREADS = (*_ERRORS, "tolerance")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,25 @@ class Remainder:
                 found = find_effects(source, effects, own, screened.spans)
             source = _removed(source, found)
         return cls(source, replace(own, groups_at=found.groups_at()), options, found)
+
+    def corrected(self, fitted: Fitted) -> Fitted:
+        """With the noise that the terms absorbed given back to the surface's errors."""
+        if (inflation := self.found.inflation) is None:
+            return fitted
+        shares = ("unsure", "unseen", "floor", "of_mean")
+        errors = {name: inflation * getattr(fitted.errors, name) for name in shares}
+        facts = {
+            name: storable(
+                _finite_or_none(np.sqrt(inflation) * np.array(fitted.facts[name], float))
+            )
+            for name in _ERRORS
+        }
+        return replace(
+            fitted,
+            errors=replace(fitted.errors, **errors),
+            noise=np.array([inflation * fitted.noise[0], fitted.noise[1]]),
+            facts=fitted.facts | facts,
+        )
 
     def effects(self, fitted: Fitted) -> Effects:
         """What puts back all that was taken out, for the surface that was fitted to this."""

@@ -114,6 +114,57 @@ def test_draws_and_volumes_take_covariates_from_maps(folder, model, monkeypatch)
         model.integrate(covariates=maps | {"soil": "peat"})
 
 
+def grouped(labels, steps, role="group"):
+    """A model of a curve, whose samples have a step for each label."""
+    random = np.random.default_rng(4)
+    x = random.random(len(labels))
+    z = np.sin(6 * x) + random.normal(0, 0.1, len(x))
+    frame = pd.DataFrame({"x": x, "z": z + steps[labels], "id": [f"{n:04}" for n in labels]})
+    return SurfaceRegressor().fit(open_samples(frame, inputs="x", target="z", **{role: "id"}))
+
+
+@pytest.mark.parametrize(
+    ("counts", "offsets"),
+    [([100] * 5 + [10], [0] * 5 + [700]), ([400, 40, 40, 40], [0, 2, 3, 5]), ([300, 200], [0, 4])],
+)
+def test_the_datum_is_where_most_samples_agree(counts, offsets):
+    model = grouped(np.repeat(range(len(counts)), counts), np.array(offsets))
+    x = np.linspace(0.05, 0.95, 50)
+    assert rms(model.predict(x) - np.sin(6 * x)) < 0.03
+    assert np.all(np.abs(model.offsets_.offset - offsets) <= 4 * model.offsets_["std"])
+    assert model.offsets_["std"].max() < 0.06
+    assert (np.ptp(model.interval(x), axis=0).max() < 0.6) == (counts[-1] == 10)
+
+
+@pytest.mark.parametrize("dense_terms", [1200, 0])
+def test_errors_hold_for_groups_of_two(dense_terms, monkeypatch):
+    monkeypatch.setattr(regression, "_DENSE_TERMS", dense_terms)
+    offsets = np.random.default_rng(1).normal(0, 0.3, 250)
+    model = grouped(np.arange(500) // 2, offsets - offsets.mean())
+    errors = model.offsets_.offset - offsets + offsets.mean()
+    assert rms(errors / model.offsets_["std"]) == pytest.approx(1, abs=0.25)
+    assert model.diagnostics_["noise"] == pytest.approx([0.1], rel=0.15)
+    assert rms(model.noise(np.linspace(0, 1, 50))) == pytest.approx(0.1, rel=0.15)
+
+
+def test_small_classes_with_no_effect_are_shrunk():
+    model = grouped(np.arange(400) // 2, np.zeros(200), "covariates")
+    assert rms(model.coefficients_.value) < 0.03
+
+
+@pytest.mark.parametrize("role", ["group", "covariates"])
+def test_a_label_for_each_row_is_refused(role):
+    with pytest.raises(ValueError, match="'id' has 90 values in 100 samples"):
+        grouped(np.arange(100) % 90, np.zeros(90), role)
+
+
+def test_a_solve_that_does_not_settle_says_so(monkeypatch):
+    monkeypatch.setattr(regression, "_DENSE_TERMS", 0)
+    monkeypatch.setattr(regression, "_MOST_ITERATIONS", 1)
+    with pytest.warns(UserWarning, match="did not settle"):
+        grouped(np.arange(100) % 10, np.arange(10))
+
+
 def test_few_groups_say_little_of_a_new_one():
     random, n_surveys = np.random.default_rng(0), 20_000
     offsets = random.normal(size=(5, n_surveys))
@@ -228,12 +279,12 @@ def brownian():
 def test_the_regression_is_generalised_least_squares(brownian, monkeypatch, dense_terms):
     monkeypatch.setattr(regression, "_DENSE_TERMS", dense_terms)
     points, covariance, kriger = brownian
-    design = Design.of(points, [31], has_group=True)
+    design = Design.of(points, [np.ones(31)], has_group=True)
     found = regress(kriger, points, 0, design, nearest_before(points.inputs, 16), None)
 
     columns = design.matrix.toarray()
     weighted = np.linalg.solve(covariance + 1e4, columns).T
-    inverse = np.linalg.inv(weighted @ columns + np.diag([0] + [1 / found.spread] * 31))
+    inverse = np.linalg.inv(weighted @ columns + np.diag([0] + [1 / found.spreads[0]] * 31))
     centring = np.eye(32) - np.pad(np.full((31, 31), 1 / 31), (1, 0))
     mean = centring @ inverse @ weighted @ points.values[:, 0]
     std = np.sqrt(np.diag(centring @ inverse @ centring))
@@ -241,4 +292,4 @@ def test_the_regression_is_generalised_least_squares(brownian, monkeypatch, dens
     np.testing.assert_allclose(np.sqrt(found.variance), std, rtol=0.35)
     # The group that meets no other is shrunk to zero, and is as unsure as a new one.
     assert abs(found.mean[-1]) < 0.1
-    assert found.variance[-1] == pytest.approx(found.spread, rel=0.15)
+    assert found.variance[-1] == pytest.approx(found.spreads[0], rel=0.15)
