@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from dask_uat.models.protocol import Surface
 from dask_uat.samples import Schema
 from dask_uat.samples.agreement import agreed
 from dask_uat.samples.axes import axis_roles
+from dask_uat.samples.crs import axis_units, metres_in
 from dask_uat.surface.uncertainty.quadrature import Window, areal
 
 #: A lake's shore lies beyond its soundings. A region may pass the bounds by this share of their
@@ -89,7 +91,8 @@ def _common_bounds(models: Sequence[Surface]) -> np.ndarray:
         raise ValueError("The samples lie on one line, so the map has no area. Fit it with bounds.")
     if len(models) == 1:
         return boxes[0]
-    agreed(schemas[0], schemas[1], "the surface", "the one in minus")
+    ours, theirs = map(_with_height_unit, schemas, schemas[::-1])
+    agreed(ours, theirs, "the surface", "the one in minus")
     first, second = boxes
     if is_in_degrees(models[0].schema_, models[0].bounds_):
         if (widths := np.ptp(boxes, axis=2)[:, 0]).max() >= _TURN:
@@ -106,6 +109,15 @@ def _common_bounds(models: Sequence[Surface]) -> np.ndarray:
 
 def _with_x_first(schema: Schema) -> Schema:
     return replace(schema, input_units=tuple(map(schema.input_unit, plane_axes(schema))))
+
+
+def _with_height_unit(schema: Schema, other: Schema) -> Schema:
+    """A target of no stated unit is in that of its system's heights, if the other is a length."""
+    with suppress(ValueError):
+        metres_in(other.output_unit(0) or "")
+        if schema.n_outputs == 1 and not schema.output_unit(0):
+            return replace(schema, output_units=(axis_units(schema.crs).get("z"),))
+    return schema
 
 
 def _widened(box: np.ndarray, model: Surface) -> np.ndarray:

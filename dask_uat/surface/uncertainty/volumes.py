@@ -10,7 +10,7 @@ import numpy as np
 from dask.delayed import delayed
 from scipy.special import ndtr
 
-from dask_uat.models.map_axes import ground_lengths
+from dask_uat.models.map_axes import ground_areas
 from dask_uat.models.maps.covariates import CovariateMap, covariate_maps, with_covariates
 from dask_uat.models.storing import storable
 from dask_uat.models.wrapping import wrapped
@@ -210,7 +210,7 @@ class Integrand:
 
     def _on_ground(self, points: np.ndarray, areas: np.ndarray) -> np.ndarray:
         effects = self.terms[0].correlation.effects
-        return areas * math.prod(ground_lengths(effects.schema, effects.bounds, points[:, 1]))
+        return areas * ground_areas(effects.schema, effects.bounds, *points.T)
 
     def _sums(self, window: Window) -> np.ndarray:
         """3 × D: the area, and the volumes above and below zero."""

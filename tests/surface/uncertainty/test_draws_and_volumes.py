@@ -5,6 +5,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 from dask_uat import SurfaceRegressor, UniformRegressor, load, open_samples
 from dask_uat.surface.uncertainty.correlation import Correlation
@@ -211,3 +212,43 @@ def test_the_command(ramp, shapely, tmp_path, monkeypatch):
     assert run("volume ramp.zip --minus ramp.zip").stdout.startswith("area ")
     assert "neither a saved surface nor a number" in refused("volume ramp.zip --minus 1,5")
     assert "dask-uat surface" in refused(f"volume {FORMATS / 'v2/model.zarr'}")
+
+
+@pytest.mark.parametrize(
+    ("crs", "centre", "side"),
+    [
+        (3857, (1e6, 8.4e6), 3e6),
+        (3413, (0, 0), 4e6),
+        (2263, (1e6, 2e5), 1e4),
+        (27572, (6e5, 22e5), 1e5),
+    ],
+)
+def test_areas_are_those_on_the_ground(shapely, crs, centre, side):
+    pyproj = pytest.importorskip("pyproj")
+    X = np.add(centre, side * (queries(40) - 0.5))
+    samples = open_samples(
+        pd.DataFrame(X, columns=["x", "y"]).assign(z=2.0), inputs=["x", "y"], target="z", crs=crs
+    )
+    found = SurfaceRegressor().fit(samples).integrate()
+    outline = shapely.segmentize(shapely.box(*X.min(axis=0), *X.max(axis=0)), side / 500)
+    to_degrees = pyproj.Transformer.from_crs(crs, 4326, always_xy=True).transform
+    metres = pyproj.Geod(ellps="WGS84").polygon_area_perimeter(*to_degrees(*outline.exterior.xy))[0]
+    area = abs(metres) / pyproj.CRS(crs).axis_info[0].unit_conversion_factor ** 2
+    assert (found.area, found.value) == pytest.approx((area, 2 * area), rel=5e-5)
+
+
+def test_lengths_in_two_units_are_not_mixed():
+    def level(height, z_unit=None, **crs):
+        axes = {
+            "y": ("y", 1000.0 * np.arange(5), {"units": "m"}),
+            "x": ("x", np.arange(5.0), {"units": "km"}),
+        }
+        if crs:
+            axes["x"] = "x", *axes["y"][1:]
+        values = ("y", "x"), np.full((5, 5), height), {"units": z_unit} if z_unit else {}
+        source = xr.Dataset({"z": values}, axes)
+        return SurfaceRegressor().fit(open_samples(source, inputs=["x", "y"], target="z", **crs))
+
+    assert level(2.0).integrate().area == pytest.approx(16)
+    with pytest.raises(ValueError, match="units 'ft' in the surface, but 'm'"):
+        level(6.56, "ft", crs=26913).integrate(minus=level(2.0, crs="EPSG:26913+5703"))
