@@ -23,8 +23,8 @@ from dask_uat.command.values import BOUNDS, LENGTHS
     "--std",
     "return_std",
     is_flag=True,
-    help="Add each prediction's standard error. That of a model from `fit` leaves out bias and "
-    "does not grow in gaps; that of a `surface` has both.",
+    help="Add each prediction's standard error. That of a model from `fit` does not grow in "
+    "gaps; that of a `surface` does.",
 )
 @click.option("--gradient", is_flag=True, help="Add a surface's slope along each input.")
 @options.names("--keep", "Other columns of the source to copy, or all.")

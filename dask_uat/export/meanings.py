@@ -6,8 +6,8 @@ from dask_uat.samples.schema import Schema
 
 #: Said wherever the ``std`` of a ``UniformRegressor`` is shown.
 STD_CAVEAT = (
-    "This std counts the samples' noise alone: it leaves out bias, and does not grow in gaps. "
-    "For an error that has both, fit a surface (dask-uat surface, or SurfaceRegressor)."
+    "This std does not grow in gaps. It includes bias, unless an earlier release fitted the model. "
+    "For an error map, fit a surface (dask-uat surface, or SurfaceRegressor)."
 )
 IN_OTHER_UNITS = ("count", "variance", "slope", "hillshade")
 _PHRASES = {

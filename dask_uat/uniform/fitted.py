@@ -45,12 +45,14 @@ class Fitted:
         }
         if not support.is_quick:
             arrays |= {"denoised": support.denoised.values, "errors": support.denoised.errors}
+            arrays |= {"bias": support.bias} if support.has_bias else {}
         if not network.is_quick:
             arrays["design"] = network.design
         fields = {
             "table": table.fields,
             "network": asdict(network.layers),
             "diagnostics": self.diagnostics,
+            "has_bias": support.has_bias,
             **{name: getattr(support, name) for name in _SUPPORT_FIELDS},
         }
         return store.Record(fields, arrays)
@@ -70,6 +72,8 @@ class Fitted:
                 lone_variance(table.moments, error) if is_version_1 else arrays["lone_variance"]
             ),
             known=Denoised(arrays["denoised"], arrays["errors"]) if "errors" in arrays else None,
+            has_bias=fields.get("has_bias", False),
+            known_bias=arrays.get("bias"),
             **{name: fields[name] for name in _SUPPORT_FIELDS},
         )
         if is_version_1:

@@ -32,9 +32,9 @@ _USE_SURFACE = "fit a SurfaceRegressor (dask-uat surface)"
 class UniformRegressor(Estimator[Fitted]):
     """A small model of scattered, noisy samples, with a worst-case error bound.
 
-    It is constant on each cube. Its ``std`` is the part of the error that noise and clustering
-    cause: it ignores bias, and does not grow in gaps. For a smooth map, with a ``std`` that
-    includes both, use ``SurfaceRegressor``.
+    It is constant on each cube. Its ``std`` has the errors of noise, bias and clustering where
+    there are samples, but does not grow in gaps. For a smooth map, with a ``std`` that does,
+    use ``SurfaceRegressor``.
 
     Parameters
     ----------
@@ -174,7 +174,7 @@ class UniformRegressor(Estimator[Fitted]):
     def to_xarray(self, *, max_distance: Any = None) -> "xarray.Dataset":
         """``prediction``, ``std``, ``count`` and ``denoised`` at the centre of every cube.
 
-        ``std`` ignores bias and gaps; a ``SurfaceRegressor``'s includes them.
+        ``std`` does not grow in gaps; a ``SurfaceRegressor``'s does.
         """
         return raster_of(self._fitted, self._distance(max_distance), lazily=False).to_xarray()
 

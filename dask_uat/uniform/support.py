@@ -1,12 +1,13 @@
 """What errors and bounds rest on: the table, and how the keys' values were made from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from dask_uat.cubes import CubeTable, PointTable
-from dask_uat.models.keys import Keys
+from dask_uat.models.keys import CubeKeys, Keys
+from dask_uat.uniform.bias import squared_blur, squared_rise
 from dask_uat.uniform.prediction import Lookup, keys_at
 from dask_uat.uniform.smoothing.convolving import smoothed
 
@@ -34,6 +35,9 @@ class Support:
     is_fine_tuned: bool
     #: None in a loaded model, until it is first needed.
     known: Denoised | None = None
+    #: Whether ``std`` includes the bias, which it does not in older stores; and K × D, if stored.
+    has_bias: bool = True
+    known_bias: np.ndarray | None = None
 
     @property
     def is_smoothed(self) -> bool:
@@ -62,10 +66,43 @@ class Support:
 
     @cached_property
     def std(self) -> np.ndarray:
-        """K × D: the standard error and the clustering shift, added in quadrature."""
+        """K × D: the standard error, the bias and the clustering shift, added in quadrature."""
         values = self.lookup.class_values[self.lookup.labels]
         shifts = 0.0 if self.is_fine_tuned else values - self.denoised.values
-        return np.where(np.isnan(values), np.nan, np.hypot(self.denoised.errors, shifts))
+        errors = np.hypot(self.denoised.errors, self.bias if self.has_bias else 0.0)
+        return np.where(np.isnan(values), np.nan, np.hypot(errors, shifts))
+
+    @property
+    def bias(self) -> np.ndarray:
+        """K × D: the RMS distance between the field in a key's cube and its value without noise."""
+        if self.known_bias is None:
+            self.known_bias = np.sqrt(
+                self._in_classes() if self.is_fine_tuned else self._in_cubes()
+            )
+        return self.known_bias
+
+    def _in_cubes(self) -> np.ndarray:
+        table, keys, values, errors = self.table, self.lookup.keys, *vars(self.denoised).values()
+        if not (isinstance(table, CubeTable) and isinstance(keys, CubeKeys)):
+            return np.zeros(values.shape)
+        squares = squared_rise(keys, values, errors, self.smoothing)
+        if self.is_smoothed:
+            squares += squared_blur(table, keys, values, errors, self.smoothing, self.lone_variance)
+        return squares
+
+    def _in_classes(self) -> np.ndarray:
+        """The variance between a class's cubes: that of its samples, less that inside the cubes."""
+        moments, classes = self.table.moments, self.lookup.classes_of(self.table)
+        n_classes = len(self.lookup.class_values)
+        inside = replace(moments, mean=np.zeros_like(moments.mean))
+        whole, within = (each.pool(classes, n_classes) for each in (moments, inside))
+        n_cubes = np.bincount(classes, minlength=n_classes)[:, None]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            between = (whole.m2 - within.m2) / whole.weight[:, None]
+            chance = moments.pooled_variance * (n_cubes - 1) / whole.count[:, None]
+            # Both variances are estimates, and three standard errors are put down to that.
+            chance *= 1 + 3 * np.sqrt(2 / (n_cubes - 1) + np.divide(2, moments.n_repeats))
+        return np.fmax(between - chance, 0.0)[self.lookup.labels]
 
     def _of_keys(self) -> Denoised:
         ids = self.lookup.keys.defining_array

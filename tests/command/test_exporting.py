@@ -18,7 +18,7 @@ def test_predict_finds_the_inputs_by_name(frame, names, flags):
     X = frame[["east", "north"]]
     X.set_axis(names, axis=1)[names[::-1]].assign(note="text").to_csv("route.csv")
     result = run(f"predict model.zarr route.csv --out rows.parquet --std {flags}")
-    assert "leaves out bias" in result.stderr
+    assert "not grow in gaps" in result.stderr
     expected = np.column_stack([X, *surface().predict(X, return_std=True)])
     np.testing.assert_array_equal(pd.read_parquet("rows.parquet"), expected)
 

@@ -16,7 +16,7 @@ def test_a_model_shows_its_automatic_choice_and_estimated_error(frame):
     assert "leave-one-out" in lines["estimated error"]
     noise, own = (float(lines[label].split()[0]) for label in ("noise", "model's own error"))
     assert own < noise == pytest.approx(0.1, rel=0.3)
-    assert "leaves out bias" in lines["std"]
+    assert "not grow in gaps" in lines["std"]
 
 
 def test_a_slope_adds_the_bound(frame):

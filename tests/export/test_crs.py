@@ -78,5 +78,5 @@ def test_a_cell_may_reach_past_the_pole(tmp_path):
 def test_only_a_uniform_models_std_carries_the_caveat(tmp_path):
     write_grid(surface(), tmp_path / "uniform.nc")
     write_grid(Field(), tmp_path / "smooth.nc")
-    assert "leaves out bias" in xr.load_dataset(tmp_path / "uniform.nc")["std"].attrs["comment"]
+    assert "not grow in gaps" in xr.load_dataset(tmp_path / "uniform.nc")["std"].attrs["comment"]
     assert "comment" not in xr.load_dataset(tmp_path / "smooth.nc")["std"].attrs

@@ -88,7 +88,7 @@ def test_only_a_uniform_models_band_carries_the_caveat(tmp_path):
     X, y = survey()[["north"]], survey()["depth"]
     for model, is_said in ((fit(X, y), True), (SurfaceRegressor().fit(X, y), False)):
         figure = plot_model(model, tmp_path / "a.png", overwrite=True)
-        assert ("leaves out bias" in figure.legends[0].get_title().get_text()) == is_said
+        assert ("not grow in gaps" in figure.legends[0].get_title().get_text()) == is_said
         assert (figure.axes[0].lines[0].get_drawstyle() == "steps-post") == is_said
 
 

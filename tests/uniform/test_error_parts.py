@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dask_uat import UniformRegressor
+from dask_uat import UniformRegressor, load
 from tests.reference import UNIT, noisy_waves, waves
 
 QUERIES = np.random.default_rng(9).random((20_000, 2))
@@ -40,3 +40,23 @@ def test_standard_errors_match_the_real_errors_where_there_is_no_bias(smoothing,
     for half in (QUERIES[:, 0] < 0.5, QUERIES[:, 0] > 0.5):
         assert rms(errors[half]) == pytest.approx(rms(std[half]), rel=0.2)
     assert 0.92 < np.mean(np.abs(errors) < 2 * std) < 0.99
+
+
+@pytest.mark.parametrize(
+    ("sigma", "settings"),
+    [(0, {}), (0.3, {}), (0.1, {"q": 10, "smoothing": 0}), (0.1, {"q": 40, "smoothing": 8})],
+)
+def test_std_includes_the_bias(sigma, settings, tmp_path):
+    model = UniformRegressor(max_clusters=100, **settings).fit(*noisy_waves(10_000, sigma=sigma))
+    values, std = model.predict(QUERIES, return_std=True)
+    assert rms(std) == pytest.approx(rms(values - waves(QUERIES)), rel=0.25)
+    assert np.mean(np.abs(values - waves(QUERIES)) < 2 * std) > 0.9
+    model.save(tmp_path / "model.zip")
+    assert load(tmp_path / "model.zip").predict(QUERIES, return_std=True)[1] == pytest.approx(std)
+
+
+def test_a_fine_tuned_std_includes_what_varies_inside_a_class():
+    X, y = noisy_waves(20_000, sigma=0.1)
+    model = UniformRegressor(q=40, smoothing=0, eps=2).fit(X, y).fine_tune(X, y)
+    values, std = model.predict(QUERIES, return_std=True)
+    assert rms(std) == pytest.approx(rms(values - waves(QUERIES)), rel=0.25)
