@@ -1,6 +1,5 @@
 """Stray positions: a few samples so far from the rest that they stretch the grid."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from dask_uat.cubes import CubeTable
 from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.models.places import spelled_bounds, spelled_place
+from dask_uat.runtime.warning import warn
 
 #: A stray lies beyond a gap of this many times the extent of the rest. Nearer, it does no harm.
 _LEAST_GAP = 10
@@ -15,7 +15,7 @@ _LEAST_GAP = 10
 #: caps the factor, for samples that crowd at one spot, as a ship's do in port.
 _MOST_TAIL_FACTOR = 1000
 #: More samples or places than these are a second survey.
-_MOST_SHARE, _FEW_ROWS, _MOST_PLACES = 0.001, 3, 32
+_MOST_SHARE, _FEW_ROWS, MOST_PLACES = 0.001, 3, 32
 #: With fewer samples for each stray, a wide gap may be chance.
 _SAMPLES_PER_STRAY = 50
 _BINS = 64
@@ -29,7 +29,7 @@ class Strays:
     bounds: np.ndarray
 
 
-def warn_of_strays(table: CubeTable, stacklevel: int = 3) -> np.ndarray | None:
+def warn_of_strays(table: CubeTable) -> np.ndarray | None:
     """Warn if there are strays, and give the bounds of the other samples."""
     strays = _find(table)
     if strays is None:
@@ -37,11 +37,10 @@ def warn_of_strays(table: CubeTable, stacklevel: int = 3) -> np.ndarray | None:
     n_strays = int(table.count[strays.rows].sum())
     place = spelled_place(_position(table, strays.rows[0]), table.schema)
     subject = "A stray sample lies" if n_strays == 1 else f"Of {n_strays:,} stray samples, one lies"
-    warnings.warn(
+    warn(
         f"{subject} at {place}, far from the others, which are within "
         f"{spelled_bounds(strays.bounds, table.schema)}. That stretches the grid over empty "
         "space. If it is a mistake, leave it out by giving bounds (--bounds in a command).",
-        stacklevel=stacklevel,
     )
     return strays.bounds
 
@@ -58,7 +57,7 @@ def _find(table: CubeTable) -> Strays | None:
                 beyond = np.maximum(first - numbers, numbers - last)
                 remoteness = np.maximum(remoteness, beyond / (last - first + 1))
     rows = np.flatnonzero(remoteness > 0)
-    if not 0 < len(rows) <= _MOST_PLACES:
+    if not 0 < len(rows) <= MOST_PLACES:
         return None
     return Strays(rows[np.argsort(-remoteness[rows])], _box(grid, np.delete(table.ids, rows)))
 

@@ -77,8 +77,8 @@ def as_measured(
 
 
 def _goes_by_name(X: Any, schema: Schema) -> bool:
-    """A frame is a source, if the model was fitted to more of one than its inputs as they stand."""
-    has_more = schema.group_name and len(column_names(X)) > schema.n_inputs
+    """A frame is a source, if it or the model's samples have more than the inputs as they stand."""
+    has_more = schema.input_names and len(column_names(X)) > schema.n_inputs
     if not (schema.source_names or schema.covariate_names or has_more):
         return False
     is_table = is_frame(X) or is_instance(X, "xarray", "Dataset")

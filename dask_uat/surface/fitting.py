@@ -18,7 +18,7 @@ def fit(given: Samples | Table, options: Options) -> Fitted:
     analysis = analyse(inspection, options)
     figures = Figures.of(inspection, analysis, options.tolerance)
     graph = Graph()
-    assembly = assemble(graph, inspection.source, analysis, figures.model, options.tension)
+    assembly = assemble(graph, inspection.source, analysis, figures.model, options)
     fitted = build(graph, assembly, inspection, analysis, figures, options)
     warn_of_wanted_settings(inspection.table, fitted, options)
     return fitted

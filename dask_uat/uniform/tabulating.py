@@ -60,7 +60,7 @@ def tabulate(source: Samples | CubeTable, options: Options) -> Tabulated:
         else:
             choice = choose(passes.table(passes.grid()))
     if options.request.bounds is None:
-        warn_of_strays(fine, _STACKLEVEL)
+        warn_of_strays(fine)
     if regrid or options.smoothing is None:
         warn_of_repeats(fine, _STACKLEVEL)
     table = choice.table if is_shared else fine

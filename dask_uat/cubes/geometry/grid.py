@@ -98,8 +98,9 @@ class Grid:
 def check_ids_fit(q: Sequence[int]) -> None:
     cells = math.prod(q)
     if cells > MAX_CELLS or max(q) > MAX_PER_AXIS:
+        grid = f"q={list(q)}" if len(q) <= 8 else f"up to q={max(q):,} on {len(q):,} inputs"
         raise ValueError(
-            f"A grid of q={list(q)} has about 10^{math.log10(cells):.1f} cubes, but cube ids are "
+            f"A grid of {grid} has about 10^{math.log10(cells):.1f} cubes, but cube ids are "
             f"int64: the limit is 2**63 ({MAX_CELLS:,}) in all, and 2**53 on one axis. "
             "Use a smaller q, a larger spacing or fewer inputs."
         )

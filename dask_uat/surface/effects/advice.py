@@ -4,7 +4,8 @@ import warnings
 
 import numpy as np
 
-from dask_uat.cubes import CubeTable
+from dask_uat.cubes import CubeTable, ShardedTable
+from dask_uat.models.glimpses import glimpse
 from dask_uat.samples import Block
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.prediction import Predictor
@@ -23,10 +24,13 @@ _WRONG_SHARE, _DEPTHS = 0.01, {True: 0.002, False: 0.05}
 _NEARLY_A_TURN, _SHORT_WAY = 330, 0.25
 
 
-def warn_of_wanted_settings(table: object, fitted: Fitted, options: Options) -> None:
+def warn_of_wanted_settings(
+    whole: CubeTable | ShardedTable, fitted: Fitted, options: Options
+) -> None:
     schema = fitted.schema
-    if options.transform or schema.covariate_names or not isinstance(table, CubeTable):
+    if options.transform or schema.covariate_names:
         return
+    table = glimpse(whole)
     columns = table[options.statistic].reshape(len(table), -1).T
     for output, values in enumerate(columns if len(table) >= _FEWEST_CUBES else ()):
         name = repr(schema.output_names[output]) if schema.output_names else "The target"

@@ -11,6 +11,7 @@ from dask.delayed import Delayed
 
 from dask_uat.cubes import CubeTable, Passes, ShardedTable
 from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.models.glimpses import glimpse
 from dask_uat.models.strays import warn_of_strays
 from dask_uat.models.wild import Screened, TamePasses, screened, tamed
 from dask_uat.runtime import settings
@@ -151,9 +152,7 @@ def _binned(passes: Passes, grid: Grid, options: Options, n_rows: int | None = N
 
 
 def _warn_of_strays(table: Table, options: Options) -> np.ndarray | None:
-    if options.request.bounds is None and isinstance(table, CubeTable):
-        return warn_of_strays(table, stacklevel=7)
-    return None
+    return warn_of_strays(glimpse(table)) if options.request.bounds is None else None
 
 
 def _automatic(passes: Passes, options: Options) -> Inspection:
@@ -184,8 +183,9 @@ def _automatic(passes: Passes, options: Options) -> Inspection:
 
 def _warn_of_wide_bounds(table: Table, options: Options) -> None:
     """For a table that is as fine as its bounds allow."""
-    if options.request.bounds is None or not isinstance(table, CubeTable):
+    if options.request.bounds is None:
         return
+    table = glimpse(table)
     spans = np.ptp(table.grid.index(table.ids), axis=0) + 1
     is_cramped = (spans < _FEW_ACROSS) & (spans * _FEW_ACROSS < table.grid.q)
     # Samples at one value of an input lose nothing, but a single cube cannot show that they are.
@@ -208,8 +208,8 @@ def _without_strays(passes: Passes, table: Table, body: np.ndarray, options: Opt
     while True:
         grown = body + np.outer(table.grid.sides, [-1, 1])
         table = _binned(passes, _grid(passes, grown, finest), options, n_rows)
-        assert isinstance(table, CubeTable)
-        body = np.column_stack([table.centers.min(axis=0), table.centers.max(axis=0)])
+        centers = glimpse(table).centers
+        body = np.column_stack([centers.min(axis=0), centers.max(axis=0)])
         filled = np.ptp(body, axis=1) + table.grid.sides
         if np.all(filled >= np.ptp(grown, axis=1) / 2):
             return table

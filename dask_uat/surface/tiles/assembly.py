@@ -12,6 +12,7 @@ from dask_uat.runtime.graph import Graph
 from dask_uat.runtime.scheduling import local_threads
 from dask_uat.surface.levels.nodes import Approximation
 from dask_uat.surface.levels.variance import ErrorModel
+from dask_uat.surface.options import Options
 from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.rows.source import RowPart, RowSource
 from dask_uat.surface.splines.lattices import KEY_BITS, Box
@@ -68,7 +69,7 @@ def _count_node_levels(analysis: Analysis) -> int:
 
 
 def assemble(
-    graph: Graph, source: RowSource, analysis: Analysis, errors: ErrorModel, tension: float
+    graph: Graph, source: RowSource, analysis: Analysis, errors: ErrorModel, options: Options
 ) -> Assembly:
     scales, settings, sample = analysis.scales, analysis.settings, analysis.sample
     lattices, width = scales.lattices, len(analysis.mixes)
@@ -114,7 +115,8 @@ def assemble(
             n_levels - 1,
             per_row,
             precision,
-            tension,
+            options.tolerance,
+            options.tension,
             n_threads,
         )
         pieces = deal(

@@ -19,6 +19,8 @@ from dask_uat.surface.trials.variograms import coarse_to_fine
 
 #: Coefficients are rounded to about this share of the std, or this step in a log variance.
 _STEP_PER_STD, LOG_STEP = 0.6, 0.6
+#: Or to this share of a given tolerance, which leaves most of it to the levels.
+_STEP_PER_TOLERANCE = 0.25
 #: In diagonals of the finest kriged cells: how far from one its value can leak.
 _PIN_REACH = 3
 #: In its own cube's sides: a thinned row this far from a tile is hidden behind nearer ones.
@@ -38,6 +40,8 @@ class GapFiller:
     nodes_per_row: float
     #: Multiplies the steps of the rounding.
     precision: float
+    #: For each output, if one was given.
+    tolerance: np.ndarray | None
     tension: float
     n_threads: int
 
@@ -86,13 +90,17 @@ class GapFiller:
         # A variance needs less detail, so its nodes stand for cells twice as wide.
         wider = replace(found, weight=found.weight * 2 ** (lattices.depths > 0).sum())
         return (
-            found.with_values(
-                np.hstack([steps, np.log(self.precision * _STEP_PER_STD * np.sqrt(variance))])
-            ),
+            found.with_values(np.hstack([steps, np.log(self._rounding(variance))])),
             wider.with_values(
                 np.hstack([ratios, np.full_like(ratios, math.log(self.precision * LOG_STEP))])
             ),
         )
+
+    def _rounding(self, variance: np.ndarray) -> np.ndarray:
+        steps = self.precision * _STEP_PER_STD * np.sqrt(variance)
+        if self.tolerance is None:
+            return steps
+        return np.clip(_STEP_PER_TOLERANCE * self.tolerance, np.finfo(float).eps * steps, steps)
 
     def _pins(self, spline: Spline, rows: Rows, kriged: Rows, kriging: Kriging) -> Rows:
         """Finer nodes at the rows near kriged nodes, where the levels know more and must stand."""

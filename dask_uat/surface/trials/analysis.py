@@ -14,7 +14,7 @@ from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.rows.scales import Scales
 from dask_uat.surface.splines.lattices import MOST_TILED_AXES
 from dask_uat.surface.trials.calibration import Calibration
-from dask_uat.surface.trials.choosing import chosen, stretched
+from dask_uat.surface.trials.choosing import beyond_choice, chosen, stretched
 from dask_uat.surface.trials.folds import Fold, folds_of
 from dask_uat.surface.trials.hiding import Rehearsal
 from dask_uat.surface.trials.holes import error_in_holes
@@ -50,11 +50,12 @@ def analyse(inspection: Inspection, options: Options) -> Analysis:
     settings = Settings(scales.lattices, smoothing, _EVERY_LEVEL * ones, sums.negligible, 0)
     sample = Sample.of(source, scales, sums)
     with stage("Fitting the variogram"):
-        variograms = fit_variograms(inspection, sample.kriging_rows, smoothing, seed)
+        variograms = fit_variograms(inspection, sample.kriging_rows, beyond_choice(smoothing), seed)
     with stage("Choosing the settings"):
         folds = folds_of(sample.sets, seed)
         if folds[0].is_hidden.any():
-            lattices = stretched(folds, settings, _mean_lengths(variograms, scales))
+            usual = replace(settings, smoothing=beyond_choice(smoothing))
+            lattices = stretched(folds, usual, _mean_lengths(variograms, scales))
             if lattices != scales.lattices:
                 scales, settings = Scales.of(source, lattices), replace(settings, lattices=lattices)
                 sample = Sample.of(source, scales, sums)
@@ -71,7 +72,7 @@ def analyse(inspection: Inspection, options: Options) -> Analysis:
         # Other folds than those that chose the settings, whose errors are flattered.
         folds = folds_of(sample.sets, seed + 1, _groups_of(inspection, options))
         rehearsal = Rehearsal.of(folds, settings, n_levels, inspection.sides)
-        rehearsed = _Rehearsed(inspection, sample, folds, rehearsal)
+        rehearsed = _Rehearsed(inspection, sample, folds, rehearsal, options.tension)
         found = [rehearsed.calibrated(n, each, smoothing[n]) for n, each in enumerate(variograms)]
     calibrations, mixes = map(list, zip(*found, strict=True))
     return Analysis(scales, sample, settings, n_levels, rehearsal, calibrations, mixes)
@@ -83,6 +84,7 @@ class _Rehearsed:
     sample: Sample
     folds: list[Fold]
     rehearsal: Rehearsal
+    tension: float
 
     @cached_property
     def pooled(self) -> list[Rows]:
@@ -104,9 +106,13 @@ class _Rehearsed:
         if not fitted or is_exact or scales.lattices.n_axes > MOST_TILED_AXES:
             return found, None
         most = min(1.0, 1 / smoothing)
-        mix, found = fit_mix(fitted, self.folds, self.pooled, hidden, found, most, scales.n_rows)
+        mix, found, ratio = fit_mix(
+            fitted, self.folds, self.pooled, hidden, found, most, scales.n_rows
+        )
         share = scales.count(sample.kriging_bits) / scales.n_rows
-        gap_error = error_in_holes(fitted, sample.kriging_rows, share, found.noise)
+        gap_error = error_in_holes(
+            fitted, sample.kriging_rows, share, found.noise, ratio, self.tension
+        )
         return replace(found, gap_error=gap_error), mix
 
 

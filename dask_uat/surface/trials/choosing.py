@@ -16,6 +16,14 @@ _SMOOTHINGS = (1.0, 1 / 4, 1 / 32)
 _WORTH_A_CHANGE, _WORTH_A_STRETCH, _PLAIN_OCTAVES = 1.0, 3.0, 1.5
 
 
+def beyond_choice(smoothing: np.ndarray) -> np.ndarray:
+    """How far a given smoothing lies outside those that can be chosen, as a factor.
+
+    Only that reaches the variogram and the stretch, which a choice comes after.
+    """
+    return smoothing / smoothing.clip(min(_SMOOTHINGS), max(_SMOOTHINGS))
+
+
 def chosen(folds: Sequence[Fold], start: Settings, *, with_smoothing: bool) -> Settings:
     """Each output's last level and, if asked, its smoothing."""
     multiples = _SMOOTHINGS if with_smoothing else (1.0,)

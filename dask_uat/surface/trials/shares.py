@@ -48,28 +48,30 @@ def fit_mix(
     calibration: Calibration,
     most_share: float,
     n_rows: int,
-) -> tuple[Mix, Calibration]:
+) -> tuple[Mix, Calibration, float]:
     """``pooled`` are the folds' kept rows as they are kriged.
 
-    If that pools none, the calibration is revised.
+    If that pools none, the calibration is revised. Last comes ``_Trial.gap_ratio``.
     """
     usual = float(np.interp(np.log(n_rows), np.log(_USUAL_SHARES[0]), _USUAL_SHARES[1]))
     mix = Mix(fitted, np.array([1e-300]), np.array([usual]), np.ones(1), most_share)
     if not len(hidden.weight):
-        return mix, calibration
+        return mix, calibration, 1.0
     chosen, gaps, kriged = _kriged(fitted, folds, pooled)
     hidden = hidden.take(chosen)
     own = hidden.shares @ calibration.factors
     is_pooled = bool(pooled[0].values[:, folds[0].rows.values.shape[1] :].any())
     trial = _Trial(hidden, gaps, kriged, own, served_share(fitted, gaps, kriged, own), is_pooled)
     mix, calibration = trial.with_factors(trial.with_shares(mix, usual), calibration)
-    return replace(
+    ratio = trial.gap_ratio(mix)
+    mix = replace(
         mix,
         sizes=np.append(mix.sizes, _UNTRIED * np.quantile(gaps.distance, _WIDEST) + 2e-300),
         shares=np.append(mix.shares, 1.0),
         factors=np.append(mix.factors, _UNTRIED_FACTOR * max(mix.factors[-1], 1.0)),
         least_gap=_least_gap(fitted, gaps.distance, trial.served),
-    ), calibration
+    )
+    return mix, calibration, ratio
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +102,18 @@ class _Trial:
         shares = [_share(say * hat, errors, steps, overall, _SHARE_SPREAD / 2) for hat in hats.T]
         # Pooled rows blur the sharpest anomalies, which few hidden rows meet.
         return replace(mix, sizes=sizes, shares=np.minimum(shares, usual if self.is_pooled else 1))
+
+    def gap_ratio(self, mix: Mix) -> float:
+        """In held-out blocks: the mix's squared residuals over those of kriging alone."""
+        hidden, units, rows = self.hidden, mix.fitted.units, self.hidden.by_kind()[1]
+        mixed = mix.mixed(self.gaps, self.kriged, hidden.predictions, self.served)[0]
+        kriged = units.centre + units.spread * self.kriged.mean
+        ours, theirs = (np.square(hidden.values - each)[rows] for each in (mixed, kriged))
+        if not (ours.any() and theirs.any()):
+            return 1.0
+        # No one row decides.
+        weight = 1 / (ours + theirs + 4 * np.mean(ours + theirs))
+        return float(weight @ ours / (weight @ theirs))
 
     def with_factors(self, mix: Mix, calibration: Calibration) -> tuple[Mix, Calibration]:
         hidden, hats = self.hidden, hats_of(mix.sizes, self.gaps.distance)
