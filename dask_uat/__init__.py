@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from dask_uat.surface.regressor import SurfaceRegressor
     from dask_uat.uniform.planning import Plan, plan
     from dask_uat.uniform.regressor import UniformRegressor
+    from dask_uat.wide.regressor import NetworkRegressor
 
 __all__ = [
     "CubeTable",
     "Encoder",
+    "NetworkRegressor",
     "Plan",
     "RandomFeatureRegressor",
     "Samples",
@@ -39,6 +41,7 @@ __all__ = [
 _HOMES = {
     "CubeTable": "cubes",
     "Encoder": "encoding",
+    "NetworkRegressor": "wide.regressor",
     "Plan": "uniform.planning",
     "RandomFeatureRegressor": "network.baseline",
     "Samples": "samples",

@@ -11,6 +11,7 @@ _READERS = {
     "table": ("dask_uat.cubes.tables.sharded", "any_table_from_record"),
     "model": ("dask_uat.uniform.regressor", "model_from_record"),
     "surface": ("dask_uat.surface.regressor", "surface_from_record"),
+    "network": ("dask_uat.wide.regressor", "network_from_record"),
 }
 
 

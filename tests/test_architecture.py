@@ -38,7 +38,8 @@ def test_imports_follow_the_order_in_the_docs():
 def test_the_estimators_and_the_network_stand_apart():
     apart = {
         "surface": {"uniform", "network"},
-        "export": {"uniform", "surface", "network", "loading"},
+        "wide": {"uniform", "surface"},
+        "export": {"uniform", "surface", "wide", "network", "loading"},
     }
     for name, imported in modules():
         shunned = apart.get(name.split(".")[1], set())

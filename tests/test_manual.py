@@ -138,6 +138,13 @@ def test_the_readme_runs(tmp_path):
         assert (tmp_path / name).is_file()
 
 
+def test_the_networks_page_runs(tmp_path):
+    names = Reader("docs/network.md", tmp_path).names
+    assert np.all((names["low"] < names["value"]) & (names["std"] < 0.05))
+    predicted = pd.read_csv(tmp_path / "predicted.csv")["prediction"][:5]
+    np.testing.assert_allclose(predicted, names["value"], atol=0.05)
+
+
 def test_the_tutorial_blanks_the_map_and_its_error_alike(tutorial):
     grid = tutorial.names["grid"]
     assert grid["prediction"].notnull().equals(grid["std"] > 0)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ from dask_uat.surface.effects.points import have_numbers, row_keys
 N_PICKED = 2**14
 BLOCK_ROWS = 2**18
 _MOST_GROUPS = 10**6
+#: Says which rows of a block a fit would use.
+Screen = Callable[[Block], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +37,8 @@ class Census:
     places: np.ndarray
 
     @classmethod
-    def of(cls, samples: Samples) -> "Census":
-        parts = over_parts(samples, _of_part, samples.schema.n_inputs)
+    def of(cls, samples: Samples, are_usable: Screen = have_numbers) -> "Census":
+        parts = over_parts(samples, partial(_of_part, are_usable), samples.schema.n_inputs)
         census: Census = compute(
             tree_reduce(parts, _merged), label="Counting", total=samples.n_rows
         )[0]
@@ -57,10 +59,10 @@ def over_parts(samples: Samples, function: Callable[..., Any], shared: Any) -> l
     return [delayed(function)(once, delayed(samples.part(run), traverse=False)) for run in runs]
 
 
-def usable_blocks(part: Part) -> Iterator[Block]:
+def usable_blocks(part: Part, are_usable: Screen = have_numbers) -> Iterator[Block]:
     """The rows that a fit would use, wherever they lie."""
     for block in filter(len, short_blocks(part, BLOCK_ROWS)):
-        if len(rows := np.flatnonzero(have_numbers(block))):
+        if len(rows := np.flatnonzero(are_usable(block))):
             yield replace(block, excluded=None).take(rows)
 
 
@@ -73,10 +75,12 @@ def _luck(identities: np.ndarray) -> np.ndarray:
     return hash_ids(identities.view(np.int64), 1)
 
 
-def _of_part(n_inputs: int, part: Part) -> Census:
+def _of_part(are_usable: Screen, n_inputs: int, part: Part) -> Census:
     none = np.empty(0, np.uint64)
     nothing = Census(0, 0.0, Counter(), none, none, np.empty((0, n_inputs)))
-    return reduce(lambda a, b: _merged([a, b]), map(_of_block, usable_blocks(part)), nothing)
+    return reduce(
+        lambda a, b: _merged([a, b]), map(_of_block, usable_blocks(part, are_usable)), nothing
+    )
 
 
 def _of_block(block: Block) -> Census:
@@ -89,7 +93,7 @@ def _of_block(block: Block) -> Census:
         Counter({} if block.group is None else block.group.counts()),
         luck[rows],
         own[rows],
-        np.column_stack([column[rows] for column in block.inputs]),
+        np.reshape([column[rows] for column in block.inputs], (-1, len(rows))).T,
     )
 
 

@@ -61,10 +61,17 @@ class Report:
     """
 
     def __init__(
-        self, samples: Samples, schema: Schema, by: str, scoring: Scoring, scores: Scores
+        self,
+        samples: Samples,
+        schema: Schema,
+        by: str,
+        scoring: Scoring,
+        scores: Scores,
+        is_map: bool,
     ) -> None:
         self._samples, self._scoring, self._scores = samples, scoring, scores
         self._schema, folds = schema, scoring.judge.folds
+        self._is_map = is_map
         self.by, self.folds = by, len(folds.used)
         self.block = folds.sides if isinstance(folds, ByBlock) else None
         self.n_samples = int(scores.total("count")[0])
@@ -135,6 +142,10 @@ class Report:
         figures = (f"{name}={np.round(getattr(self, name), 4)}" for name in ("rmse", "covered"))
         return f"<Report of {self.n_samples:,} samples by {self.by}: {', '.join(figures)}>"
 
+    @property
+    def _noun(self) -> str:
+        return "map" if self._is_map else "model"
+
     def _like_y(self, values: np.ndarray) -> Any:
         return values.item() if len(values) == 1 else values
 
@@ -152,18 +163,22 @@ class Report:
         unit = self._schema.output_unit(output)
         rmse, bias, crps = (np.ravel(each)[output] for each in (self.rmse, self.bias, self.crps))
         return (
-            f"RMSE {rmse:.4g}{f' {unit}' if unit else ''}, bias {bias:+.3g} (sample less map), "
-            f"CRPS {crps:.4g}."
+            f"RMSE {rmse:.4g}{f' {unit}' if unit else ''}, bias {bias:+.3g} "
+            f"(sample less {self._noun}), CRPS {crps:.4g}."
         )
 
     def _verdict(self, output: int) -> str:
         covered = np.ravel(self.covered)[output]
         share = f"{covered:.1%} of the hidden samples fell inside their {LEVEL:.0%} intervals"
         chance = 2 * math.sqrt(LEVEL * (1 - LEVEL) / self.n_samples)
-        held, limit = "The error map held", ""
+        errors = "The error map" if self._is_map else "The errors"
+        held, limit = f"{errors} held", ""
         if not np.ravel(self.tests_std)[output]:
             held = "The intervals held"
-            limit = " Noise hides the map's own error, so only interval could be tested, not std."
+            limit = (
+                f" Noise hides the {self._noun}'s own error, so only interval could be tested, "
+                "not std."
+            )
         if abs(covered - LEVEL) <= max(_NEAR_ENOUGH, chance):
             return f"{held}: {share}.{limit}"
         sizes = np.abs(self._picked[3][:, output])
@@ -172,7 +187,7 @@ class Report:
         needed = f"Intervals {ratio:.2g} times as wide would hold {LEVEL:.0%}."
         if covered > LEVEL:
             return f"{held}, on the cautious side: {share}. {needed}{limit}"
-        return f"The error map did not hold: only {share}. {needed}"
+        return f"{errors} did not hold: only {share}. {needed}"
 
     def _worst(self, output: int) -> list[str]:
         groups = self._of_output(output).nlargest(_N_NAMED, "rmse")
@@ -188,30 +203,30 @@ class Report:
 
     @property
     def _picked(self) -> list[np.ndarray]:
-        """Some of the samples: their inputs, folds, residuals, z and stated errors."""
+        """Some of the samples: their inputs, folds, residuals, z, stated errors and predictions."""
         schema = self._schema
-        edges = np.cumsum([schema.n_inputs, 1, schema.n_outputs, schema.n_outputs])
+        edges = np.cumsum([schema.n_inputs, 1, *[schema.n_outputs] * 3])
         return np.split(self._scores.picked, edges, axis=1)
 
     def _draw(self, destination: Destination) -> None:
-        from dask_uat.export.drawing.residuals import Residuals, draw_residuals
+        from dask_uat.export.drawing.residuals import Residuals, Whereabouts, draw_residuals
 
-        schema, (places, folds, residuals, _, spreads) = self._schema, self._picked
-        ruler = Ruler.of(schema, self._scoring.census.places)
-        distances = Search(ruler, self._scoring.judge.folds, places, folds[:, 0]).over(
-            self._samples
-        )
-        places = np.column_stack(wrapper(usual_bounds(places, schema), schema)(tuple(places.T)))
+        schema, (places, folds, residuals, _, spreads, predictions) = self._schema, self._picked
+        where = None
+        if self._is_map:
+            ruler = Ruler.of(schema, self._scoring.census.places)
+            search = Search(ruler, self._scoring.judge.folds, places, folds[:, 0])
+            columns = wrapper(usual_bounds(places, schema), schema)(tuple(places.T))
+            where = Whereabouts(np.column_stack(columns), search.over(self._samples), ruler.unit)
         shown = [
             Residuals(
                 schema=schema,
                 output=output,
                 title=f"{self._what_was_hidden()}. {self._errors(output)}\n{self._verdict(output)}",
-                places=places,
+                where=where,
+                predictions=predictions[:, output],
                 values=residuals[:, output],
                 spreads=spreads[:, output],
-                distances=distances,
-                distance_unit=ruler.unit,
                 groups=self._of_output(output),
             )
             for output in range(min(schema.n_outputs, plots.MOST_OUTPUTS))

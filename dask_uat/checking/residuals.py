@@ -1,4 +1,4 @@
-"""Each sample against the surface that was fitted without it."""
+"""Each sample against the model that was fitted without it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import ndtr, ndtri
 
-from dask_uat.checking.census import usable_blocks
+from dask_uat.checking.census import Screen, usable_blocks
 from dask_uat.checking.folds import Folds
 from dask_uat.export.names import distinct, per_output
 from dask_uat.export.row_layout import RowLayout
@@ -17,6 +17,7 @@ from dask_uat.models.wrapping import wrapped
 from dask_uat.samples import Block, Part, Schema
 from dask_uat.samples.base import Label
 from dask_uat.surface.effects.effects import Effects
+from dask_uat.surface.effects.points import have_numbers
 from dask_uat.surface.effects.restoring import on_fitted_scale
 from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.regressor import SurfaceRegressor
@@ -84,12 +85,13 @@ def _pinball(residual: np.ndarray, ends: list[np.ndarray], chance: float) -> np.
 
 @dataclass(frozen=True, eq=False)
 class Judge:
-    """Gives each row the ``FIGURES`` of the surface that it was hidden from."""
+    """Gives each row the ``FIGURES`` of the model that it was hidden from."""
 
     folds: Folds
     comparisons: Mapping[int, RowFunction]
     #: Gives which rows lie in the bounds, if any were asked for.
     is_inside: RowFunction | None
+    are_usable: Screen = have_numbers
 
     @classmethod
     def of(cls, folds: Folds, models: Sequence[SurfaceRegressor], mean_weight: float) -> "Judge":
@@ -102,7 +104,7 @@ class Judge:
 
     def blocks(self, part: Part) -> Iterator[Block]:
         """The rows that are judged."""
-        for block in usable_blocks(part):
+        for block in usable_blocks(part, self.are_usable):
             if self.is_inside is not None:
                 block = block.take(np.flatnonzero(self.is_inside(block)))
             if len(block):

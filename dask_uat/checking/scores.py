@@ -25,7 +25,8 @@ class Scores:
     sums: np.ndarray
     #: Rows that got no prediction.
     n_unanswered: int
-    #: For the rows that the census picked: the inputs, the fold, and D residuals, z and spreads.
+    #: For the rows that the census picked: the inputs, the fold, and D residuals, z, spreads and
+    #: predictions.
     picked: np.ndarray
     #: Every row, if they are few.
     batches: list[pa.RecordBatch]
@@ -56,14 +57,16 @@ class Scoring:
     def _of_part(self, part: Part) -> Scores:
         width, n_inputs = len(self.layout.targets), len(self.layout.labels)
         sums = np.zeros((len(SUMS), width, len(self.numbers) + 1))
-        scores = Scores(sums, 0, np.empty((0, n_inputs + 1 + 3 * width)), [])
+        scores = Scores(sums, 0, np.empty((0, n_inputs + 1 + 4 * width)), [])
         for block in self.judge.blocks(part):
             scores = _merged([scores, self._of_block(block)])
         return scores
 
     def _of_block(self, block: Block) -> Scores:
         found = self.judge(block)
-        _, residual, z, spread, crps, covered, share = np.split(found, len(FIGURES), axis=1)
+        prediction, residual, z, spread, crps, covered, share = np.split(
+            found, len(FIGURES), axis=1
+        )
         is_known, n_slots = np.isfinite(residual).all(axis=1), len(self.numbers) + 1
         slots = (
             np.full(len(block), -1) if block.group is None else block.group.numbered(self.numbers)
@@ -73,7 +76,7 @@ class Scoring:
         sums = [[by_slot(column) for column in term[is_known].T] for term in terms]
         rows = self.census.picks(block)
         some = block.take(rows := rows[is_known[rows]])
-        figures = (each[rows] for each in (residual, z, spread))
+        figures = (each[rows] for each in (residual, z, spread, prediction))
         picked = np.column_stack([*some.inputs, self.judge.folds(some), *figures])
         batches = [self.layout.batch(block, found)] if self.holds_rows else []
         return Scores(np.array(sums), int((~is_known).sum()), picked, batches)

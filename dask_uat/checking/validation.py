@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.base import clone
 
+from dask_uat.checking import networks
 from dask_uat.checking.census import Census
 from dask_uat.checking.folds import Folds, Hiding, in_order, without
 from dask_uat.checking.report import Report
@@ -15,16 +16,19 @@ from dask_uat.cubes import CubeTable, ShardedTable
 from dask_uat.runtime.progress import stage
 from dask_uat.runtime.scheduling import in_threads
 from dask_uat.samples import Samples, as_samples
+from dask_uat.samples.classes import as_classed_samples
+from dask_uat.surface.effects.points import have_numbers
 from dask_uat.surface.options import Options
 from dask_uat.surface.regressor import SurfaceRegressor
 from dask_uat.surface.rows.tables import longitudes_of, screened_as_given
+from dask_uat.wide.regressor import NetworkRegressor
 
 #: A fit of so few values keeps one thread busy and needs little memory, so several run at once.
 _SMALL_FIT_VALUES = 2**19
 
 
 def check(
-    model: SurfaceRegressor,
+    model: SurfaceRegressor | NetworkRegressor,
     samples: Any,
     y: Any = None,
     *,
@@ -35,8 +39,8 @@ def check(
     """Fit the model's arguments again with each fold hidden, and predict the hidden samples.
 
     ``by`` hides each whole ``"group"``, ``"blocks"`` of the side ``block``, whole ``"places"``
-    that are sampled again and again, or single ``"samples"``. The model need not be fitted, and
-    is not changed.
+    that are sampled again and again, or single ``"samples"``. A network hides groups or else
+    samples. The model need not be fitted, and is not changed.
 
     >>> import numpy as np
     >>> X = np.random.default_rng(0).random((300, 1))
@@ -45,15 +49,24 @@ def check(
     >>> round(report.rmse, 1), list(report.residuals)
     (0.1, ['x0', 'y0', 'prediction', 'residual', 'z'])
     """
-    samples = _checked(model, samples, y)
-    options = Options.parse(model.get_params(), samples.schema, longitudes_of(samples))
-    schema = options.request.resolve(samples.schema)
-    hiding = Hiding.parse(schema, by, block, folds)
-    samples = screened_as_given(samples, options).samples
-    census = Census.of(samples)
+    _require_checkable(model, samples)
+    is_map = isinstance(model, SurfaceRegressor)
+    if isinstance(model, SurfaceRegressor):
+        samples = as_samples(samples, y)
+        options = Options.parse(model.get_params(), samples.schema, longitudes_of(samples))
+        schema = options.request.resolve(samples.schema)
+        hiding = Hiding.parse(schema, by, block, folds)
+        samples = screened_as_given(samples, options).samples
+    else:
+        samples = as_classed_samples(samples, y, None)[0]
+        schema, hiding = samples.schema, networks.hiding(samples.schema, by, block, folds)
+        samples = networks.screened(samples)
+    census = Census.of(samples, have_numbers if is_map else networks.have_targets)
     split, groups = hiding.folds(census, schema), in_order(census)
     models = _fitted_folds(model, samples, split, census)
-    judge = Judge.of(split, models, census.weight / census.n_samples)
+    judge = (Judge.of if is_map else networks.judge)(
+        split, models, census.weight / census.n_samples
+    )
     numbers = {name: number for number, name in enumerate(groups)}
     scoring = Scoring(judge, census, ResidualLayout.of(samples.schema, groups), numbers)
     scores = scoring.over(samples)
@@ -68,24 +81,21 @@ def check(
             "covariate is missing or was hidden whole. The figures leave them out.",
             stacklevel=2,
         )
-    return Report(samples, schema, split.by, scoring, scores)
+    return Report(samples, schema, split.by, scoring, scores, is_map)
 
 
-def _checked(model: Any, samples: Any, y: Any) -> Samples:
-    if not isinstance(model, SurfaceRegressor):
+def _require_checkable(model: Any, samples: Any) -> None:
+    if not isinstance(model, SurfaceRegressor | NetworkRegressor):
         raise TypeError(
-            f"check needs a SurfaceRegressor, whose errors it tests, not a {type(model).__name__}. "
-            "For other models, use scikit-learn's cross_val_predict."
+            "check needs a SurfaceRegressor or a NetworkRegressor, whose errors it tests, not a "
+            f"{type(model).__name__}. For other models, use scikit-learn's cross_val_predict."
         )
     if isinstance(samples, CubeTable | ShardedTable):
         raise ValueError("check hides samples, which a table has pooled. Give the samples.")
-    return as_samples(samples, y)
 
 
-def _fitted_folds(
-    model: SurfaceRegressor, samples: Samples, folds: Folds, census: Census
-) -> list[SurfaceRegressor]:
-    def fit(advance: Any, number: int) -> SurfaceRegressor:
+def _fitted_folds(model: Any, samples: Samples, folds: Folds, census: Census) -> list[Any]:
+    def fit(advance: Any, number: int) -> Any:
         fitted = clone(model).set_params(checkpoint=None).fit(without(samples, folds, number))
         advance()
         return fitted

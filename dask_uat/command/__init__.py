@@ -6,7 +6,7 @@ arguments are answered at once.
 
 import click
 
-from dask_uat.command import check, demo, exporting, fitting, info, sizing, surface, volume
+from dask_uat.command import check, demo, exporting, fitting, info, network, sizing, surface, volume
 from dask_uat.command.reporting import ReportingGroup
 from dask_uat.runtime.version import __version__
 
@@ -17,6 +17,7 @@ from dask_uat.runtime.version import __version__
     commands=[
         demo.demo,
         surface.surface,
+        network.network,
         check.check,
         volume.volume,
         fitting.denoise,

@@ -1,4 +1,4 @@
-"""The command that tests a surface's settings and errors on samples that are hidden from it."""
+"""The command that tests a model's settings and errors on samples that are hidden from it."""
 
 from typing import Any
 
@@ -21,6 +21,14 @@ from dask_uat.command.values import LENGTHS
 @click.command()
 @source_flags(options.inputs, options.target_and_weight, options.effects)
 @click.option(
+    "--model",
+    "kind",
+    type=click.Choice(["surface", "network"], case_sensitive=False),
+    default="surface",
+    show_default=True,
+    help="What to fit. A network hides groups or else samples.",
+)
+@click.option(
     "--by",
     type=click.Choice(["auto", "group", "places", "blocks", "samples"], case_sensitive=False),
     default="auto",
@@ -40,17 +48,19 @@ from dask_uat.command.values import LENGTHS
 @options.overwrite
 @options.as_json
 @settings
+@options.width
+@options.device
 @options.seed
 @on_cluster
-def check(source: Source, outs: tuple[str, ...], overwrite: bool, **flags: Any) -> None:
-    """Cross-validate a surface: how wrong is it, and does its error map hold?
+def check(source: Source, outs: tuple[str, ...], overwrite: bool, kind: str, **flags: Any) -> None:
+    """Cross-validate a model: how wrong is it, and do its errors hold?
 
-    It fits as `surface` does, once for each fold, and predicts the samples that were hidden.
+    It fits as `surface` or `network` does, once for each fold, and predicts the hidden samples.
 
     \b
     dask-uat check survey.csv --inputs x,y --target z --group line --out report.png
     """
-    from dask_uat import SurfaceRegressor, checking
+    from dask_uat import NetworkRegressor, SurfaceRegressor, checking
     from dask_uat.checking.report import report_destination
 
     storage = source.storage
@@ -59,7 +69,11 @@ def check(source: Source, outs: tuple[str, ...], overwrite: bool, **flags: Any) 
         protect_inputs(path, *source.paths, storage=storage)
         require_writable_folder(path)
         report_destination(path, overwrite, options_for(path, storage))
-    model = SurfaceRegressor()
+    models: dict[str, Any] = {"surface": SurfaceRegressor(), "network": NetworkRegressor()}
+    model = models.pop(kind)
+    others = models.popitem()[1].get_params().keys() - model.get_params().keys()
+    options.refuse_given(others, f"--model is {kind}")
+    source = source.with_other_columns() if kind == "network" else source
     model.set_params(**{name: flags[name] for name in model.get_params() if name in flags})
     hiding = {name: flags[name] for name in ("by", "block", "folds")}
     report = checking.check(model, source.samples(), **hiding)

@@ -26,7 +26,9 @@ from dask_uat.command.values import BOUNDS, LENGTHS
     help="Add each prediction's standard error. That of a model from `fit` does not grow in "
     "gaps; that of a `surface` does.",
 )
-@click.option("--gradient", is_flag=True, help="Add a surface's slope along each input.")
+@click.option(
+    "--gradient", is_flag=True, help="Add a surface's or a network's slope along each input."
+)
 @options.names("--keep", "Other columns of the source to copy, or all.")
 @click.option("--residual", is_flag=True, help="Add the source's target less the prediction.")
 @options.max_distance
@@ -121,7 +123,8 @@ def plot(model_path: str, out: str, storage: dict[str, Any], **settings: Any) ->
     """Draw a model or a table.
 
     One input gives a curve with its band, two give maps, and more give slices. A surface is drawn
-    shaded beside its error map, and anything else beside its counts of samples.
+    shaded beside its error map, and anything else beside its counts of samples. Of a network, it
+    draws the error at each width, and the inputs' importances.
     """
     protect_inputs(out, model_path, *map_files(settings), storage=storage)
     from dask_uat.export import plot_model

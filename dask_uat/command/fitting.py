@@ -1,6 +1,5 @@
 """The commands that read samples and save a table or a model."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +7,9 @@ import click
 
 from dask_uat.command import options
 from dask_uat.command.cluster import on_cluster
-from dask_uat.command.locations import check_store, options_for, saved_kind
+from dask_uat.command.locations import check_store, saved_kind
 from dask_uat.command.reading import Source, load_model, source_flags
-from dask_uat.command.reporting import note, warn_of_dropped
+from dask_uat.command.saving import save
 from dask_uat.command.summaries import model_summary, table_summary
 from dask_uat.command.values import NUMBERS, WHOLE, WHOLES
 
@@ -30,15 +29,6 @@ def _checked(source: Source, samples: Any, bounds: Any) -> Any:
 
         check_crs(samples, bounds)
     return samples
-
-
-def _save(
-    result: Any, source: Source, out: str, overwrite: bool, in_words: Callable[[Any], str]
-) -> None:
-    summary = result.summary()
-    warn_of_dropped(summary["dropped"])
-    result.save(out, overwrite=overwrite, storage_options=options_for(out, source.storage))
-    note(f"Wrote {out}: {in_words(summary)}.")
 
 
 @click.command()
@@ -64,7 +54,7 @@ def denoise(
 
     samples = _checked(source, source.samples(), grid["bounds"])
     table = denoise_any(samples, statistics=statistics or (), **grid)
-    _save(table, source, out, overwrite, table_summary)
+    save(table, source, out, overwrite, table_summary)
 
 
 @click.command()
@@ -121,7 +111,7 @@ def fit(source: Source, out: str, overwrite: bool, **settings: Any) -> None:
     from dask_uat import UniformRegressor
 
     samples = _checked(source, source.samples_or_table(), settings["bounds"])
-    _save(UniformRegressor(**settings).fit(samples), source, out, overwrite, model_summary)
+    save(UniformRegressor(**settings).fit(samples), source, out, overwrite, model_summary)
 
 
 @click.command()
@@ -141,13 +131,13 @@ def finetune(source: Source, out: str, overwrite: bool, model_path: str, unseen:
     The new model has the keys, classes and encoder of MODEL, and values from SOURCE alone.
     """
     check_store(out, "model", (model_path, *source.paths), overwrite, source.storage)
-    if saved_kind(model_path, source.storage) == "surface":
+    if (kind := saved_kind(model_path, source.storage)) in ("surface", "network"):
         raise ValueError(
-            f"{model_path} is a surface, which has no classes to fine-tune. Fit a new one with "
-            "`dask-uat surface`, or fine-tune a model from `dask-uat fit`."
+            f"{model_path} is a {kind}, which has no classes to fine-tune. Fit a new one with "
+            f"`dask-uat {kind}`, or fine-tune a model from `dask-uat fit`."
         )
     model = load_model(model_path, source.storage)
     if not model.schema_.source_names:
         source = replace(source, inputs=source.inputs or model.schema_.input_names)
     tuned = model.fine_tune(source.samples_for(model.schema_), unseen=unseen)
-    _save(tuned, source, out, overwrite, model_summary)
+    save(tuned, source, out, overwrite, model_summary)

@@ -41,6 +41,8 @@ def info(path: str, as_json: bool, storage: dict[str, Any], **assumed: Any) -> N
     if wants_bound:
         if facts["kind"] == "table":
             raise ValueError(f"{path} is a table, which has no error bound. Fit a model to it.")
+        if facts["kind"] == "network":
+            raise ValueError(f"{path} is a network, which has no worst-case bound. Use its std.")
         bound = (saved or load_saved(path, storage)).error_bound(**assumed)
         facts = {**facts, "error_bound": {"bound": bound, **assumed}}
     if as_json:

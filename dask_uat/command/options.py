@@ -1,9 +1,10 @@
 """Flags that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from dask_uat.command.values import (
     BOUNDS,
@@ -13,6 +14,7 @@ from dask_uat.command.values import (
     NUMBERS,
     PERIODS,
     STORAGE_OPTION,
+    WHOLE,
 )
 
 Decorator = Callable[[Any], Any]
@@ -41,6 +43,14 @@ def names(flag: str, help: str) -> Decorator:
 def _joined(given: tuple[Any, ...]) -> list[Any] | None:
     """The values of every use of a flag, each of which may have given one or a list."""
     return [v for item in given for v in (item if isinstance(item, list) else [item])] or None
+
+
+def refuse_given(names: Iterable[str], reason: str) -> None:
+    """A flag that would do nothing is a mistake."""
+    context = click.get_current_context()
+    for name in sorted(names):
+        if context.get_parameter_source(name) == ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"--{name.replace('_', '-')} does not apply, since {reason}.")
 
 
 def output(metavar: str, help: str) -> Decorator:
@@ -141,6 +151,20 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 seed = click.option(
     "--random-state", "--seed", type=int, default=0, show_default=True, help="The seed."
 )
+device = click.option(
+    "--device",
+    type=click.Choice(["cpu", "gpu"], case_sensitive=False),
+    default="cpu",
+    show_default=True,
+    help="Where the features are made.",
+)
+width = click.option(
+    "--width",
+    type=WHOLE.or_words(auto="auto"),
+    default="auto",
+    show_default=True,
+    help="A network's random features in all, such as 1e7; 0 is the embedding alone.",
+)
 network = together(
     click.option(
         "--method",
@@ -149,13 +173,7 @@ network = together(
         show_default=True,
         help="How the second layer is drawn.",
     ),
-    click.option(
-        "--device",
-        type=click.Choice(["cpu", "gpu"], case_sensitive=False),
-        default="cpu",
-        show_default=True,
-        help="Where the features are made.",
-    ),
+    device,
     seed,
 )
 delta = click.option(

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,8 @@ from dask_uat.command.locations import matches, options_for, saved_kind
 if TYPE_CHECKING:
     from dask_uat.cubes import CubeTable, ShardedTable
     from dask_uat.samples import Samples, Schema
+
+_INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")
 
 
 def load_saved(path: str, storage: dict[str, Any]) -> Any:
@@ -73,6 +76,18 @@ class Source:
             header_line=self.header_line,
             storage_options=options_for(" ".join(self.paths), self.storage),
         )
+
+    def with_other_columns(self) -> "Source":
+        """With all other columns as inputs, unless some are named or plain from the layout."""
+        from dask_uat.samples.selection import fold
+
+        if self.inputs or (opened := self.samples()).schema.n_inputs or not self.target:
+            return self
+        taken = [*self.target, self.weight, *(self.covariates or ()), self.group]
+        taken_names = {fold(name) for name in taken if name}
+        # A column with no name, or with pandas' name for one, is a frame's index.
+        others = (name for name in opened.sources[0].columns() if fold(name) not in taken_names)
+        return replace(self, inputs=[name for name in others if not _INDEX.fullmatch(name)] or None)
 
     def samples_for(self, fitted: "Schema") -> "Samples":
         """Samples for a model: by its own inputs' names, or by ``inputs`` in the place of those."""

@@ -7,8 +7,9 @@ import click
 
 from dask_uat.command import options
 from dask_uat.command.cluster import on_cluster
-from dask_uat.command.reporting import print_json, print_lines, readable
-from dask_uat.command.values import BOUNDS, NUMBERS, WHOLE
+from dask_uat.command.locations import require_writable_folder
+from dask_uat.command.reporting import counted, note, print_json, print_lines, readable
+from dask_uat.command.values import BOUNDS, NUMBERS, WHOLE, WHOLES
 
 
 @click.command()
@@ -50,15 +51,85 @@ def plan(as_json: bool, **goal: Any) -> None:
 
 
 @click.command("scale-test")
-@click.option("--width", type=WHOLE, required=True, help="The hidden width F, such as 1e9.")
+@click.option(
+    "--width",
+    type=WHOLES,
+    required=True,
+    help="The hidden width F, such as 1e9; with --rows, several.",
+)
+@click.option("--rows", type=WHOLE, help="Fit a network to this many rows of a built-in function.")
+@click.option(
+    "--inputs", type=WHOLE, default="8", show_default=True, help="That function's inputs."
+)
+@click.option(
+    "--out", "-o", metavar="FILE", help="With --rows, a picture (.png, .pdf, .svg, .jpg)."
+)
+@options.overwrite
 @click.option(
     "--clusters", type=WHOLE, default="32", show_default=True, help="The number of codes."
 )
 @options.network
 @options.as_json
 @on_cluster
-def scale_test(width: int, as_json: bool, **settings: Any) -> None:
-    """Time the random network alone, at any width."""
+def scale_test(width: Any, rows: int | None, as_json: bool, **flags: Any) -> None:
+    """Find what a width costs, with no file.
+
+    With --rows it fits a network at each width, and gives its error, time and peak memory.
+    Without, it times the uniform model's random network alone.
+
+    \b
+    dask-uat scale-test --rows 1e7 --inputs 8 --width 1e4,1e5,1e6 --out widths.png
+    """
+    widths = width if isinstance(width, list) else [width]
+    of_fits = {name: flags.pop(name) for name in ("inputs", "out", "overwrite")}
+    of_encoder = {name: flags.pop(name) for name in ("clusters", "method")}
+    if rows is not None:
+        options.refuse_given(of_encoder, "--rows is given")
+        _test_fits(rows, widths, as_json, **of_fits, **flags)
+        return
+    options.refuse_given(of_fits, "--rows is not given")
+    if len(widths) > 1:
+        raise click.UsageError("--width takes several values only with --rows.")
+    _test_encoder(widths[0], as_json, **of_encoder, **flags)
+
+
+def _test_fits(
+    rows: int,
+    widths: list[int],
+    as_json: bool,
+    inputs: int,
+    out: str | None,
+    overwrite: bool,
+    **settings: Any,
+) -> None:
+    from dask.utils import format_bytes
+
+    from dask_uat.export import plots
+    from dask_uat.wide.scaling import NOISE, try_widths
+
+    if out is not None:
+        require_writable_folder(out)
+    destination = None if out is None else plots.plot_destination(out, overwrite, None)
+    trials = [asdict(trial) for trial in try_widths(rows, inputs, widths, **settings)]
+    if as_json:
+        facts = {"rows": rows, "inputs": inputs, "noise": NOISE, "device": settings["device"]}
+        print_json(facts | {"widths": trials})
+    else:
+        click.echo(f"{'width':>14}{'error':>12}{'seconds':>12}{'peak memory':>14}")
+        for each in trials:
+            click.echo(
+                f"{each['width']:>14,}{each['error']:>12.4g}{each['seconds']:>12.1f}"
+                f"{format_bytes(each['peak_memory']):>14}"
+            )
+    if destination is not None:
+        from dask_uat.export.drawing.widths import draw_trials
+
+        title = f"{rows:,} rows of {counted(inputs, 'input')}"
+        plots.save_figure(lambda: draw_trials(trials, title), destination)
+        note(f"Wrote {out}.")
+
+
+def _test_encoder(width: int, as_json: bool, **settings: Any) -> None:
     from dask.utils import format_bytes
 
     from dask_uat import encoding

@@ -32,10 +32,22 @@ def surface_summary(facts: Facts) -> str:
     ) + "".join(f"; {label}: {text}" for label, text in _found_lines(facts).items())
 
 
+def network_summary(facts: Facts) -> str:
+    return (
+        f"{counted(facts['n_samples'], 'sample')} of {counted(len(facts['columns']), 'input')}, "
+        f"width {facts['width']:,}, error {_amounts(facts, 'error')} with the noise"
+    )
+
+
 def page(facts: Facts) -> Facts:
     """Labels, and what to print beside each."""
-    own = {"table": _table_lines, "model": _model_lines, "surface": _surface_lines}[facts["kind"]]
-    lines = _sample_lines(facts) | own(facts)
+    own = {
+        "table": _table_lines,
+        "model": _model_lines,
+        "surface": _surface_lines,
+        "network": _network_lines,
+    }
+    lines = _sample_lines(facts) | own[facts["kind"]](facts)
     if bound := facts.get("error_bound"):
         noise = "estimated" if bound["sigma"] is None else readable(bound["sigma"])
         lines["error bound"] = (
@@ -110,6 +122,26 @@ def _surface_lines(facts: Facts) -> Facts:
     )
     settings = _settings(facts, "statistic", "spacing", "smoothing", "tolerance")
     return _explained(facts, figures) | settings | _effect_lines(facts) | {"size": size}
+
+
+def _network_lines(facts: Facts) -> Facts:
+    figures = {
+        "noise": ("noise", "the samples' own scatter, which no model can remove"),
+        "error": ("error", "RMSE at held-out samples, noise included"),
+        "std near samples": ("std_near", "the model's likely distance from the true mean"),
+    }
+    shares = sorted(zip(facts["importances"], facts["columns"], strict=True), reverse=True)
+    path = zip(facts["path"]["width"], facts["path"]["rmse"], strict=True)
+    lines = {"classes and covariates": facts["covariates"], "group held out": facts["group"]}
+    return (
+        {label: value for label, value in lines.items() if value}
+        | _explained(facts, figures)
+        | _settings(facts, "width")
+        | {
+            "error by width": "; ".join(f"{readable(rmse)} at {width:,}" for width, rmse in path),
+            "importances": [f"{name} {share:.0%}" for share, name in shares[:_MOST_TERMS]],
+        }
+    )
 
 
 def _effect_lines(facts: Facts) -> Facts:

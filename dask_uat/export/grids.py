@@ -77,6 +77,10 @@ def write_grid(
     destination = grid_destination(path, overwrite, storage_options)
     is_geotiff = destination.suffix in GEOTIFF_SUFFIXES
     summary, asked = model.summary(), _names(variable, is_geotiff)
+    if summary["kind"] == "network":
+        raise ValueError(
+            "A network has no grid. Predict at the points that you need, or fit a surface."
+        )
     is_surface = summary["kind"] == "surface"
     if is_geotiff:
         geotiff.check_possible(schema_of(model))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dask_uat.cubes import CubeTable, ShardedTable
@@ -48,7 +49,8 @@ def plot_model(
     """Draw the named ``outputs``, by default the first six, to .png, .pdf, .svg or .jpg.
 
     ``variable`` names a table's statistic, or a surface's ``noise``, ``slope`` or ``hillshade``.
-    The arguments that follow it are those of ``write_grid``.
+    The arguments that follow it are those of ``write_grid``. Of a network, it draws ``path_``
+    and ``importances_``.
 
     >>> from dask_uat.export import plot_model
     >>> wells = pd.DataFrame({"x": [5, 15, 25], "depth": [3, 4, 6]})
@@ -60,6 +62,16 @@ def plot_model(
     from dask_uat.export.drawing.maps import draw_maps
 
     destination = plot_destination(path, overwrite, storage_options)
+    if (facts := model.summary())["kind"] == "network":
+        from dask_uat.export.drawing.widths import draw_network
+
+        of_maps = outputs, variable, like, to_crs, mask, max_distance, crs, covariates or None
+        if any(each is not None for each in of_maps):
+            raise ValueError(
+                "A network's picture shows its error by width and its inputs' importances, and "
+                "takes none of the settings of a map. Leave them out."
+            )
+        return save_figure(partial(draw_network, facts), destination)
     sheet = sheet_for(model, crs, like, to_crs, storage_options)
     sheet = sheet.with_covariates(covariates, storage_options)
     mask = opened_mask(mask, storage_options)

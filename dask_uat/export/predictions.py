@@ -79,7 +79,12 @@ def write_predictions(
     )
     predictor, fitted = model.predictor(return_std, max_distance, gradient=gradient), model.schema_
     cloud = Cloud.of(X, destination.name) if destination.suffix in CLOUD_SUFFIXES else None
-    X = _keeping(X, fitted, () if cloud else _kept_names(keep), residual)
+    kept = _kept_names(keep)
+    if kept is not None and model.summary()["kind"] == "network":
+        # Its classes are inputs like any others.
+        kinds = zip(fitted.covariate_names, fitted.covariate_kinds, strict=True)
+        kept = tuple(dict.fromkeys([*(name for name, kind in kinds if kind == "text"), *kept]))
+    X = _keeping(X, fitted, () if cloud else kept, residual)
     queries = as_queries(X, fitted, owner=type(model).__name__)
     # The columns keep the source's names, where it has any.
     labels = queries.schema.input_names or fitted.input_labels

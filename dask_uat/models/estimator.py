@@ -1,8 +1,9 @@
-"""What both estimators are: scikit-learn's interface over a fitted state."""
+"""What every estimator is: scikit-learn's interface over a fitted state."""
 
 import os
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from numbers import Real
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -156,6 +157,30 @@ class Estimator(RegressorMixin, BaseEstimator, ABC, Generic[State]):
     def _map(self, X: Any, function: RowFunction, n_results: int) -> list[Any]:
         """Results shaped like y, from a function of wrapped queries."""
         return self._like_y(self._columns(X, self._wrapped(function), n_results * self._width))
+
+    def _several(self, X: Any, function: RowFunction, n_each: int) -> Any:
+        """N × ``n_each``, or N × D × ``n_each`` unless y was flat. N may be unknown."""
+        columns = self._columns(X, function, self._width * n_each)
+        if self.schema_.flat_output:
+            return columns
+        parts = [columns[:, None, at : at + n_each] for at in range(0, columns.shape[1], n_each)]
+        if isinstance(columns, np.ndarray):
+            return np.concatenate(parts, axis=1)
+        import dask.array as da
+
+        return da.concatenate(parts, axis=1, allow_unknown_chunksizes=True)
+
+    @staticmethod
+    def _level(level: Any) -> float:
+        if not isinstance(level, Real) or not 0 < float(level) < 1:
+            raise ValueError(f"level is {level!r}. Give a chance between 0 and 1, such as 0.95.")
+        return float(level)
+
+    def _params_with_seed(self, drawn: int) -> dict[str, Any]:
+        """The arguments, with the seed that was drawn in place of a generator or None."""
+        params: dict[str, Any] = self.get_params()
+        is_plain = isinstance(params["random_state"], int | np.integer)
+        return params if is_plain else params | {"random_state": drawn}
 
     def _distance(self, max_distance: Any) -> np.ndarray | None:
         if max_distance is None:

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 from dask.delayed import delayed
 
-from dask_uat.cubes.binning.row_status import USABLE, mark_missing, screen_values
+from dask_uat.cubes.binning.row_status import USABLE, screen_values
 from dask_uat.models.protocol import RowFunction
 from dask_uat.models.streaming import block_rows
 from dask_uat.runtime.scheduling import compute, parallelism
@@ -53,8 +53,6 @@ def _of_part(predictor: RowFunction, part: Part) -> _Sums:
 
 def _of_block(predictor: RowFunction, block: Block) -> _Sums:
     status = screen_values(block)
-    for column in block.inputs:
-        mark_missing(column, status)
     block = block.take(np.flatnonzero(status == USABLE))
     if not len(block):
         return _Sums()

@@ -21,18 +21,26 @@ _uncached: list[Any] = []
 
 def kernel(function: Function) -> Function:
     """Compile ``function`` on first use. Division follows NumPy, so that loops vectorise."""
-    compiled = _dispatcher(function)
+    return cast(Function, _cached(_dispatcher(function, False)))
+
+
+def relaxed_kernel(function: Function) -> Function:
+    """A kernel whose last digits may depend on the processor: it fuses and reorders its sums."""
+    return cast(Function, _cached(_dispatcher(function, {"contract", "reassoc", "nsz"})))
+
+
+def _cached(compiled: Any) -> Any:
     # Numba finds no writable folder on a read-only install; each process then compiles.
     with suppress(RuntimeError):
         compiled.enable_caching()
         compiled.compile = partial(_compile_despite_cache, compiled, compiled.compile)
-    return cast(Function, compiled)
+    return compiled
 
 
-def _dispatcher(function: Callable[..., Any]) -> Any:
+def _dispatcher(function: Callable[..., Any], fastmath: Any) -> Any:
     # No kernel is passed as a C callback, and that wrapper would be compiled for each.
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return numba.njit(**options)(function)
+    return numba.njit(fastmath=fastmath, **options)(function)
 
 
 def _compile_despite_cache(compiled: Any, compile_cached: Any, signature: Any) -> Any:
@@ -51,7 +59,8 @@ def _compile_despite_cache(compiled: Any, compile_cached: Any, signature: Any) -
         # After a failure to save, the code is there. It is not after a failure to load, or if two
         # processes saved at once and left the code for other types under this entry.
         if types not in compiled.overloads:
-            _uncached.append(uncached := _dispatcher(compiled.py_func))
+            uncached = _dispatcher(compiled.py_func, compiled.targetoptions["fastmath"])
+            _uncached.append(uncached)
             uncached.compile(signature)
             compiled.add_overload(uncached.overloads[types])
         return compiled.overloads[types].entry_point

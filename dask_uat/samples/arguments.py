@@ -1,7 +1,7 @@
 """From the arguments of ``fit`` and ``predict`` to samples."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from dask.base import is_dask_collection
@@ -31,7 +31,9 @@ def as_samples(X: Any, y: Any = None, sample_weight: Any = None) -> Samples:
                 "X came from open_samples, so it stands for y and the weights too. Leave those "
                 "out, and name them with open_samples(..., target=..., weight=...)."
             )
-        for role, count in (("inputs", X.schema.n_inputs), ("target", X.schema.n_outputs)):
+        _refuse_classes(X)
+        n_inputs = X.schema.n_inputs + len(X.schema.covariate_names)
+        for role, count in (("inputs", n_inputs), ("target", X.schema.n_outputs)):
             if count == 0:
                 hint = f" {X.describe_columns()}" if isinstance(X, OpenedSamples) else ""
                 raise ValueError(
@@ -55,6 +57,8 @@ def as_queries(X: Any, schema: Schema, owner: str = "the model") -> Samples:
         X = open_samples(X)
     if not isinstance(X, Samples):
         return _checked(_from_object(X, schema, owner), schema, owner)
+    if "text" not in schema.covariate_kinds:
+        _refuse_classes(X)
     names = schema.input_names or (X.guess_inputs(schema) if isinstance(X, OpenedSamples) else None)
     queries = X.for_model(schema).queries(names)
     # A file's columns were chosen by name.
@@ -66,7 +70,7 @@ def as_measured(
 ) -> Samples:
     """As ``as_queries``, but with the target and the weights: to judge a model, or to add to it."""
     if y is not None and _goes_by_name(X, schema):
-        X, y, sample_weight = _with_columns(X, y, sample_weight), None, None
+        X, y, sample_weight = with_columns(X, y, sample_weight), None, None
     if isinstance(X, OpenedSamples):
         X = X.for_model(schema).with_target(schema.input_names)
     if isinstance(X, Samples) or y is None:
@@ -74,6 +78,11 @@ def as_measured(
         return _checked(samples, schema, owner, None if samples.schema.source_names else fold)
     weights = _NOTHING if sample_weight is None else to_argument(sample_weight, "sample_weight")
     return _checked(_from_object(X, schema, owner, to_argument(y, "y"), weights), schema, owner)
+
+
+def _refuse_classes(samples: Samples) -> None:
+    if isinstance(samples, OpenedSamples) and samples.text_refusal:
+        raise ValueError(f"{samples.text_refusal} Only NetworkRegressor takes classes as inputs.")
 
 
 def _goes_by_name(X: Any, schema: Schema) -> bool:
@@ -85,21 +94,31 @@ def _goes_by_name(X: Any, schema: Schema) -> bool:
     return is_table and any(isinstance(name, str) for name in column_names(X))
 
 
-def _with_columns(frame: Any, y: Any, sample_weight: Any) -> Samples:
-    """The frame as a source, with the target and the weights among its columns."""
+def with_columns(
+    frame: Any, y: Any, sample_weight: Any, inputs: Sequence[str] | None = None
+) -> OpenedSamples:
+    """The frame as a source, with the targets and the weights among its columns."""
     given = {"target": y} | ({} if sample_weight is None else {"weight": sample_weight})
-    is_lazy = is_dask_collection(frame)
+    is_lazy, columns = is_dask_collection(frame), dict[str, dict[str, Any]]()
     for role, values in given.items():
-        is_column = getattr(values, "ndim", 1) == 1 and hasattr(frame, "iloc")
-        is_series = is_instance(values, "dask.dataframe", "Series")
-        if not is_column or is_lazy != is_series or (is_lazy and not _lines_up(frame, values)):
+        is_framed = is_instance(values, "dask.dataframe", "Series", "DataFrame")
+        is_joined = (
+            _lines_up(frame, values) if is_lazy and is_framed else not (is_lazy or is_framed)
+        )
+        if not (is_joined and hasattr(frame, "iloc")):
             raise ValueError(
                 f"The model takes columns of this frame by name, so the {role} must be one of them "
                 f"too. Pass open_samples(frame, {role}=...) as X."
             )
-    columns = {f"({role})": v if is_lazy else np.asarray(v) for role, v in given.items()}
-    weight = None if sample_weight is None else "(weight)"
-    return open_samples(frame.assign(**columns), target="(target)", weight=weight)
+        if is_lazy:
+            parts = [values] if values.ndim == 1 else [values[name] for name in values.columns]
+        else:
+            parts = list(np.atleast_2d(np.asarray(values).T))
+        columns[role] = {f"({role} {number})": part for number, part in enumerate(parts)}
+    targets, weights = columns["target"], columns.get("weight", {})
+    roles: dict[str, Any] = {"target": list(targets), "weight": list(weights) or None}
+    opened = open_samples(frame.assign(**targets, **weights), inputs=inputs, **roles)
+    return cast(OpenedSamples, opened)
 
 
 def _lines_up(frame: Any, series: Any) -> bool:

@@ -81,7 +81,7 @@ class Block:
     group: Labels | None = None
 
     def __len__(self) -> int:
-        return len(self.inputs[0])
+        return len((self.inputs or self.covariates or self.tested)[0])
 
     def slices(self, n_rows: int) -> Iterator["Block"]:
         """Views of at most ``n_rows`` rows each."""

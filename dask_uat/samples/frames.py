@@ -21,7 +21,7 @@ def is_frame(value: Any) -> bool:
     return any(is_instance(value, module, name) for module, name in kinds.items())
 
 
-def _to_pandas(table: Any) -> Any:
+def to_pandas(table: Any) -> Any:
     import pandas as pd
     import pyarrow as pa
 
@@ -36,7 +36,7 @@ class FrameSource(Source):
     label = "the frame"
 
     def __init__(self, frame: Any) -> None:
-        self._frame = frame if hasattr(frame, "iloc") else _to_pandas(frame)
+        self._frame = frame if hasattr(frame, "iloc") else to_pandas(frame)
         self._meta = self._frame
         if is_dask_collection(frame):
             from dask.dataframe.utils import make_meta

@@ -34,13 +34,23 @@ class ChainedPart:
 class OpenedSamples(Samples):
     """Until inputs are named, here or by a model, there are no rows to read."""
 
+    #: If some inputs hold text, why a model that needs numbers cannot use them.
+    text_refusal: str | None = None
+
     def __init__(self, label: str, sources: Sequence[Source], request: Request) -> None:
         self._label, self._sources, self._request = label, sources, request
         self.sources = sources
         self.is_filtered = request.where is not None
+        self.asked_inputs = request.names.inputs
         full = request.completed(sources[0])
-        if full.names.inputs:
-            self._join(side_by_side(full.samples, sources))
+        if full.names.inputs or full.has_only_classes:
+            try:
+                self._join(side_by_side(full.samples, sources))
+            except ValueError as error:
+                if not (request.names.inputs and (classes := full.classes(sources[0]))):
+                    raise
+                self._request, self.text_refusal = full.with_classes(classes), str(error)
+                self._join(side_by_side(self._request.samples, sources))
             if request.crs is None:
                 warn_of_unread_crs(sources, "Give it with crs=, or --crs in a command.")
             return
@@ -166,6 +176,17 @@ class OpenedSamples(Samples):
         chosen = request.names.inputs
         if input_names and not (chosen and (request.to_crs or not self._offers(input_names))):
             request = replace(request, names=replace(request.names, inputs=tuple(input_names)))
+        return self._reopened(request)
+
+    def with_classes(self) -> "OpenedSamples":
+        """With inputs of text or categories as covariates, for a model that takes them."""
+        request = self._request
+        classes = request.classes(self._sources[0]) if request.names.inputs else []
+        if not (classes or self.text_refusal):
+            return self
+        return self._reopened(request.completed(self._sources[0]).with_classes(classes))
+
+    def _reopened(self, request: Request) -> "OpenedSamples":
         opened = OpenedSamples(self._label, self._sources, request)
         opened.storage_options = self.storage_options
         return opened

@@ -31,6 +31,8 @@ class Request:
     #: What to project from, where neither ``crs`` nor the source says.
     assumed_crs: str | None = None
     keep: Keep | None = None
+    #: Every input is a class, and so is among the covariates.
+    has_only_classes: bool = False
 
     def stored_names(self, source: Source) -> Selection:
         """The columns that the source must read."""
@@ -38,10 +40,28 @@ class Request:
 
     def completed(self, source: Source) -> "Request":
         """With the names that the source's layout makes plain filled in."""
+        if self.has_only_classes:
+            return self
         asked = self.stored_names(source)
         full = source.complete(asked)
         inputs = self.names.inputs or full.inputs
         return replace(self, names=replace(self.names, inputs=inputs, outputs=full.outputs))
+
+    def with_classes(self, classes: Sequence[str]) -> "Request":
+        """With these of its inputs read as covariates, before the others."""
+        inputs = tuple(name for name in self.names.inputs if name not in classes)
+        names, covariates = replace(self.names, inputs=inputs), (*classes, *self.covariates)
+        return replace(self, names=names, covariates=covariates, has_only_classes=not inputs)
+
+    def classes(self, source: Source) -> list[str]:
+        """The inputs that hold text or categories."""
+        inputs = self.names.inputs
+        try:
+            schema = replace(self.with_classes(inputs), to_crs=None).samples(source).schema
+        except ValueError:  # Such as an array of several columns, which is no covariate.
+            return []
+        kinds = zip(inputs, schema.covariate_kinds, strict=False)
+        return [name for name, kind in kinds if kind == "text"]
 
     def for_model(self, schema: Schema, source: Source) -> "Request":
         """See ``Samples.for_model``."""
@@ -58,6 +78,7 @@ class Request:
             names=replace(self.names, textual=textual),
             covariates=schema.covariate_names,
             group=None,
+            has_only_classes=not schema.n_inputs,
         )
         return request._projected_as(schema, has) if schema.source_names else request
 
@@ -83,6 +104,8 @@ class Request:
         """The inputs that a model calls ``names``, or else those asked for; None if unclear."""
         plan = _Plan(self, source, names)
         asked = plan.with_kept(self.stored_names(source), source)
+        if self.has_only_classes:
+            return plan.refined(source.select(replace(asked.for_queries(), inputs=())))
         stored = source.select_queries(asked, plan.selection.inputs if names else None)
         return None if stored is None else plan.refined(stored)
 

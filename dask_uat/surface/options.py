@@ -43,7 +43,7 @@ class Options:
         if schema.n_inputs > MOST_INPUTS:
             raise ValueError(
                 f"There are {schema.n_inputs:,} inputs, but a surface has at most {MOST_INPUTS}. "
-                "Reduce the inputs first, or use UniformRegressor or boosted trees."
+                "NetworkRegressor (`dask-uat network`) takes many."
             )
         given = {name: value for name, value in params.items() if not is_auto(value)}
         periods = one_or_each(params["period"], schema.n_inputs, "period")

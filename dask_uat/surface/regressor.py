@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
-from numbers import Real
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, Self
 
@@ -159,10 +158,8 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
 
     def interval(self, X: Any, level: float = 0.95) -> tuple[Any, Any]:
         """``(low, high)``, between which a new sample falls with the chance ``level``."""
-        if not isinstance(level, Real) or not 0 < level < 1:
-            raise ValueError(f"level is {level!r}. Give a chance between 0 and 1, such as 0.95.")
         predictor = Predictor(self._fitted.for_tasks(), std=True, noise=True)
-        n_sigmas = NormalDist().inv_cdf(0.5 + level / 2)
+        n_sigmas = NormalDist().inv_cdf(0.5 + self._level(level) / 2)
         low, high = self._map(X, Interval(predictor, self.effects, n_sigmas), 2)
         return low, high
 
@@ -176,9 +173,7 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         >>> np.array_equal(model.draws(X, 3)[:5], model.draws(X[:5], 3))
         True
         """
-        function, schema = self.drawer(n, random_state), self.schema_
-        values = self._columns(X, function, schema.n_outputs * int(n))
-        return values if schema.flat_output else _by_output(values, int(n))
+        return self._several(X, self.drawer(n, random_state), int(n))
 
     def drawer(self, n: int, random_state: Any, max_distance: Any = None) -> RowFunction:
         """What ``draws`` applies to each block of rows. For the package's own maps."""
@@ -231,10 +226,8 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
 
     def gradient(self, X: Any) -> Any:
         """The slope of ``predict`` along each input: N × d, or N × D × d for several outputs."""
-        schema = self.schema_
         function = self._wrapped(self._restored(value=False, gradient=True))
-        slopes = self._columns(X, function, schema.n_outputs * schema.n_inputs)
-        return slopes if schema.flat_output else _by_output(slopes, schema.n_inputs)
+        return self._several(X, function, self.schema_.n_inputs)
 
     def error_bound(
         self, X: Any = None, *, lipschitz: Any, sigma: Any = None, delta: float = 0.05
@@ -365,20 +358,7 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         return self.effects.added_to(self._fitted.to_record())
 
     def _stored_params(self) -> dict[str, Any]:
-        is_plain = isinstance(self.random_state, int | np.integer)
-        seed = self.random_state if is_plain else self._fitted.facts["random_state"]
-        return {**self.get_params(), "random_state": seed}
-
-
-def _by_output(columns: Any, n_each: int) -> Any:
-    """N × D × ``n_each``, though N may be unknown."""
-    starts = range(0, columns.shape[1], n_each)
-    parts = [columns[:, None, start : start + n_each] for start in starts]
-    if isinstance(columns, np.ndarray):
-        return np.concatenate(parts, axis=1)
-    import dask.array as da
-
-    return da.concatenate(parts, axis=1, allow_unknown_chunksizes=True)
+        return self._params_with_seed(self._fitted.facts["random_state"])
 
 
 def surface_from_record(record: store.Record) -> SurfaceRegressor:

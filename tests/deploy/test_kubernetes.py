@@ -159,4 +159,9 @@ def test_the_containers_commands_run_a_fit(tmp_path):
 
         fit = run([*command(runner), *FIT_SETTINGS], env=environment(**variables))
         assert fit.returncode == 0, fit.stderr
+        program, _, scheduler_flag = command(runner)[:3]
+        line = [program, "scale-test", scheduler_flag, "--rows=300", "--width=256", "--json"]
+        tried = run(line, env=environment(**variables))
+        assert tried.returncode == 0, tried.stderr
+        assert "peak_memory" in tried.stdout
     assert_fits_survey(tmp_path / "model.zarr")

@@ -138,6 +138,18 @@ def test_a_fit_runs_on_the_workers(site, script):
     assert not any(Path(worker["key"]).exists() for worker in site.workers())
 
 
+def test_a_scale_test_fits_networks_on_the_workers(site):
+    line = "scale-test --rows 300 --width 1000 --out widths.png"
+
+    status, log = site.run("sbatch", workers=2, fit=line.split())
+
+    assert status == 0, log
+    assert "peak memory" in log
+    assert list(site.witness.glob("*.worked"))
+    assert (site.folder / "widths.png").is_file()
+    site.assert_tidy()
+
+
 def test_a_surface_is_fitted_in_tiles(site):
     X = np.random.default_rng(0).random((40_000, 2))
     field = np.sin(30 * X[:, 0]) * np.cos(25 * X[:, 1])

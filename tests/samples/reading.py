@@ -4,6 +4,7 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 
 from dask_uat.runtime.scheduling import compute
+from dask_uat.samples import as_samples
 
 
 def read_part(part, width):
@@ -21,6 +22,8 @@ def read_part(part, width):
 
 def read(samples, n_runs=3):
     """The inputs, outputs and weight side by side, read in tasks on the active scheduler."""
+    if samples.schema.n_outputs:
+        as_samples(samples)  # which refuses inputs of text, as a fit of numbers does
     width = samples.schema.n_inputs + samples.schema.n_outputs + samples.weighted
     runs = samples.runs(n_runs)
     parts = [samples.part(run) for run in runs]

@@ -53,7 +53,9 @@ def test_predictions_keep_its_columns_and_time_zone(kind, tmp_path):
 @pytest.mark.parametrize("kind", ["pandas", "dask"])
 def test_bad_columns_are_named_on_opening(kind):
     with pytest.raises(ValueError, match="'site' of the frame holds text"):
-        open_samples(KINDS[kind], inputs="site", target="z")
+        open_samples(KINDS[kind], inputs="East", target="site")
+    with pytest.raises(ValueError, match="'site' of the frame holds text"):
+        UniformRegressor().fit(open_samples(KINDS[kind], inputs="site", target="z"))
     with pytest.raises(ValueError, match="the frame has no column 'depth'"):
         open_samples(KINDS[kind], inputs="East", target="depth")
 

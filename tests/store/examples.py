@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from dask_uat import SurfaceRegressor, UniformRegressor, denoise, open_samples
+from dask_uat import NetworkRegressor, SurfaceRegressor, UniformRegressor, denoise, open_samples
 from dask_uat.cubes.tables.sharded import in_shards
 
 ROWS = np.arange(40)
@@ -58,6 +58,24 @@ def write_surfaces(folder):
     (folder / "surface-answers.json").write_text(json.dumps(expected))
 
 
+def network_answers(model):
+    queries = (X[::5] + 0.1).assign(kind=list("abcabcab"), north=X["north"].where(ROWS != 10))
+    prediction, std = model.predict(queries, return_std=True)
+    answers = {"prediction": prediction, "std": std, "high": model.interval(queries)[1]}
+    return {name: values.tolist() for name, values in answers.items()}
+
+
+def write_network(folder):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.random((50_000, 2)), columns=list(X))
+    table = table.assign(kind=random.choice(["a", "b"], len(table)))
+    y = np.sin(60 * table["east"] * table["north"]) + (table["kind"] == "a")
+    table.loc[::50, "north"] = np.nan
+    model = NetworkRegressor(2500).fit(table, y)
+    model.save(folder / "network.zip")
+    (folder / "network-answers.json").write_text(json.dumps(network_answers(model)))
+
+
 def full_table():
     """A table with all that version 2 adds."""
     units = {"lon": "degrees_east", "lat": "degrees_north", "z": "m"}
@@ -87,6 +105,7 @@ def write(folder):
     expected = {name: answers(model) for name, model in models.items()}
     (folder / "answers.json").write_text(json.dumps(expected))
     write_surfaces(folder)
+    write_network(folder)
 
 
 if __name__ == "__main__":

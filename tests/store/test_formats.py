@@ -19,6 +19,7 @@ from tests.store.examples import (
     X,
     Y,
     answers,
+    network_answers,
     resumable_table,
     surface_answers,
 )
@@ -87,3 +88,11 @@ def test_saved_surfaces_give_the_same_answers(folder, name):
     expected = json.loads((folder / "surface-answers.json").read_text())[name]
     for what, values in surface_answers(model).items():
         np.testing.assert_allclose(values, expected[what], rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("folder", VERSIONS[2:], ids=lambda folder: folder.name)
+def test_saved_networks_give_the_same_answers(folder):
+    expected = json.loads((folder / "network-answers.json").read_text())
+    for what, values in network_answers(load(folder / "network.zip")).items():
+        # It computes in float32, whose last digits depend on the processor.
+        np.testing.assert_allclose(values, expected[what], rtol=1e-3, atol=3e-4)

@@ -85,6 +85,19 @@ class Checkpoint:
                 )
         return calls
 
+    def keep(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+        """Save a result that belongs to no one run."""
+        self._write_arrays(f"{self.folder}/{name}.npz", arrays)
+
+    def kept(self, name: str, restore: Callable[[Mapping[str, np.ndarray]], Any]) -> Any:
+        return self._load(restore, f"{self.folder}/{name}.npz")
+
+    def names(self, subfolder: str) -> set[str]:
+        """Of what is kept there."""
+        self.filesystem.invalidate_cache(folder := f"{self.folder}/{subfolder}")
+        files = (path.rpartition("/")[2] for path in self.filesystem.find(folder, maxdepth=1))
+        return {match[1] for file in files if (match := re.fullmatch(r"(\w+)\.npz", file))}
+
     def _finished(self, folder: str, is_usable: Callable[[Any], bool] | None) -> dict[range, str]:
         """The stamp of each finished run."""
         self.filesystem.invalidate_cache(folder)
@@ -101,10 +114,13 @@ class Checkpoint:
 
     def _save(self, summarise: Callable[[Part], Any], path: str, part: Part) -> Any:
         summary = summarise(part)
-        buffer = io.BytesIO()
-        np.savez(buffer, **summary.to_arrays())
-        self._write(path, buffer.getvalue())
+        self._write_arrays(path, summary.to_arrays())
         return summary
+
+    def _write_arrays(self, path: str, arrays: Mapping[str, Any]) -> None:
+        buffer = io.BytesIO()
+        np.savez(buffer, **arrays)
+        self._write(path, buffer.getvalue())
 
     def _load(self, restore: Callable[[Mapping[str, np.ndarray]], Any], path: str) -> Any:
         try:

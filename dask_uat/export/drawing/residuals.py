@@ -25,20 +25,27 @@ _FOUND, _STATED = "tab:red", "tab:blue"
 
 
 @dataclass(frozen=True, eq=False)
+class Whereabouts:
+    #: n × d.
+    places: np.ndarray
+    #: To the nearest sample that was not hidden.
+    distances: np.ndarray
+    unit: str | None
+
+
+@dataclass(frozen=True, eq=False)
 class Residuals:
     """One output's, at some of the samples."""
 
     schema: Schema
     output: int
     title: str
-    #: n × d.
-    places: np.ndarray
+    #: None unless the model is a map.
+    where: Whereabouts | None
+    predictions: np.ndarray
     values: np.ndarray
     #: The standard deviation that each was expected to have.
     spreads: np.ndarray
-    #: To the nearest sample that was not hidden.
-    distances: np.ndarray
-    distance_unit: str | None
     #: A frame of every group's ``bias`` and ``rmse``.
     groups: Any
 
@@ -52,19 +59,38 @@ def draw_residuals(outputs: Sequence[Residuals]) -> Figure:
     for sheet, shown in zip(sheets, outputs, strict=True):
         sheet.suptitle(shown.title, fontsize="medium")
         panels = sheet.subplots(2, 2).ravel()
-        _draw_places(sheet, panels[0], shown)
+        if shown.where is None:
+            _draw_against_prediction(panels[0], shown)
+            _draw_against(
+                panels[2],
+                shown,
+                shown.predictions,
+                "prediction",
+                f"predicted {shown.label('prediction')}",
+            )
+        else:
+            _draw_places(sheet, panels[0], shown, shown.where.places)
+            distance = "distance to the nearest sample", with_unit("distance", shown.where.unit)
+            _draw_against(panels[2], shown, shown.where.distances, *distance)
         _draw_against_spread(panels[1], shown)
-        _draw_against_distance(panels[2], shown)
         (_draw_groups if len(shown.groups) else _draw_histogram)(panels[3], shown)
     return figure
 
 
-def _draw_places(sheet: SubFigure, panel: Axes, shown: Residuals) -> None:
+def _draw_against_prediction(panel: Axes, shown: Residuals) -> None:
+    size = np.clip(4e4 / len(shown.values), 4, 36)
+    panel.scatter(shown.predictions, shown.values, size, "0.3", alpha=0.3, lw=0, rasterized=True)
+    panel.axhline(0, color=_STATED)
+    panel.set_title("Residuals: sample less model", fontsize="medium")
+    panel.set(xlabel=f"predicted {shown.label('prediction')}", ylabel=shown.label("residual"))
+
+
+def _draw_places(sheet: SubFigure, panel: Axes, shown: Residuals, places: np.ndarray) -> None:
     schema, roles = shown.schema, axis_roles(shown.schema)
     axes = [roles["X"], roles["Y"]] if {"X", "Y"} <= set(roles) else range(schema.n_inputs)[:2]
     # The largest are drawn last, so that they are seen.
     order = np.argsort(np.abs(shown.values))
-    values, places = shown.values[order], shown.places[order]
+    values, places = shown.values[order], places[order]
     columns = [to_dates(places[:, a]) if a in schema.time_inputs else places[:, a] for a in axes]
     limit = float(np.percentile(np.abs(values), _COLOUR_LIMIT)) or 1.0
     dots = panel.scatter(
@@ -93,23 +119,23 @@ def _draw_against_spread(panel: Axes, shown: Residuals) -> None:
     classes = _classes(shown.spreads)
     stated, found = _rms(shown.spreads, classes), _rms(shown.values, classes)
     ends = [0.0, float(np.nan_to_num(stated, posinf=0).max())]
-    panel.plot(ends, ends, color=_STATED, label="if the error map is right")
+    panel.plot(ends, ends, color=_STATED, label="if the reported error is right")
     panel.plot(stated, found, "o", color=_FOUND, label="found")
     panel.set_title("Spread against the reported error", fontsize="medium")
     panel.set(xlabel=shown.label("reported error"), ylabel=shown.label("RMSE"))
     panel.legend()
 
 
-def _draw_against_distance(panel: Axes, shown: Residuals) -> None:
-    classes = _classes(shown.distances)
-    distances = [np.median(shown.distances[rows]) for rows in classes]
-    panel.plot(distances, _rms(shown.spreads, classes), ".-", color=_STATED, label="reported")
-    panel.plot(distances, _rms(shown.values, classes), "o", color=_FOUND, label="found")
-    panel.set_title("Error against the distance to the nearest sample", fontsize="medium")
-    panel.set(xlabel=with_unit("distance", shown.distance_unit), ylabel=shown.label("RMSE"))
-    panel.update_datalim([(0, 0)])
+def _draw_against(panel: Axes, shown: Residuals, values: np.ndarray, name: str, label: str) -> None:
+    classes = _classes(values)
+    middles = [np.median(values[rows]) for rows in classes]
+    panel.plot(middles, _rms(shown.spreads, classes), ".-", color=_STATED, label="reported")
+    panel.plot(middles, _rms(shown.values, classes), "o", color=_FOUND, label="found")
+    panel.set_title(f"Error against the {name}", fontsize="medium")
+    panel.set(xlabel=label, ylabel=shown.label("RMSE"))
+    panel.update_datalim([(middles[0], 0)])
     panel.autoscale_view()
-    panel.set(xlim=(0, None), ylim=(0, None))
+    panel.set(xlim=(0 if shown.where else None, None), ylim=(0, None))
     panel.legend()
 
 

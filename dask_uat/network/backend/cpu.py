@@ -3,7 +3,7 @@
 import numpy as np
 
 from dask_uat.network.backend import kernels
-from dask_uat.network.backend.lapack import fold_rows
+from dask_uat.network.backend.lapack import fold_rows, solve_normal
 from dask_uat.network.backend.simd import CODES
 from dask_uat.network.backend.stream import Stream
 
@@ -13,6 +13,7 @@ __all__ = [
     "fold_rows",
     "normals",
     "screen",
+    "solve_normal",
     "to_device",
     "to_host",
     "xp",

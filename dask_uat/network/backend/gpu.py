@@ -88,6 +88,11 @@ def fold_rows(factor: Any, block: Any) -> Any:
     return xp.linalg.qr(xp.concatenate([factor, block]), mode="r")
 
 
+def solve_normal(gram: Any, right: Any) -> Any:
+    lower = xp.linalg.cholesky(gram.astype(float))
+    return xp.linalg.solve(lower.T, xp.linalg.solve(lower, right.astype(float)))
+
+
 @cache
 def _kernel(name: str, length: int = 32) -> Any:
     source = (files(__package__) / "kernels.cu").read_text()

@@ -1,4 +1,4 @@
-"""Two LAPACK routines, called in place and without the GIL.
+"""LAPACK routines, called in place and without the GIL.
 
 SciPy's Python wrappers hold the GIL, which would stall other tasks and a worker's heartbeat.
 """
@@ -30,6 +30,15 @@ def cholesky(gram: np.ndarray) -> np.ndarray | None:
     if _call("dpotrf", b"U", len(factor), factor, len(factor)):
         return None
     return clear_below_diagonal(factor)
+
+
+def solve_normal(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Solve RᵀR x = ``right`` through R, from the symmetric RᵀR. Both may be overwritten."""
+    gram, right = _writable(gram.T), _writable(right)
+    n, n_right = right.shape
+    if _call("dposv", b"L", n, n_right, gram, n, right, n):
+        raise np.linalg.LinAlgError("The normal equations are singular.")
+    return right
 
 
 def clear_below_diagonal(packed: np.ndarray) -> np.ndarray:

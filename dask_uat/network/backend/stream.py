@@ -22,6 +22,8 @@ class Matrix(IntEnum):
     PROJECTION = 5
     #: The baseline's last layer; its hidden layers count up from ``BASELINE_LAYER``.
     BASELINE_PROJECTION = 6
+    #: The weights of the experts' features, a layer after another.
+    EXPERTS = 7
     BASELINE_LAYER = 256
 
 

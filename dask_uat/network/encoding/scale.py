@@ -1,14 +1,9 @@
 """A timed run of the encoder, with what it says about the network's conditioning."""
 
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import psutil
 import scipy.linalg
 
 from dask_uat.network.encoding.codes import SPREAD_LENGTH, spread_codes
@@ -17,7 +12,8 @@ from dask_uat.network.encoding.graph import encode
 from dask_uat.network.encoding.job import Job
 from dask_uat.network.readout.interpolation import fit_readout
 from dask_uat.runtime.arguments import whole_number
-from dask_uat.runtime.scheduling import active_client, compute
+from dask_uat.runtime.peaks import memory_peaks
+from dask_uat.runtime.scheduling import compute
 
 
 @dataclass(frozen=True)
@@ -68,7 +64,7 @@ def scale_test(
     encoder = Encoder(width, method=method, device=device, random_state=random_state)
     job = plan_for(encoder, whole_number(clusters, "clusters"), SPREAD_LENGTH)
     codes = spread_codes(job.n_codes, job.seed)
-    with _memory_peaks() as peaks:
+    with memory_peaks() as peaks:
         start = time.perf_counter()
         lazy = encode(job, codes)
         design, *factors = compute(
@@ -100,31 +96,3 @@ def _count_normals(job: Job) -> int:
     """For the dense method, an estimate: the columns of B2 that meet dead neurons are not drawn."""
     second = job.live_share * job.width if job.method == "dense" else job.n_codes
     return job.width * (job.code_length + round(second))
-
-
-@contextmanager
-def _memory_peaks() -> Iterator[list[int]]:
-    """A list that ends up with the peak of this process in the block, and each worker's."""
-    process, done, start = psutil.Process(), threading.Event(), time.time()
-    peaks = [process.memory_info().rss]
-
-    def watch() -> None:
-        while not done.wait(0.05):
-            peaks[0] = max(peaks[0], process.memory_info().rss)
-
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        yield peaks
-    finally:
-        done.set()
-        watcher.join()
-    if (client := active_client()) is not None:
-        peaks += client.run(_worker_peak, start, on_error="ignore").values()
-
-
-def _worker_peak(since: float, dask_worker: Any) -> int:
-    history = dask_worker.monitor.quantities
-    samples = zip(history["time"], history["memory"], strict=True)
-    now = psutil.Process().memory_info().rss
-    return max([now, *(memory for moment, memory in samples if moment >= since)])

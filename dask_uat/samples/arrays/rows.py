@@ -87,7 +87,7 @@ class RowSamples(StoredSamples):
         self._lay_out(arrays)
 
     def _lay_out(self, arrays: Roles[Array]) -> None:
-        self._arrays, self._length = arrays, arrays.inputs[0].shape[0]
+        self._arrays, self._length = arrays, arrays.all[0].shape[0]
         self.in_memory = all(isinstance(array, MemoryArray) for array in arrays.all)
         self._piece_rows = max(
             (array.shards[0] for array in arrays.all if array.shards),

@@ -62,14 +62,18 @@ class ndarray:
     T = property(lambda self: ndarray(self._values.T))
 
 
-for _name in "getitem setitem add gt matmul iadd isub imul itruediv".split():  # noqa: SIM905
+for _name in "getitem setitem add mul truediv gt matmul iadd isub imul itruediv".split():  # noqa: SIM905
     setattr(ndarray, f"__{_name}__", _on_device(getattr(np.ndarray, f"__{_name}__")))
+ndarray.__radd__, ndarray.__rmul__ = ndarray.__add__, ndarray.__mul__
+ndarray.astype, ndarray.trace = _on_device(np.astype), _on_device(np.trace)
 ndarray.max, ndarray.take = _on_device(np.max), _on_device(np.take)
 
-add, arange, zeros = map(_on_device, (np.add, np.arange, np.zeros))
+add, arange, cos, eye, zeros = map(_on_device, (np.add, np.arange, np.cos, np.eye, np.zeros))
 concatenate, flatnonzero = map(_on_device, (np.concatenate, np.flatnonzero))
 ascontiguousarray, matmul, maximum = map(_on_device, (np.ascontiguousarray, np.matmul, np.maximum))
-linalg = SimpleNamespace(qr=_on_device(np.linalg.qr))
+linalg = SimpleNamespace(
+    **{name: _on_device(getattr(np.linalg, name)) for name in ("cholesky", "qr", "solve")}
+)
 _current = threading.local()
 
 

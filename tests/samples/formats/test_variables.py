@@ -4,7 +4,7 @@ import xarray as xr
 import zarr
 from numpy.testing import assert_array_equal
 
-from dask_uat.samples import Schema, as_queries, open_samples
+from dask_uat.samples import Schema, as_queries, as_samples, open_samples
 from tests.samples.reading import read
 
 GRID = xr.Dataset(
@@ -116,4 +116,4 @@ def test_where_on_a_grid_names_any_variable_text_included(store):
     (block,) = samples.part(range(1)).blocks()
     assert_array_equal(block.outputs[0][~block.excluded], [4])
     with pytest.raises(ValueError, match=r"basin.* holds text"):
-        open_samples(source, inputs="basin", target="z")
+        as_samples(open_samples(source, inputs="basin", target="z"))

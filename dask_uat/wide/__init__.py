@@ -1,0 +1,1 @@
+"""``NetworkRegressor``: a small learnt embedding, under wide layers of random features."""

@@ -1,0 +1,1 @@
+"""The small network that is trained on a sample, and the warps of its inputs."""

@@ -1,0 +1,1 @@
+"""Layers of experts: keys, attention, random features and their readouts."""
