@@ -13,6 +13,8 @@ from dask_uat.uniform.smoothing.convolving import smoothed
 
 #: In taps: a few seconds.
 _QUICK_WORK = 10**10
+#: The chance that noise passes for a bias in any class of a fine-tuned model.
+_FALSE_ALARMS = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +94,8 @@ class Support:
 
     def _in_classes(self) -> np.ndarray:
         """The variance between a class's cubes: that of its samples, less that inside the cubes."""
+        from scipy.special import fdtri
+
         moments, classes = self.table.moments, self.lookup.classes_of(self.table)
         n_classes = len(self.lookup.class_values)
         inside = replace(moments, mean=np.zeros_like(moments.mean))
@@ -100,8 +104,8 @@ class Support:
         with np.errstate(invalid="ignore", divide="ignore"):
             between = (whole.m2 - within.m2) / whole.weight[:, None]
             chance = moments.pooled_variance * (n_cubes - 1) / whole.count[:, None]
-            # Both variances are estimates, and three standard errors are put down to that.
-            chance *= 1 + 3 * np.sqrt(2 / (n_cubes - 1) + np.divide(2, moments.n_repeats))
+        # Both variances are estimates, so only what an F test bears out for so many classes counts.
+        chance *= fdtri(n_cubes - 1, moments.n_repeats, 1 - _FALSE_ALARMS / n_classes)
         return np.fmax(between - chance, 0.0)[self.lookup.labels]
 
     def _of_keys(self) -> Denoised:

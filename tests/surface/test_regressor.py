@@ -168,7 +168,7 @@ def test_repeated_rows_do_no_harm(model):
     assert repeated.diagnostics_["noise"] == pytest.approx([0.2], rel=0.1)
 
 
-@pytest.mark.parametrize("stray", [(0, 0), (-1e25, 4e6)])
+@pytest.mark.parametrize("stray", [(0, 0), (-1.3e25, 4e6)])
 def test_a_stray_position_warns_and_does_no_harm(model, stray):
     (X, y), origin = scatter(8000, 0.2), np.array([5e5, 4e6])
     with warnings.catch_warnings(record=True, action="always") as caught:
