@@ -30,9 +30,9 @@ def map_rows(
 
     if samples.is_shuffled:
         warnings.warn(
-            "X has been shuffled, as by a merge or a sort, and dask may give its rows in another "
-            "order each time that it is computed. So that the results line up with them, call "
-            "X = X.persist() first, or use write_predictions, which keeps the two together.",
+            "X may have been shuffled, as by a merge or a sort, and dask may give its rows in "
+            "another order each time that it is computed. So that the results line up with them, "
+            "call X = X.persist() first, or use write_predictions, which keeps the two together.",
             stacklevel=4,
         )
     rows_per_run = max(1, settings.task_memory() // (32 * n_columns))

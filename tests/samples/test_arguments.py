@@ -226,3 +226,9 @@ def test_queries_of_a_time_input():
         assert_array_equal(read(as_queries([[when, 2.5]], schema)), [[SECONDS[0], 2.5]])
     with pytest.raises(ValueError, match="'t' holds numbers"):
         as_queries(pd.DataFrame({"t": [1.0], "x": [2.0]}), schema)
+
+
+def test_inputs_are_taken_by_name_from_a_frame_with_more_columns():
+    schema = as_samples(pd.DataFrame({"a": [1.0], "b": 2.0}), [0]).schema
+    frame = pd.DataFrame({"b": [3.0], "site": "North", "a": 4.0})
+    assert read(as_queries(frame, schema)).tolist() == [[4, 3]]

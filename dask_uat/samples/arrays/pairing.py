@@ -11,9 +11,10 @@ from typing import Any
 
 import dask
 from dask.base import collections_to_expr
-from dask.core import flatten, get_deps
+from dask.core import flatten, get_deps, istask
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, TaskRef
 
 from dask_uat.runtime import layers
 from dask_uat.runtime.scheduling import active_client
@@ -44,26 +45,41 @@ def _array_plans(arrays: Sequence[Any]) -> list[Plan]:
     keys = [list(flatten(array.__dask_keys__())) for array in arrays]
     name = layers.unique_name("partitions")
     joint = layers.graph(name, arrays[0].__dask_optimize__(HighLevelGraph.merge(*graphs), keys), ())
-    return [
-        Plan([Delayed(key, joint, layer=name) for key in own], _exchanges(graph), array.name)
-        for array, graph, own in zip(arrays, graphs, keys, strict=True)
-    ]
+    plans = []
+    for array, graph, own in zip(arrays, graphs, keys, strict=True):
+        order = (found, len(own)) if (found := _possible_shuffles(graph)) else None
+        partitions = [Delayed(key, joint, layer=name) for key in own]
+        plans.append(Plan(partitions, order, order or array.name))
+    return plans
 
 
-def _exchanges(graph: HighLevelGraph) -> frozenset[str] | None:
+def _possible_shuffles(graph: HighLevelGraph) -> frozenset[str]:
     """The layers in which a frame's rows may have been shuffled on their way to an array.
 
     An array's own operations put each row in a stated place. But one that is made from a frame
-    holds the frame's whole computation as a first layer of tasks.
+    holds the frame's whole computation as a first layer, of which only the shape can be known.
+    A shuffle splits partitions, and joins the pieces unless there was only one. Layers that only
+    split are taken to be alike, and their partitions must then have the same lengths.
     """
-    first = {name: layer for name, layer in graph.layers.items() if not graph.dependencies[name]}
-    found = (n for n, layer in first.items() if layer.is_materialized() and _may_shuffle(layer))
-    return frozenset(found) or None
+    found = set()
+    for name, layer in graph.layers.items():
+        if not graph.dependencies[name] and layer.is_materialized():
+            joins, splits = _joins_and_splits(layer)
+            found |= {name if joins else "split"} if splits else set()
+    return frozenset(found)
 
 
-def _may_shuffle(tasks: Mapping[Any, Any]) -> bool:
-    """A shuffle both splits partitions and joins them. Tasks that do only one have none."""
-    return all(max(map(len, links.values()), default=0) > 1 for links in get_deps(dict(tasks)))
+def _joins_and_splits(graph: Mapping[Any, Any]) -> tuple[bool, bool]:
+    """Whether any task takes the results of several, and whether any gives its own to several."""
+    takes, gives = get_deps({key: each for key, each in graph.items() if not _is_constant(each)})
+    joins = any(len(keys & takes.keys()) > 1 for keys in takes.values())
+    return joins, any(len(gives[key]) > 1 for key in takes)
+
+
+def _is_constant(node: Any) -> bool:
+    """Such as the open store from which each chunk is read."""
+    value = node.value if isinstance(node, DataNode) else node
+    return not (istask(node) or isinstance(value, TaskRef) or hasattr(value, "iloc"))
 
 
 def _frame_plans(frames: Sequence[Any]) -> list[Plan]:
@@ -125,7 +141,7 @@ def _keeps_order(step: Any) -> bool:
     from dask.dataframe.dask_expr.io.io import IO, FromGraph
 
     if isinstance(step, FromGraph):
-        return not _may_shuffle(step.operand("layer"))
+        return not _joins_and_splits(step.operand("layer"))[1]
     kinds = (
         IO,
         Repartition,

@@ -72,7 +72,11 @@ def grid_source(url: str, options: Mapping[str, Any]) -> Source:
         return _source(file, Dialect())
     if len(datasets) > 1:
         raise ValueError(f"{file.label} holds {len(datasets)} rasters, but must hold one.")
-    return RasterSource(datasets[0])
+    try:
+        return RasterSource(datasets[0])
+    except UnreadableError as error:
+        cause = error.__cause__ or error
+        raise ValueError(f"{file.label} cannot be read as a raster: {cause}") from None
 
 
 def _suffix(path: str) -> str:

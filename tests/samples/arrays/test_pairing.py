@@ -1,12 +1,15 @@
 """z is 100 x in every row, so any row that is paired wrongly shows."""
 
+import re
 import warnings
 
 import dask
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dask_uat import SurfaceRegressor, UniformRegressor, denoise, open_samples
@@ -44,6 +47,9 @@ DOUBTFUL_WAYS = {
     "both": lambda s: as_samples(s[["x", "y"]], s.z.values.compute_chunk_sizes(), s.w),
     "computed": lambda s: as_samples(s[["x", "y"]], s.z.compute(), s.w),
     "transformed": lambda s: as_samples(s[["x", "y"]], transformed(s, "z"), s.w),
+    "transformed array": lambda s: as_samples(
+        s[["x", "y"]].values, transformed(s, "z").values, s.w.values
+    ),
     "recut": lambda s: as_samples(s[["x", "y"]], s.z.repartition(npartitions=2), s.w),
     "framed again": lambda s: as_samples(
         *(dd.from_dask_array(s[names].values) for names in (["x", "y"], "z", "w"))
@@ -84,7 +90,10 @@ def files(tmp_path_factory):
 
 
 def random_chain(seed, files):
-    """A frame after up to three operations, the rows that it should have, and their names."""
+    """A frame after up to three operations, the rows that it should have, and their names.
+
+    On a cluster, dask itself can hang over a frame that is sorted twice.
+    """
     rng = np.random.default_rng(seed)
     frame, rows = dd.read_parquet(files / "rows") if seed % 3 else lazy(), ROWS
     others, size = dd.read_parquet(files / "others"), int(rng.integers(1, 6))
@@ -92,6 +101,7 @@ def random_chain(seed, files):
         "merge": lambda s: s.drop(columns="z").merge(others, on="id"),
         "small merge": lambda s: others.repartition(npartitions=1).merge(s.drop(columns="z")),
         "sort": lambda s: s.sort_values("line"),
+        "sample": lambda s: s.sample(frac=1, random_state=0),
         "filter": lambda s: s[s.y > 0.3],
         "transform": lambda s: s.groupby(s.line)[list(ROWS)].transform(
             lambda same: same, meta=ROWS[:0]
@@ -106,25 +116,23 @@ def random_chain(seed, files):
 
 @pytest.fixture
 def quick_shuffles(scheduler):
-    """A cluster's own shuffle can hang when the same one is run again at once."""
+    """A cluster's own shuffle takes many times as long on so few rows."""
     with dask.config.set({"dataframe.shuffle.method": "tasks" if scheduler == "cluster" else None}):
         yield
 
 
 @pytest.mark.usefixtures("quick_shuffles")
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [1, 5, 8, 22])
 def test_any_chain_is_paired_rightly_or_refused(seed, scheduler, files):
-    frame, rows, names = random_chain(2 * seed + (scheduler == "cluster"), files)
+    frame, rows, names = random_chain(seed, files)
     print(names)
     for way in WAYS.values():
         assert_paired(way(frame), rows)
     for way in DOUBTFUL_WAYS.values():
         try:
-            samples = way(frame)
+            assert_paired(way(frame), rows)
         except ValueError as error:
-            assert "cannot be paired" in str(error)  # noqa: PT017
-        else:
-            assert_paired(samples, rows)
+            assert re.search("cannot be paired|inconsistent numbers", str(error))  # noqa: PT017
 
 
 def test_a_merge_of_files_on_a_cluster(client, files):
@@ -139,6 +147,17 @@ def test_rows_in_their_stored_order_are_never_refused(way, files):
     frame = dd.read_parquet(files / "rows")
     assert_paired(DOUBTFUL_WAYS[way](frame[frame.y > 0.3]), ROWS[ROWS.y > 0.3])
     assert_paired(DOUBTFUL_WAYS[way](SHUFFLES["merge"]().persist()))
+
+
+def test_arrays_from_partitions_that_were_only_split(tmp_path):
+    assert_paired(DOUBTFUL_WAYS["arrays"](lazy(n=1).repartition(npartitions=4)))
+    with dask.config.set({"dataframe.shuffle.method": "tasks"}):
+        shuffled = lazy(n=1).shuffle("line", npartitions=4).z.values
+    for X in (lazy(n=1), lazy(n=1).repartition(npartitions=4)):
+        with pytest.raises(ValueError, match=r"cannot be paired|inconsistent numbers"):
+            read(as_samples(X[["x"]].values, shuffled))
+    stored = zarr.create_array(tmp_path, data=ROWS[["x", "y"]].to_numpy(), chunks=(100, 1))
+    assert_paired(as_samples(dd.from_dask_array(da.from_zarr(stored)), ROWS.z, ROWS.w))
 
 
 def test_steps_that_keep_the_order_are_not_refused():
