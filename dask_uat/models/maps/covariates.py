@@ -299,7 +299,13 @@ def _read_window(
         box[axis] = slice(int(order[cells].min()), int(order[cells].max()) + 1)
         picks.append(order[cells] - box[axis].start)
     values = np.moveaxis(grid.read(tuple(box)), list(orders), range(len(orders)))
-    return values.reshape(values.shape[: len(orders)])[np.ix_(*picks)]
+    values = values.reshape(values.shape[: len(orders)])
+    for axis, pick in enumerate(picks):
+        steps = np.unique(np.diff(pick)).tolist()
+        # Most axes run one way, and then need no copy.
+        cut = slice(None, None, steps[0]) if steps in ([1], [-1]) else pick
+        values = values[(slice(None),) * axis + (cut,)]
+    return values
 
 
 def _as_labels(values: np.ndarray) -> Labels:

@@ -267,7 +267,7 @@ def _read_file(url: str, options: dict[str, Any]) -> tuple[np.ndarray, str | Non
         return np.array([], object), None
     layer = [*areas, *layers][0]
     with reading(label), layer.batches((), has_shapes=True) as batches:
-        shapes = np.concatenate([np.asarray(batch.shapes) for batch in batches])
+        shapes = np.concatenate([batch.shapes() for batch in batches])
     return shapes, layer.crs(shapes)
 
 

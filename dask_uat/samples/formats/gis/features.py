@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dask_uat.samples.crs import axis_units
 from dask_uat.samples.errors import UnreadableError, reading
 from dask_uat.samples.formats.files import File
+from dask_uat.samples.formats.geoparquet import coordinate
 from dask_uat.samples.formats.gis.datasets import Dataset, library
 from dask_uat.samples.formats.gis.layers import LayeredSource
 from dask_uat.samples.formats.gis.vectors import Features, VectorLayer, layers_of
@@ -22,6 +24,10 @@ from dask_uat.samples.selection import Selection, Source, fold, matches
 from dask_uat.samples.stored import StoredSamples
 
 _AXES = ("x", "y", "z")
+#: In WKB, without a height and with one.
+_POINT_BYTES = {21, 29}
+#: So many are looked at when a layer is opened.
+_FIRST_FEATURES = 100
 
 #: A field, one that is only copied, one of text that spells values, or an axis of the shapes.
 Wanted = str | Verbatim | CsvColumn | int
@@ -49,8 +55,8 @@ class FeatureReader:
 
     def rows(self, batch: Features, max_rows: int) -> Iterator[Batch]:
         places, owners = np.empty((len(batch), 0)), np.arange(len(batch))
-        if batch.shapes is not None:
-            places, owners = _vertices(batch.shapes, self.dataset.label)
+        if batch.wkb is not None:
+            places, owners = _vertices(batch, self.dataset.label)
         for start in range(0, len(owners), max_rows):
             some = slice(start, start + max_rows)
             yield [
@@ -74,9 +80,13 @@ class FeatureReader:
             ) from None
 
 
-def _vertices(shapes: np.ndarray, label: str) -> tuple[np.ndarray, np.ndarray]:
+def _vertices(batch: Features, label: str) -> tuple[np.ndarray, np.ndarray]:
     """N × 3 places, and the feature of each. One with no shape is a row of NaN."""
-    shapely = library("shapely", label)
+    if set(pc.binary_length(batch.wkb).unique().drop_null().to_pylist()) <= _POINT_BYTES:
+        # Making an object of each point would take most of the time.
+        places = np.column_stack([coordinate(batch.wkb, axis) for axis in _AXES])
+        return places, np.arange(len(batch))
+    shapely, shapes = library("shapely", label), batch.shapes()
     if (shapely.get_dimensions(shapes) > 1).any():
         raise UnreadableError(
             f"{label} holds polygons, but only points and lines can be samples. Save their "
@@ -117,8 +127,9 @@ class FeatureSource(Source):
         has_shapes = self._info["geometry_type"] is not None
         with reading(self.label), self._layer.batches(fields, has_shapes) as batches:
             first, stamps, crs = next(batches), self._dataset.side_stamps(), None
+            shapes = first.head(_FIRST_FEATURES).shapes()
         with self.reading_crs():
-            crs = self._layer.crs(first.shapes)
+            crs = self._layer.crs(shapes)
         pairs: list[tuple[Column, Wanted]] = []
         for number, (name, each) in enumerate(zip(chosen, stored, strict=True)):
             if isinstance(each, int):
@@ -131,7 +142,10 @@ class FeatureSource(Source):
         described, wanted = zip(*pairs, strict=True)
         reader = FeatureReader(self._dataset, self._layer, fields, wanted, has_shapes, stamps)
         with reading(self.label):  # Polygons and words are refused now, and not in a run.
-            next(reader.rows(first.head(100), 100), None)
+            next(
+                reader.rows(replace(first.head(_FIRST_FEATURES), decode=lambda _: shapes), 100),
+                None,
+            )
         is_placed = {0, 1} <= set(stored[: len(selection.inputs)])
         pieces = 1 if len(first) else [0]
         return TableSamples(reader, selection.like(described), pieces, crs if is_placed else None)

@@ -1,9 +1,10 @@
 """One layer of a vector file, as batches of fields and shapes: for samples and masks alike."""
 
 import struct
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,14 +24,19 @@ _TABLE_BYTES = 2**24
 @dataclass(frozen=True, eq=False)
 class Features:
     fields: pa.RecordBatch
-    #: shapely's geometries, if the layer has any.
-    shapes: np.ndarray | None
+    #: None if the layer has no shapes.
+    wkb: pa.Array | None
+    decode: Callable[[pa.Array], np.ndarray]
 
     def __len__(self) -> int:
-        return len(self.fields if self.shapes is None else self.shapes)
+        return len(self.fields if self.wkb is None else self.wkb)
 
     def head(self, n: int) -> "Features":
-        return Features(self.fields[:n], None if self.shapes is None else self.shapes[:n])
+        return Features(self.fields[:n], None if self.wkb is None else self.wkb[:n], self.decode)
+
+    def shapes(self) -> np.ndarray:
+        """As shapely's geometries."""
+        return np.empty(0, object) if self.wkb is None else self.decode(self.wkb)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,18 +51,18 @@ class VectorLayer:
     def __repr__(self) -> str:
         return repr(self.name)
 
-    def crs(self, shapes: np.ndarray | None) -> str | None:
+    def crs(self, shapes: np.ndarray) -> str | None:
         """``shapes`` are some of its own. GeoJSON counts as degrees, but often is not."""
         declared = self.info["crs"]
         if not declared or '["Undefined' in declared[:24]:
             return None
         crs = crs_text(declared)
-        is_assumed = shapes is not None and self.info["driver"].startswith("GeoJSON")
+        is_assumed = self.info["driver"].startswith("GeoJSON")
         return None if is_assumed and _is_beyond_degrees(crs, shapes) else crs
 
     @contextmanager
     def batches(self, fields: Sequence[str], has_shapes: bool) -> Iterator[Iterator[Features]]:
-        """At least one, which is empty if the layer is."""
+        """At least one, which is empty if the layer is. Their shapes last while it is open."""
         raw = library("pyogrio.raw", self.dataset.label)
         # GDAL's own timestamps drop each value's offset from UTC.
         options: dict[str, Any] = {"use_pyarrow": True, "datetime_as_string": True}
@@ -73,13 +79,14 @@ class VectorLayer:
         types, start = dict(zip(self.info["fields"], self.info["dtypes"], strict=True)), 0
         for batch in _at_least_one(stream):
             columns = {name: _plain(batch[name], str(types[name])) for name in fields}
-            shapes = self._shapes(path, batch.columns[-1], start) if has_shapes else None
-            yield Features(pa.RecordBatch.from_pydict(columns), shapes)
+            wkb = getattr(batch.columns[-1], "storage", batch.columns[-1]) if has_shapes else None
+            decode = partial(self._shapes, path, start)
+            yield Features(pa.RecordBatch.from_pydict(columns), wkb, decode)
             start += len(batch)
 
-    def _shapes(self, path: str, wkb: pa.Array, start: int) -> np.ndarray:
+    def _shapes(self, path: str, start: int, wkb: pa.Array) -> np.ndarray:
         label = self.dataset.label
-        shapely, wkb = library("shapely", label), getattr(wkb, "storage", wkb)
+        shapely = library("shapely", label)
         try:
             return shapely.from_wkb(wkb.to_numpy(zero_copy_only=False))
         except (NotImplementedError, shapely.errors.GEOSException):
@@ -127,10 +134,14 @@ def _plain(values: pa.Array, dtype: str) -> pa.Array:
         return values
     import pyarrow.compute as pc
 
+    for zone in (None, "UTC"):
+        # Arrow fails slowly, so one value shows which to try.
+        with suppress(pa.ArrowInvalid):
+            values.drop_null()[:1].cast(pa.timestamp("ms", zone))
+            return values.cast(pa.timestamp("ms", zone))
     is_zoned = pc.match_substring_regex(values, r"T.*[-+Z]")
     zoned = pc.if_else(is_zoned, values, pc.binary_join_element_wise(values, "Z", ""))
-    instants = zoned.cast(pa.timestamp("ms", "UTC"))
-    return instants if pc.any(is_zoned).as_py() else instants.cast(pa.timestamp("ms"))
+    return zoned.cast(pa.timestamp("ms", "UTC"))
 
 
 def _is_utf8(shapefile: Dataset) -> bool:
