@@ -321,3 +321,12 @@ def test_centres_run_from_bound_to_bound():
     np.testing.assert_allclose(hills().to_xarray(**cells).decimalLongitude, [19.5, 19.51, 19.52])
     table = denoise([0.0, 0.9, 2.4], [1, 2, 3], spacing=1, bounds=(0, 2), align="centers")
     assert (table.centers.ravel().tolist(), table.mean.tolist()) == ([0, 1, 2], [1, 2, 3])
+
+
+def test_a_mask_in_a_geodatabase(tmp_path):
+    import pyogrio.raw
+
+    box, path = shapely.box(19.51, 60.01, 19.54, 60.02), str(tmp_path / "a.gdb")
+    options = {"geometry_type": "Polygon", "crs": "EPSG:4326", "driver": "OpenFileGDB"}
+    pyogrio.raw.write(path, np.array([box.wkb], object), [], [], **options)
+    assert hills().to_xarray(mask=path).equals(hills().to_xarray(mask=box))

@@ -134,3 +134,19 @@ def test_classes_must_be_those_of_the_samples(dem, places):
     for given in (xr.ones_like(dem, int), "loam"):
         with pytest.raises(ValueError, match=r"'soil' gives '(1|loam)', but .* 'clay'"):
             model.to_xarray(covariates={"soil": given})
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_raster_that_rioxarray_left_packed_draws_a_warning(dem, places, tmp_path):
+    rioxarray = pytest.importorskip("rioxarray")
+    dem.assign_attrs(scale_factor=0.5).rio.to_raster(tmp_path / "a.tif")
+    with rioxarray.open_rasterio(tmp_path / "a.tif", mask_and_scale=True) as unpacked:
+        np.testing.assert_allclose(layer_of(unpacked).at(places), plane(*places) / 2)
+    with rioxarray.open_rasterio(tmp_path / "a.tif") as packed:  # noqa: SIM117
+        with pytest.warns(UserWarning, match="mask_and_scale"):
+            layer_of(packed)
+
+
+def test_an_axis_that_the_model_lacks_is_refused():
+    with pytest.raises(ValueError, match="coordinates for 'depth'"):
+        layer_of(xr.DataArray([1.0, 2.0], {"depth": [0, 10]}))

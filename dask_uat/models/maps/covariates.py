@@ -1,6 +1,7 @@
 """A model's covariates at the cells of a map: from rasters, or one value for all."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -221,44 +222,41 @@ def _layer(grid: Gridded, name: str, schema: Schema) -> Layer:
     """A grid, with each of its axes along the model's input that it stands for."""
     about = f"The map of the covariate {name!r}, {grid.label},"
     pairs, crs = _paired_axes(grid, schema, about), grid.schema.crs
-    places = tuple(axis_roles(schema).get(role) for role in "XY")
-    is_placed = tuple(pairs)[:2] == places
+    is_placed = tuple(pairs)[:2] == tuple(map(axis_roles(schema).get, "XY"))
     if crs is None and schema.crs and degree_axes(grid.schema):
         crs = geographic_base(schema.crs)
-    projection = (
-        MapProjection.between(schema.crs, crs) if is_placed and crs and schema.crs else None
-    )
-    stated = dict(zip(schema.covariate_names, schema.covariate_units, strict=False))
-    units = [(grid.values.column.unit, stated.get(name))]
-    for n, (axis, own) in enumerate(pairs.items()):
-        if not (n < 2 and is_placed and crs and schema.crs):
-            units.append((grid.schema.input_unit(own), schema.input_unit(axis)))
-    for theirs, ours in units:
-        if theirs and ours and not same_unit(theirs, ours):
-            raise ValueError(
-                f"{about} has the units {theirs!r} where the samples have {ours!r}. Convert it, "
-                "or correct its units."
-            )
-    is_round = [is_longitude(schema, axis) for axis in pairs]
+    is_round, projection = [is_longitude(schema, axis) for axis in pairs], None
+    unprojected = list(pairs.items())
+    if is_placed and crs and schema.crs:
+        projection, unprojected = MapProjection.between(schema.crs, crs), unprojected[2:]
+    elif is_placed and crs and is_geographic(crs) and not is_round[0]:
+        warnings.warn(
+            f"{about} is in degrees, and the samples have no coordinate system, so they are taken "
+            "to be in degrees too. Give their system with crs= (--crs in a command).",
+            stacklevel=2,
+        )
     if is_placed and crs:
         is_round[0] = is_geographic(crs)
-    centers = [
-        _ascending(grid.centers(own), turns)
-        for own, turns in zip(pairs.values(), is_round, strict=True)
-    ]
-    if not all(np.all(np.diff(each) > 0) for each, _ in centers):
-        raise ValueError(f"{about} has coordinates that repeat or are missing. Mend them.")
-    orders = {
-        grid.axes[own]: order for own, (_, order) in zip(pairs.values(), centers, strict=True)
-    }
-    return Layer(
-        grid.label,
-        tuple(pairs),
-        tuple(each for each, _ in centers),
-        partial(_read_window, grid, orders),
-        projection,
-        tuple(np.flatnonzero(is_round).tolist()),
-    )
+    stated = dict(zip(schema.covariate_names, schema.covariate_units, strict=False))
+    _require_unit(grid.values.column.unit, stated.get(name), about)
+    for axis, own in unprojected:
+        _require_unit(grid.schema.input_unit(own), schema.input_unit(axis), about)
+    centers, orders = [], {}
+    for own, turns in zip(pairs.values(), is_round, strict=True):
+        along, orders[grid.axes[own]] = _ascending(grid.centers(own), turns)
+        if not np.all(np.diff(along) > 0):
+            raise ValueError(f"{about} has coordinates that repeat or are missing. Mend them.")
+        centers.append(along)
+    read, longitudes = partial(_read_window, grid, orders), np.flatnonzero(is_round).tolist()
+    return Layer(grid.label, tuple(pairs), tuple(centers), read, projection, tuple(longitudes))
+
+
+def _require_unit(theirs: str | None, ours: str | None, about: str) -> None:
+    if theirs and ours and not same_unit(theirs, ours):
+        raise ValueError(
+            f"{about} has the units {theirs!r} where the samples have {ours!r}. Convert it, or "
+            "correct its units."
+        )
 
 
 def _paired_axes(grid: Gridded, schema: Schema, about: str) -> dict[int, int]:
@@ -270,7 +268,8 @@ def _paired_axes(grid: Gridded, schema: Schema, about: str) -> dict[int, int]:
     }
     ours, theirs = axis_roles(schema), axis_roles(grid.schema)
     if not pairs or not long <= set(pairs.values()):
-        for role in ours.keys() & theirs.keys():
+        # A lone axis is called X for want of another, and may be a depth.
+        for role in ours.keys() & theirs.keys() & ({*"XYT"} if "Y" in theirs else {"T"}):
             if theirs[role] not in pairs.values():
                 pairs.setdefault(ours[role], theirs[role])
     if not pairs or np.prod([shape[grid.axes[own]] for own in pairs.values()]) < np.prod(shape):

@@ -9,7 +9,7 @@ import numpy as np
 
 from dask_uat.samples.arrays.cf import Coding, masking, unit_of
 from dask_uat.samples.arrays.marks import Marks, packing_of
-from dask_uat.samples.layout import Column
+from dask_uat.samples.layout import Column, Packing
 
 
 def is_loaded(variable: Any) -> bool:
@@ -30,6 +30,12 @@ def further_masking(variable: Any, label: str, source: str = "") -> Coding | Non
     encoding = variable.encoding
     if not isinstance(variable.dtype, np.dtype) or variable.dtype.kind not in "iuf":
         return None
+    if (left := packing_of(variable.dtype, variable.attrs)) and left != Packing(left.dtype):
+        warnings.warn(
+            f"{label} has a scale_factor or add_offset that xarray has not applied, and its values "
+            "are taken as they are. Open it with mask_and_scale=True, or give the file's path.",
+            stacklevel=2,
+        )
     # Of xarray's readers, only those of NetCDF record the shape; but SciPy's does not.
     is_netcdf = "original_shape" in encoding or ("dtype" in encoding and source.endswith(".nc"))
     coding = masking(variable.dtype, variable.attrs, label, encoding, is_netcdf)

@@ -24,6 +24,7 @@ from dask_uat.samples.schema import Schema
 from dask_uat.samples.selection import Source
 
 _WKT = ("crs_wkt", "spatial_ref")
+_SAYING = {"grid_mapping_name", "epsg_code", *_WKT}
 _STANDARD_NAMES = re.compile(r"projection_[xy]_coordinate|(grid_)?(longitude|latitude)")
 
 
@@ -33,7 +34,10 @@ def mapped_crs(
     """None unless two of the inputs are the positions that the mapping describes."""
     positions = [each for each in chosen.inputs if each.name in variables and _is_position(each)]
     mapping = _mapping(chosen, positions, variables, source.label) if len(positions) == 2 else None
-    if mapping is None:
+    # rioxarray gives a raster with no system a mapping that holds only its corner and cells.
+    if mapping is None or (
+        _SAYING.isdisjoint(mapping.attributes) and "GeoTransform" in mapping.attributes
+    ):
         return None
     with source.reading_crs():
         unit = unit_of(positions[0].attributes)

@@ -17,6 +17,7 @@ from dask_uat.samples.formats.finding import as_it_is_now, each_once, find_files
 from dask_uat.samples.formats.gis.datasets import SIDE_SUFFIXES, Dataset
 from dask_uat.samples.formats.table_logs import live_files
 from dask_uat.samples.selection import Source, side_by_side
+from dask_uat.store.location import Location
 
 _SUFFIXES = {
     "Parquet": (".parquet", ".parq", ".pq"),
@@ -55,7 +56,11 @@ def file_sources(urls: Sequence[str], options: Mapping[str, Any], dialect: Diale
 
 def one_file(url: str, options: Mapping[str, Any]) -> tuple[File, str | None, list[Dataset]]:
     """A file or store that stands alone, its format if that is known, and what GDAL would open."""
-    files = _data_files(url, options)
+    files = find_files(url, options)
+    if files[0].from_folder and files[0].is_local:
+        # Some of GDAL's formats are folders, such as Esri's geodatabases and grids.
+        folder = File(files[0].filesystem, Location.of(url, None).path, options, 0)
+        return folder, None, [Dataset(folder)]
     if len(files) > 1:
         raise ValueError(f"{without_secrets(url)} is {len(files):,} files, but must be one.")
     file = as_it_is_now(files[0])
