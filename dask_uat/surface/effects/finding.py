@@ -33,6 +33,9 @@ _UNCHANGED, _TRIAL_ROWS = 0.9, 2**14
 _APART = 0.75
 #: Values this many times the range of the middle 98% beyond it are left to the fit's own rule.
 _WILD, _TAIL = 20, 0.01
+#: Terms that take this share of the degrees of freedom leave the variogram too little noise. With
+#: less, a draw of their errors would only hide the field from it.
+_ABSORBING = 0.2
 #: With more labels than this share of the samples, most of those are alone in theirs.
 _MOST_LABELS = 2 / 3
 #: The cells of the map of the offsets' doubt: for each group, and the range for all.
@@ -162,7 +165,8 @@ def _settle(
             posterior = regress(kriger, points, output, design, others, posterior)
             left = values - design.matrix @ posterior.mean
             # Terms absorb noise. A draw of their errors gives it back, for the variogram to see.
-            shaken = left + design.matrix @ posterior.draws[:, 0]
+            is_absorbing = posterior.freedom > _ABSORBING * len(points)
+            shaken = left + is_absorbing * (design.matrix @ posterior.draws[:, 0])
         if around is not None:
             is_out = judge.suspects(points, left, around, is_out)
         if _roughness(kriger, points, left, is_out, near) >= _UNCHANGED * roughness:

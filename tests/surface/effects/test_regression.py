@@ -147,6 +147,15 @@ def test_errors_hold_for_groups_of_two(dense_terms, monkeypatch):
     assert rms(model.noise(np.linspace(0, 1, 50))) == pytest.approx(0.1, rel=0.15)
 
 
+def test_large_offsets_along_a_chain_do_not_take_up_the_field():
+    random, groups = np.random.default_rng(0), np.arange(200).repeat(10)
+    offsets, x = random.normal(0, 9, 200), groups + random.uniform(0, 2, 2000)
+    z = np.sin(x / 60) + offsets[groups] + random.normal(0, 0.002, 2000)
+    frame = pd.DataFrame({"x": x, "z": z, "id": groups})
+    model = SurfaceRegressor().fit(open_samples(frame, inputs="x", target="z", group="id"))
+    assert np.std(model.offsets_.offset - offsets) < 0.03
+
+
 def test_small_classes_with_no_effect_are_shrunk():
     model = grouped(np.arange(400) // 2, np.zeros(200), "covariates")
     assert rms(model.coefficients_.value) < 0.03
