@@ -118,7 +118,9 @@ def as_stored(series: Any, label: str) -> Any:
     import pyarrow as pa
 
     if isinstance(series.dtype, pd.CategoricalDtype):
-        categories, codes = as_stored(series.dtype.categories, label), series.array.codes
+        names = series.dtype.categories
+        names = names.astype(str) if isinstance(names, pd.IntervalIndex) else names
+        categories, codes = as_stored(names, label), series.array.codes
         if not isinstance(categories, np.ndarray):
             return categories.take(pa.array(codes, mask=codes < 0))
         if categories.dtype.kind in "iu" and len(categories):

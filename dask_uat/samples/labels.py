@@ -65,9 +65,9 @@ def _names(distinct: Any, column: Column, may_be_numbers: bool) -> list[Label]:
         floats = map(float, distinct.cast("string").to_pylist())
         return [int(each) if each.is_integer() else each for each in floats]
     names = distinct.to_pylist()
-    return list(map(_as_number, names)) if may_be_numbers and column.is_text else names
+    return list(map(as_number, names)) if may_be_numbers and column.is_text else names
 
 
-def _as_number(text: str) -> Label:
+def as_number(text: str) -> Label:
     found = _NUMBER.fullmatch(text)
     return text if found is None else int(found["whole"]) if found["whole"] else float(text)

@@ -46,7 +46,7 @@ class OpenedSamples(Samples):
         if full.names.inputs or full.has_only_classes:
             try:
                 self._join(side_by_side(full.samples, sources))
-            except ValueError as error:
+            except (ValueError, TypeError) as error:
                 if not (request.names.inputs and (classes := full.classes(sources[0]))):
                     raise
                 self._request, self.text_refusal = full.with_classes(classes), str(error)

@@ -13,9 +13,12 @@ from numpy import float32
 from dask_uat.runtime.jit import kernel
 from dask_uat.wide.rows import Rows
 
-#: The quantiles that are knots. Those in the tails part outliers from the values beside them.
-_LEVELS = np.r_[0.001, 0.005, np.linspace(0, 1, 49)[1:-1], 0.995, 0.999]
-#: With the two ends there are no more than this, which a search of six steps covers.
+#: A warp has this many pieces between even quantiles: the most, unless all the warps' together
+#: would be over four times the rows.
+_FEWEST_PIECES, _MOST_PIECES, _PIECES_PER_ROW = 4, 48, 4
+#: Knots at these quantiles too part outliers from the values beside them.
+_TAILS = np.array([0.001, 0.005, 0.995, 0.999])
+#: With those there are no more knots than this, which a search of six steps covers.
 MOST_KNOTS = 63
 _QUANTILE_ROWS = 2**15
 #: A class is learnt if it has this many rows, and is among the commonest so many.
@@ -44,7 +47,10 @@ class Coding:
     @classmethod
     def of(cls, sample: Rows, ends: np.ndarray, is_class: np.ndarray) -> "Coding":
         numbers, classes = np.flatnonzero(~is_class), np.flatnonzero(is_class)
-        found = [_knots(sample.inputs[at], ends[:, at]) for at in numbers]
+        n_pieces = _PIECES_PER_ROW * len(sample) // len(is_class)
+        evenly = np.linspace(0, 1, np.clip(n_pieces, _FEWEST_PIECES, _MOST_PIECES) + 1)
+        levels = np.r_[evenly[1:-1], _TAILS]
+        found = [_knots(sample.inputs[at], ends[:, at], levels) for at in numbers]
         weights, unit = sample.weights / sample.weights.sum(), np.abs(sample.targets).max(axis=1)
         # In a unit of their own size, so that no square overflows; and exact for a constant.
         offsets = (sample.targets - sample.targets[:, :1]) / np.where(unit, unit, 1)[:, None]
@@ -99,17 +105,17 @@ class Coding:
         return padded
 
 
-def _knots(values: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, float]:
+def _knots(values: np.ndarray, ends: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, float]:
     """A column's knots, and the place of its median."""
     some = values[:_QUANTILE_ROWS]
     some = np.sort(values[~np.isnan(values)][:_QUANTILE_ROWS] if np.isnan(some).any() else some)
     if not len(some):
         return np.zeros(1), 0.0
     knots = np.unique(some)
-    if len(knots) > len(_LEVELS):
-        knots = some[(_LEVELS * len(some)).astype(int)]
+    if len(knots) > len(levels):
+        knots = some[(levels * len(some)).astype(int)]
     knots = np.unique(np.r_[knots, ends])
-    return knots, float(np.searchsorted(knots, some[len(some) // 2]))
+    return knots, float(np.interp(some[len(some) // 2] / 2, knots / 2, np.arange(len(knots))))
 
 
 def _common(hashes: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ from dask_uat.wide.folds import Folds
 from dask_uat.wide.regions import Regions
 from dask_uat.wide.rows import Rows, drawn
 from dask_uat.wide.survey import Reader, Reading
+from dask_uat.wide.weighing import Weighing
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +31,24 @@ class Coder:
 
     coding: Coding
     folds: Folds
-    mean_weight: float
+    weighing: Weighing
 
     @property
     def dtype(self) -> np.dtype:
         places, targets = len(self.coding.owners), len(self.coding.means)
-        fields = [("turn", "u8"), ("region", "i4"), ("fold", "i4"), ("weight", "f4")]
+        fields = [
+            ("turn", "u8"),
+            ("unit", "u8"),
+            ("region", "i4"),
+            ("fold", "i4"),
+            ("weight", "f4"),
+        ]
         return np.dtype([*fields, ("places", "f4", (places,)), ("targets", "f4", (targets,))])
 
     def __call__(self, rows: Rows) -> np.ndarray:
         coded = np.zeros(len(rows), self.dtype)
-        coded["turn"], coded["fold"] = rows.turns, self.folds(rows)
-        coded["weight"] = np.clip(rows.weights / self.mean_weight, 1e-12, 1e12)
+        coded["turn"], coded["unit"] = rows.turns, self.folds.units(rows)
+        coded["fold"], coded["weight"] = self.folds(coded["unit"]), self.weighing(rows.weights)
         coded["places"] = self.coding.places(rows.inputs)
         coded["targets"] = self.coding.scaled(rows.targets)
         return coded

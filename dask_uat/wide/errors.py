@@ -15,6 +15,7 @@ from scipy.special import erf
 
 from dask_uat.runtime.progress import stage
 from dask_uat.runtime.scheduling import in_threads
+from dask_uat.wide.chance import effective_rows
 from dask_uat.wide.embedding.descent import Descent, Parameters
 from dask_uat.wide.embedding.embedding import Learnt
 from dask_uat.wide.embedding.net import Net
@@ -53,16 +54,16 @@ class Errors:
         rows = HeldOut(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
         values = [net(rows.places) for member in learnt.members for net in member.nets]
         # The squared difference of two networks; half of what the layers found, for what they
-        # did not; and the error of a plain mean, which even a flat model has.
+        # did not; what chance may have hidden; and the error of a plain mean.
         own = 2 * np.var(values, axis=0, ddof=1) + rows.added**2 / 2
-        own += np.average(rows.residuals**2, 0, rows.weights) / n_rows
+        own += np.average(rows.residuals**2, 0, rows.weights) * (learnt.doubt + 1 / n_rows)
 
         def learn(errors: np.ndarray) -> Size:
             return _learn_size(learnt, rows, errors, np.random.default_rng(seed))
 
         total, of_own = in_threads(learn, [np.abs(rows.residuals), np.sqrt(own)])
         ratios = np.abs(rows.residuals) / (total(rows.places) + 1e-300)
-        return cls(total, of_own, np.array([_half_widths(each, rows.weights) for each in ratios.T]))
+        return cls(total, of_own, np.array([_half_widths(each, rows) for each in ratios.T]))
 
     def __call__(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The variances of the model's own error, and of the noise."""
@@ -85,24 +86,31 @@ def _learn_size(
     targets = np.maximum(errors / np.where(means, means, 1), _LEAST_SIZE).astype(float32)
     # From the embedding, whose hidden units already follow what matters.
     start = Parameters(learnt_table, (*weights[:-1], np.zeros_like(weights[-1])))
-    is_held = random.permutation(len(targets)) % 4 == 1
-    if is_held.any():
+    is_held = rows.units % 4 == 1
+    if is_held.any() and not is_held.all():
         data = rows.places, targets
         descent = Descent(channels, start, data, rows.weights * ~is_held, random, of_sizes=True)
-        team = Team([descent], rows.places[is_held], targets[is_held], rows.weights[is_held])
+        team = Team(
+            [descent],
+            rows.places[is_held],
+            targets[is_held],
+            rows.weights[is_held],
+            rows.units[is_held],
+        )
         with stage("Learning the errors", _STEPS) as progress:
-            start = train([team], _STEPS, _STEPS, progress)[0][0]
+            start = train([team], _STEPS, _STEPS, progress).networks[0][0]
     shape = Size(start.net(channels), np.ones(len(means)))
     return Size(shape.net, np.sqrt(np.average((errors / shape(rows.places)) ** 2, 0, rows.weights)))
 
 
-def _half_widths(ratios: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _half_widths(ratios: np.ndarray, rows: HeldOut) -> np.ndarray:
     """A new ratio falls below the k-th of n with the chance k/(n + 1), whatever their law.
 
     Past the last of them, the half-width grows as a normal law's does.
     """
-    order = np.argsort(ratios)
-    chances = np.cumsum(weights[order], dtype=float) / (weights.sum(dtype=float) + weights.mean())
+    order, n_rows = np.argsort(ratios), effective_rows(ratios, rows.weights, rows.units)
+    chances = np.cumsum(rows.weights[order], dtype=float)
+    chances *= n_rows / (n_rows + 1) / chances[-1]
     last = NormalDist().inv_cdf(0.5 + min(chances[-1], 1 - 1e-9) / 2)
     found = np.interp(erf(_SIGMAS / np.sqrt(2)), np.r_[0, chances], np.r_[0, ratios[order]])
     return found * np.maximum(1, _SIGMAS / last)

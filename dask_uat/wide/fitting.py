@@ -1,6 +1,7 @@
 """The stages of a fit, in order."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,12 @@ from dask_uat.wide.reach import Reach
 from dask_uat.wide.resuming import Stash
 from dask_uat.wide.rows import Rows
 from dask_uat.wide.survey import Reading, Survey, survey
+from dask_uat.wide.weighing import Weighing
 from dask_uat.wide.widening import Report, widen
 from dask_uat.wide.widths import require_usable
 
 MOST_INPUTS = 1024
+_FEWEST_FOR_ERRORS = 20
 #: The rows that set the channels' first scale, and the values that measure the inputs' influence.
 _SCALING_ROWS, _INFLUENCE_VALUES = 2**16, 2**16
 
@@ -51,10 +54,20 @@ def fit(
 
     # Threads take whole networks and regions, so a product that split itself would only wait.
     with blas_threads(1):
-        coding = Coding.of(found.sample, found.input_ends, is_class)
+        weighing = Weighing.of(found.sample.weights)
+        coding = Coding.of(
+            replace(found.sample, weights=weighing(found.sample.weights)),
+            found.input_ends,
+            is_class,
+        )
         _warn_of_idle_classes(schema, coding, found.sample)
-        folds = Folds.of(found.sample, n_rows, seed)
-        coder = Coder(coding, folds, found.sample.weights.mean())
+        folds = Folds.of(found.sample, coding.numbers, n_rows, seed)
+        if n_rows < _FEWEST_FOR_ERRORS:
+            warn(
+                f"There are only {n_rows} samples. With fewer than {_FEWEST_FOR_ERRORS}, std and "
+                "interval may be far too small."
+            )
+        coder = Coder(coding, folds, weighing)
         sample = coder(found.sample)
         places = np.ascontiguousarray(sample["places"][:_SCALING_ROWS])
         channels = channels_for(coding.warp_knots, coding.n_classes, places)

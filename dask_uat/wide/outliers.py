@@ -15,8 +15,7 @@ _GAP = 10
 #: More rows than this share are no outliers, but a part of what is measured. One row may be.
 _MOST_SHARE = 0.05
 _FEWEST_DISTINCT = 10
-#: With fewer, nothing can tell whether the inputs foretell them.
-_FEWEST_TO_EXPLAIN = 8
+_FEWEST_FOR_A_TREE = 8
 
 
 def limits_of(sample: Rows, ends: np.ndarray) -> np.ndarray | None:
@@ -47,9 +46,12 @@ def _limits(values: np.ndarray, ends: np.ndarray, inputs: np.ndarray) -> tuple[f
 
 
 def _are_foretold(is_far: np.ndarray, inputs: np.ndarray) -> bool:
-    """A real peak has a place: a tree that sees half of the rows finds it in the other half."""
-    if np.count_nonzero(is_far) < _FEWEST_TO_EXPLAIN:
-        return False
+    """A real peak has a place: a class or a flag that is mostly its own, or one that a tree
+    finds in half of the rows, having seen the other half."""
+    if (n_far := np.count_nonzero(is_far)) < _FEWEST_FOR_A_TREE:
+        is_alike = inputs == inputs[:, [is_far.argmax()]]
+        is_own = is_alike[:, is_far].all(axis=1) & (is_alike.sum(axis=1) <= 2 * n_far)
+        return bool(n_far > 1 and is_own.any())
     from scipy.stats import rankdata
     from sklearn.tree import DecisionTreeClassifier
 

@@ -12,9 +12,6 @@ from dask_uat.wide.rows import inputs_of
 
 #: No prediction is farther outside the targets' range than this share of it.
 _MARGIN = 0.25
-#: A slope is a difference over this share of its input's spread on either side, which spans
-#: about one piece of its warp.
-_STEP = 0.04
 _ROWS_PER_REGION = 2**13
 
 
@@ -80,13 +77,19 @@ class Predictor:
         return np.clip(values, low - _MARGIN * (high - low), high + _MARGIN * (high - low))
 
     def _slope(self, inputs: np.ndarray, at: int) -> np.ndarray:
-        """NaN along a class or a missing input, and 0 beyond the samples' range."""
-        coding, reach = self.fitted.head.coding, self.fitted.head.reach
+        """A difference over about one piece of the warp, which dwarfs float32's rounding.
+
+        It is NaN along a class or a missing input, and 0 beyond the samples' range.
+        """
+        coding = self.fitted.head.coding
         if at in coding.classes:
             return np.full((inputs.shape[1], len(coding.means)), np.nan)
-        column, moved = int(np.searchsorted(coding.numbers, at)), inputs.copy()
-        steps = _STEP * reach.spreads[column] * np.array([[-1], [1]])
-        sides, values = np.clip(inputs[at] + steps, *reach.ends[:, column]), []
+        knots, moved = coding.knots[np.searchsorted(coding.numbers, at)], inputs.copy()
+        pieces = np.diff(knots) if len(knots) > 1 else np.zeros(1)
+        # The shorter piece at each knot, as the other may reach out to an outlier.
+        shorter = np.minimum(np.r_[pieces[0], pieces], np.r_[pieces, pieces[-1]])[: len(knots)]
+        steps = np.outer([-0.5, 0.5], np.interp(inputs[at], knots, shorter, 0, 0))
+        sides, values = np.clip(inputs[at] + steps, knots[0], knots[-1]), []
         for side in sides:
             moved[at] = side
             values.append(self._values(coding.places(moved)))

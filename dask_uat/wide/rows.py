@@ -11,6 +11,7 @@ from dask_uat.cubes.binning.row_status import USABLE, screen_values
 from dask_uat.runtime.hashing import hash_ids
 from dask_uat.samples import Block, Part
 from dask_uat.samples.base import Labels, short_blocks
+from dask_uat.samples.labels import as_number
 
 #: The values of a block: few enough to stay in the cache while they are copied.
 _BLOCK_VALUES = 2**19
@@ -53,8 +54,10 @@ def inputs_of(block: Block) -> np.ndarray:
 def _numbers(column: np.ndarray | Labels) -> np.ndarray:
     if not isinstance(column, Labels):
         return column
+    # A file spells the code 3 as 3.0 once its column has a gap.
+    names = (str(as_number(str(name))) for name in column.names)
     # A float holds 52 bits exactly, so among a million labels two meet once in 10,000 tables.
-    digests = (hashlib.sha256(str(name).encode()).digest() for name in column.names)
+    digests = (hashlib.sha256(name.encode()).digest() for name in names)
     return np.array([*(int.from_bytes(each[:8]) >> 12 for each in digests), np.nan])[column.codes]
 
 

@@ -41,6 +41,7 @@ class HeldOut:
 
     places: np.ndarray
     weights: np.ndarray
+    units: np.ndarray
     added: np.ndarray
     residuals: np.ndarray
 
@@ -78,7 +79,7 @@ class _Job:
         n_fitted = len(rows) - int(is_held.sum())
         growth = grow(self.members[member], rows, n_fitted, plan, self.seed, self.device)
         hidden = rows[n_fitted:]
-        columns = hidden["places"], hidden["weight"], growth.added, growth.residuals
+        columns = hidden["places"], hidden["weight"], hidden["unit"], growth.added, growth.residuals
         report = Report(
             widths=np.array([layer.width for layer in growth.layers], int),
             squares=growth.squares,

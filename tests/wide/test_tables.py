@@ -128,7 +128,9 @@ def test_rows_that_would_give_each_other_away_are_held_out_together(has_group):
     samples = open_samples(
         frame, inputs=list("abcde"), target="y", group="run" if has_group else None
     )
-    assert NetworkRegressor().fit(samples).diagnostics_["error"][0] > 0.8
+    model = NetworkRegressor().fit(samples)
+    assert np.ptp(model.predict(frame)) == 0
+    assert model.diagnostics_["error"][0] == pytest.approx(y.std(), rel=0.25)
 
 
 def test_a_design_of_few_points_with_many_repeats_is_learnt_whole(quick):
@@ -154,3 +156,72 @@ def test_check_hides_samples_or_groups_and_judges_rows_with_gaps(quick, tmp_path
     assert (report.by, len(report.groups), report.n_samples) == ("group", 10, 199)
     with pytest.raises(ValueError, match="no map"):
         check(NetworkRegressor(), samples, by="blocks")
+
+
+@pytest.mark.parametrize("n_levels", [(3,) * 6, (600,)], ids=["numbers", "classes"])
+def test_a_binary_target_of_discrete_inputs_is_learnt(n_levels):
+    random = np.random.default_rng(0)
+    levels = random.integers(0, n_levels, (5000, len(n_levels)))
+    if len(n_levels) == 1:
+        X, chances = pd.DataFrame({"k": levels[:, 0].astype(str)}), random.random(600)[levels[:, 0]]
+    else:
+        X, chances = levels, 1 / (1 + np.exp(0.5 * (1 - levels[:, :3] @ [1, 1, -1])))
+    values = NetworkRegressor(0).fit(X, random.random(5000) < chances).predict(X)
+    assert rmse(values, chances) < 0.6 * chances.std()
+
+
+def test_intervals_hold_at_new_groups_that_an_input_tells_apart(quick):
+    def sites(n_sites, random):
+        site = np.repeat(np.arange(n_sites), 30)
+        frame = pd.DataFrame({"site": site, "x": random.random(len(site))})
+        y = 2 * frame["x"] + random.normal(0, 0.5, n_sites)[site] + random.normal(0, 0.1, len(site))
+        return frame.assign(height=random.random(n_sites)[site], y=y)
+
+    shares = []
+    for random in map(np.random.default_rng, range(4)):
+        samples = open_samples(sites(40, random), inputs=["x", "height"], target="y", group="site")
+        low, high = NetworkRegressor().fit(samples).interval(new := sites(300, random))
+        shares.append(new["y"].between(low, high).mean())
+    assert 0.9 < np.mean(shares) < 0.995
+
+
+def test_slopes_follow_a_skewed_input():
+    X = np.random.default_rng(0).lognormal(0, 2, (3000, 1))
+    model, points = NetworkRegressor(0).fit(X, np.log(X[:, 0])), np.array([[0.1], [1], [10]])
+    assert_allclose(model.gradient(points), 1 / points, rtol=0.1)
+    assert model.gradient([[1e9]]) == 0
+
+
+def test_a_signal_too_faint_to_believe_is_within_the_std():
+    X, y = numbers(200, noise=1, function=lambda X: 0.8 * X[:, 0])
+    values, std = NetworkRegressor().fit(X, y).predict(POINTS, return_std=True)
+    assert np.mean(np.abs(values - 0.8 * POINTS[:, 0]) < 2 * std) > 0.9
+
+
+@pytest.mark.parametrize("usual", [1, 1e300])
+def test_one_heavy_weight_does_not_decide_the_errors(quick, usual):
+    X, y = numbers(1500, noise=0.1)
+    for heavy in range(6):
+        model = NetworkRegressor(0).fit(X, y, usual * np.where(np.arange(1500) == heavy, 1e6, 1))
+        assert model.diagnostics_["error"][0] == pytest.approx(0.11, abs=0.03)
+
+
+def test_codes_are_known_however_a_file_spells_them(model, tmp_path):
+    shops = QUERIES["shop"].astype(float).where(QUERIES.index > 0)
+    QUERIES.assign(shop=shops).to_csv(tmp_path / "a.csv")
+    values = np.asarray(model.predict(open_samples(tmp_path / "a.csv")))
+    assert_allclose(values[1:], model.predict(QUERIES)[1:], atol=1e-5)
+
+
+def test_a_rare_class_of_large_values_is_no_outlier():
+    X, y = numbers(1000)
+    frame = pd.DataFrame({"x": X[:, 0], "band": pd.cut(X[:, 1], 4), "kind": "usual"})
+    frame.loc[:5, "kind"] = "rare"
+    model = NetworkRegressor(0).fit(frame, y + 100 * (frame["kind"] == "rare"))
+    assert model.diagnostics_["n_samples"] == 1000
+    assert model.predict(frame[:6]).min() > 50
+
+
+def test_a_handful_of_rows_draws_a_warning(quick):
+    with pytest.warns(UserWarning, match="only 5 samples"):
+        NetworkRegressor().fit(*numbers(5))

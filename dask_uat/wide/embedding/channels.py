@@ -16,7 +16,7 @@ from dask_uat.runtime.jit import relaxed_kernel
 _LONGEST_PIECE = 4
 #: The strongest pull on a kink, and the change of slope that feels it. It is a little less than
 #: the step that Adam takes on noise alone, which would otherwise roughen every slope.
-_IRONING, _SMALL_KINK = 0.15, 0.07
+_IRONING, _SMALL_KINK = float32(0.15), float32(0.07)
 _MOST_CLASS_CHANNELS = 8
 #: Rows from which a class learns at half the full rate.
 _HALF_RATE_ROWS = 50
@@ -103,7 +103,7 @@ def add_smoothing(channels: Channels, learnt: np.ndarray, step: np.ndarray) -> N
     for channel in range(channels.n_warps):
         for entry in range(channels.starts[channel] + 2, channels.starts[channel + 1]):
             kink = (learnt[entry] - learnt[entry - 1]) / _SMALL_KINK
-            pull = _IRONING * 2 * kink / (1 + kink**2)
+            pull = _IRONING * (kink + kink) / (float32(1) + kink * kink)
             step[entry] += pull
             step[entry - 1] -= pull
 

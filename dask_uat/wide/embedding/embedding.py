@@ -88,6 +88,8 @@ class Learnt:
     members: tuple[Embedding, ...]
     #: Of the first network, for others to start from.
     parameters: Parameters
+    #: As in ``Trained``.
+    doubt: float
 
 
 def learn(channels: Channels, rows: np.ndarray, n_members: int, n_rows: int, seed: int) -> Learnt:
@@ -107,11 +109,14 @@ def learn(channels: Channels, rows: np.ndarray, n_members: int, n_rows: int, see
             weights = rows["weight"] * ~is_held * next(leans)
             descents.append(Descent(channels, start, data, weights, random))
         held = np.flatnonzero(is_held)[:_MOST_SCORED]
-        teams.append(Team(descents, data[0][held], data[1][held], rows["weight"][held]))
+        teams.append(
+            Team(descents, data[0][held], data[1][held], rows["weight"][held], rows["unit"][held])
+        )
     first_round = int(np.clip(len(rows) // 2, _FIRST_ROUND // 8, _FIRST_ROUND))
     most_steps = int(np.clip(n_rows // _ROWS_PER_STEP, 3 * _FIRST_ROUND, _MOST_STEPS))
     with stage("Learning the embedding") as progress:
-        found = train(teams, first_round, most_steps, progress)
+        trained = train(teams, first_round, most_steps, progress)
+    found = trained.networks
     some, random = data[0][:_SPACE_ROWS], next(randoms)
     members = (Embedding.of([each.net(channels) for each in team], some, random) for team in found)
-    return Learnt(tuple(members), found[0][0])
+    return Learnt(tuple(members), found[0][0], trained.doubt)

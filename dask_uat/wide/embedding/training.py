@@ -8,6 +8,7 @@ import numpy as np
 
 from dask_uat.runtime.progress import Stage
 from dask_uat.runtime.scheduling import in_threads
+from dask_uat.wide.chance import effective_rows
 from dask_uat.wide.embedding.descent import Descent, Parameters
 
 #: The highest rate, and the steps over which each round climbs to it.
@@ -32,11 +33,18 @@ class Team:
     places: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
+    units: np.ndarray
 
 
-def train(
-    teams: Sequence[Team], first_round: int, most_steps: int, progress: Stage
-) -> list[list[Parameters]]:
+@dataclass(frozen=True, eq=False)
+class Trained:
+    #: For each team.
+    networks: list[list[Parameters]]
+    #: The share of the variance that may be signal, though it could not be told from chance.
+    doubt: float
+
+
+def train(teams: Sequence[Team], first_round: int, most_steps: int, progress: Stage) -> Trained:
     """Each team's networks, as they stood when all the held-out rows together were best met.
 
     They give 0 everywhere if that was no better than chance, and count in full from twice that.
@@ -45,17 +53,21 @@ def train(
     weights = np.concatenate([team.weights for team in teams]).astype(float)
     targets, lead = np.concatenate([team.targets for team in teams]), work[0][0]
 
+    def row_losses(outputs: np.ndarray) -> np.ndarray:
+        each = outputs + targets * np.exp(-outputs) if lead.of_sizes else (outputs - targets) ** 2
+        return each.mean(axis=1)
+
     def loss(outputs: np.ndarray) -> float:
         """Less a row's log-likelihood, but for a constant."""
-        if lead.of_sizes:
-            return float(np.average(outputs + targets * np.exp(-outputs), 0, weights).mean())
-        return float(np.log(np.average((outputs - targets) ** 2, 0, weights).mean() + 1e-30) / 2)
+        mean = np.average(row_losses(outputs), weights=weights)
+        return float(mean if lead.of_sizes else np.log(mean + 1e-30) / 2)
 
     def states() -> list[list[Parameters]]:
         return [[descent.average.copy() for descent in team.descents] for team in teams]
 
     best, best_step, n_steps = states(), first_round // _LOOKS, first_round
-    history = [(0, flat := loss(np.zeros_like(targets)))]
+    best_outputs = nothing = np.zeros_like(targets)
+    history = [(0, flat := loss(nothing))]
     while True:
         steps = np.arange(n_steps)
         rates = _RATE * np.minimum((steps + 1) / _WARM_UP, 1 - steps / n_steps)
@@ -64,7 +76,7 @@ def train(
             outputs = [np.mean([next(found) for _ in team.descents], axis=0) for team in teams]
             now, least = loss(np.concatenate(outputs)), history[-1][1]
             if now < least:
-                best, best_step = states(), lead.n_steps
+                best, best_step, best_outputs = states(), lead.n_steps, np.concatenate(outputs)
             history.append((lead.n_steps, min(least, now)))
             progress.advance(len(some))
             # Early in a later round the rate is high again, and so is the loss.
@@ -78,10 +90,13 @@ def train(
         n_steps *= 2
         if halfway - history[-1][1] < _WORTH_A_ROUND or lead.n_steps + n_steps > most_steps:
             break
-    gain = (flat - history[-1][1]) * weights.sum() ** 2 / (weights @ weights)
+    gains, units = row_losses(nothing) - row_losses(best_outputs), [t.units for t in teams]
+    n_rows = effective_rows(gains, weights, np.concatenate(units))
+    belief = float(np.clip((flat - history[-1][1]) * n_rows / _BEYOND_CHANCE - 1, 0, 1))
     for parameters in (each for team in best for each in team):
-        parameters.weights[-1][:] *= np.clip(gain / _BEYOND_CHANCE - 1, 0, 1)
-    return best
+        parameters.weights[-1][:] *= belief
+    # A share s of the variance gains s/2 for each row.
+    return Trained(best, (1 - belief) * min(4 * _BEYOND_CHANCE / n_rows, 1))
 
 
 def _advance(rates: np.ndarray, work: tuple[Descent, Team]) -> np.ndarray:

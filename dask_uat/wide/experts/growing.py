@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import float32
 
+from dask_uat.wide.chance import by_unit
 from dask_uat.wide.embedding.embedding import Embedding, mixes
 from dask_uat.wide.experts.features import FEATURES
 from dask_uat.wide.experts.layer import Design, Layer, Lesson, fit_layer
@@ -49,6 +50,7 @@ def grow(
     seen = embedding.see(rows["places"], mix)
     lesson = Lesson(seen.inputs, seen.hidden, seen.slopes, rows["weight"].copy(), n_fitted)
     residuals, weights = rows["targets"] - seen.outputs, lesson.weights[n_fitted:].astype(float)
+    units = rows["unit"][n_fitted:]
     before = residuals[n_fitted:].copy()
     layers, squares = [], [weights @ before**2]
     is_automatic, gains = plan.n_keys is None, {"all": np.inf, "pair": np.inf}
@@ -64,7 +66,7 @@ def grow(
         if is_automatic and gains[kind] < _WORTH_A_LAYER:
             break
         layer, added = fit_layer(lesson, residuals, design, seed, number, device)
-        step = _step(added[n_fitted:], residuals[n_fitted:], weights, n_sigmas)
+        step = _step(added[n_fitted:], residuals[n_fitted:], weights, units, n_sigmas)
         residuals -= step * added
         left = weights @ residuals[n_fitted:] ** 2
         if number:
@@ -83,10 +85,14 @@ def _keys(plan: Plan, n_fitted: int) -> list[int]:
 
 
 def _step(
-    added: np.ndarray, residuals: np.ndarray, weights: np.ndarray, n_sigmas: float
+    added: np.ndarray,
+    residuals: np.ndarray,
+    weights: np.ndarray,
+    units: np.ndarray,
+    n_sigmas: float,
 ) -> np.ndarray:
     """For each output, how much of a layer the held-out rows bear out, less its chance part."""
-    products = weights[:, None] * added * residuals
+    products = by_unit(weights[:, None] * added * residuals, units)
     total, size = products.sum(axis=0), weights @ added**2
     sure = total - n_sigmas**2 * np.sum(products**2, axis=0) / np.where(total > 0, total, np.inf)
     return np.clip(sure / (size + 1e-300), 0, _LONGEST_STEP).astype(float32)
