@@ -26,7 +26,10 @@ from dask_uat.surface.effects.trend import Trend
 from dask_uat.surface.options import Options
 
 #: Each round fits the variogram to what the last one left.
-_MOST_ROUNDS = 4
+_MOST_ROUNDS = 8
+#: In standard errors, as an RMS: terms that a round moves so far call for another. Offsets that
+#: dwarf the field take it up at first, and give it back slowly.
+_MOVED = 2.0
 #: A round that leaves this share of the hidden rows' variance has no more to teach the variogram.
 _UNCHANGED, _TRIAL_ROWS = 0.9, 2**14
 #: Groups lie apart, as lines do, if this share of the samples are nearest to one of their own.
@@ -158,7 +161,7 @@ def _settle(
             before = nearest_before(places, regression.N_NEIGHBOURS) if design else None
             around = judge.neighbours(points) if options.robust else None
             near = around if before is None else before
-        roughness = _roughness(kriger, points, left, is_out, near)
+        roughness, last = _roughness(kriger, points, left, is_out, near), posterior
         if design is not None and before is not None:
             is_used = (before >= 0) & ~is_out[before] & ~is_out[:, None]
             others = packed(before, is_used, len(before.T)) if is_out.any() else before
@@ -169,8 +172,12 @@ def _settle(
             shaken = left + is_absorbing * (design.matrix @ posterior.draws[:, 0])
         if around is not None:
             is_out = judge.suspects(points, left, around, is_out)
-        if _roughness(kriger, points, left, is_out, near) >= _UNCHANGED * roughness:
+        is_moving = bool(posterior and last and posterior.distance(last.mean) > _MOVED)
+        is_smoother = _roughness(kriger, points, left, is_out, near) < _UNCHANGED * roughness
+        if not (is_moving or is_smoother):
             break
+    if posterior and is_moving:
+        posterior = replace(posterior, has_converged=False)
     return judge, posterior, is_out
 
 

@@ -83,7 +83,7 @@ class Posterior:
     spreads: list[float]
     #: The degrees of freedom that the terms take from the samples.
     freedom: float
-    #: Conjugate gradients reached their tolerance.
+    #: False if conjugate gradients, or the rounds of fitting, were cut short.
     has_converged: bool
 
     def distance(self, mean: np.ndarray) -> float:
