@@ -147,3 +147,22 @@ def test_the_globe_has_true_distances_and_one_value_at_each_pole():
     for pole in (-90, 90):
         values = model.predict(pd.DataFrame({"lon": np.arange(-180, 180, 10), "lat": pole}))
         assert np.ptp(values) < 1e-9
+
+
+def test_far_from_all_samples_the_surface_returns_to_their_mean():
+    """They lie in a band, across which the field climbs steeply."""
+    X, _ = scatter(150, 0)
+    X[:, 1] = X[:, 0] + 0.06 * (X[:, 1] - 0.5)
+    y = np.exp(np.sin(9 * X[:, 0]) + 30 * (X[:, 1] - X[:, 0]) + noise(150, 0.1))
+    model = SurfaceRegressor(transform="log").fit(X, y)
+    far = model.predict(Q[np.abs(Q[:, 0] - Q[:, 1]) > 0.6])
+    assert np.all((y.min() < far) & (far < y.max()))
+    assert model.integrate().below_std == 0
+
+
+def test_tension_digs_no_pit_at_the_foot_of_a_steep_bank():
+    X = 100 * scatter(6000, 0)[0] - 50
+    inland = np.hypot(*X.T) - 25
+    model = SurfaceRegressor(tension=1).fit(X[inland > 0], 2 * np.sqrt(inland[inland > 0]))
+    water = 50 * Q - 25
+    assert model.predict(water[np.hypot(*water.T) < 25]).min() > -0.15

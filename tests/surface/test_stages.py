@@ -1,5 +1,7 @@
 """The stages of a fit, one at a time."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -11,7 +13,7 @@ from dask_uat.surface.model.rounding import TileReader, tile_record, within_size
 from dask_uat.surface.rows.copies import without_copies
 from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.splines.lattices import Lattices
-from dask_uat.surface.trials.calibration import log_slope, multiples
+from dask_uat.surface.trials.calibration import noise_and_multiples
 from dask_uat.surface.trials.choosing import chosen
 from dask_uat.surface.trials.folds import folds_of
 from dask_uat.surface.trials.variograms import coarse_to_fine
@@ -74,17 +76,13 @@ def test_every_start_of_the_order_is_spread_evenly():
     assert len(np.unique(first // (SIDE / 4), axis=0)) == 16
 
 
-def test_calibration_finds_the_multiples_and_the_growth_with_the_value():
+def test_calibration_finds_the_noise_and_the_multiple():
     random = np.random.default_rng(0)
-    shares, values = np.exp(random.normal(0, 2, (4000, 1))), random.standard_normal(4000)
-    squares, kinds = random.chisquare(1, 4000), np.arange(4000) % 10
-    noise, factors = multiples(
-        squares * (0.5 + 6 * shares[:, 0]), kinds, np.ones(4000), (0.0, 9.0), shares, scatter=1.0
-    )
+    shares = np.exp(random.normal(0, 2, (40_000, 1)))
+    squares = random.chisquare(1, 40_000) * (0.5 + 6 * shares[:, 0])
+    hidden = SimpleNamespace(in_block=np.arange(40_000) % 100, noise=np.ones(40_000))
+    noise, factors = noise_and_multiples(squares, hidden, shares.dot, 1, (0.0, 9.0), (1.0, 0.3))
     assert (noise, *factors) == pytest.approx((0.5, 6), rel=0.25)
-    for slope in (0, 0.8):
-        found = log_slope(squares * np.exp(slope * values), np.zeros(4000), np.ones(4000), values)
-        assert found == pytest.approx(slope, abs=0.15)
 
 
 @pytest.fixture(scope="module")

@@ -28,7 +28,7 @@ _TEMPER = 4
 #: Directions and patches with less than this share of a value are left out, to save time.
 _LEAST_SHARE = 0.09
 #: In variances of the values. A smooth variogram is fitted with a far higher sill than any gap has.
-_MOST_VARIANCE = 3.0
+MOST_VARIANCE = 3.0
 #: A gap is neither quite as quiet nor quite as rough as the rows round it.
 _SCALE_POWER = 0.85
 _BATCH_PATCHES = 2**8
@@ -143,7 +143,7 @@ class Kriging:
             share, step = np.repeat(shares[patches], counts[patches]), found.mean - first.take(own)
             mean[own] += share * step
             scale = found.scale(variogram.steadiness) ** _SCALE_POWER
-            square[own] += share * (np.minimum(found.variance, _MOST_VARIANCE) * scale + step**2)
+            square[own] += share * (np.minimum(found.variance, MOST_VARIANCE) * scale + step**2)
             plain[own] += share * found.variance / variogram.nugget
         ends = (np.repeat(each, counts) for each in _rim(systems, variogram))
         return [first + mean, np.maximum(square - mean**2, 1e-12 * square), *ends, plain]

@@ -87,7 +87,9 @@ def facts_of(
         "stretch": [2**octaves for octaves in settings.lattices.stretch],
         "tension": options.tension,
         "sphere": inspection.degree_axes,
-        "kriging_share": [mix.shares.tolist() if mix else [] for mix in analysis.mixes],
+        "kriging_share": [
+            mix.weight(np.array([mix.closest, mix.widest])) if mix else [] for mix in analysis.mixes
+        ],
         "roughness": list(map(_roughness, analysis.mixes)),
         "noise": root(noise),
         "error": root(noise + errors[:, 0]),
@@ -99,9 +101,9 @@ def facts_of(
 
 def _roughness(mix: Mix | None) -> float:
     """The share of the variogram that is left at half the distance, at the size of the gaps."""
-    if mix is None or mix.sizes[0] < 1e-12:
+    if mix is None or mix.closest < 1e-12:
         return _USUAL_ROUGHNESS
-    near, far = mix.fitted.variogram.at(np.square([mix.sizes[0], 4 * mix.sizes[0]]))
+    near, far = mix.fitted.variogram.at(np.square([mix.closest, 4 * mix.closest]))
     ratio = math.sqrt(near / far)
     # A variogram falls no faster than the distance's square, however smooth its field.
     return float(np.clip(min(ratio, 4 * ratio - 1), _LEAST_ROUGHNESS, _MOST_ROUGHNESS))

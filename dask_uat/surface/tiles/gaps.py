@@ -74,7 +74,7 @@ class GapFiller:
             kriged = kriging.between(nodes.points[used], patches.centres, self.n_threads)
             if self.tension:
                 whole = Film.over(around, lattices, kriging, patches.centres, self.n_threads)
-                film = whole.values[inside[used]], self.tension * whole.weight[inside[used]]
+                film = self.tension, whole.values[inside[used]], whole.weight[inside[used]]
             at = used, output
             values[at], variance[at] = mix.apply(gaps.take(used), kriged, levels[at], own[at], film)
         variance += 1e-300

@@ -106,9 +106,7 @@ class _Rehearsed:
         if not fitted or is_exact or scales.lattices.n_axes > MOST_TILED_AXES:
             return found, None
         most = min(1.0, 1 / smoothing)
-        mix, found, ratio = fit_mix(
-            fitted, self.folds, self.pooled, hidden, found, most, scales.n_rows
-        )
+        mix, found, ratio = fit_mix(fitted, self.folds, self.pooled, hidden, found, most)
         share = scales.count(sample.kriging_bits) / scales.n_rows
         gap_error = error_in_holes(
             fitted, sample.kriging_rows, share, found.noise, ratio, self.tension

@@ -4,20 +4,23 @@ A hidden row's variance is a multiple of its noise, plus a multiple of each shar
 Where noise hides the surface's error, those stay near the multiples that known fields need.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dask_uat.surface.trials.hiding import Hidden
+from dask_uat.surface.trials.regression import (
+    FACTOR_SPREAD,
+    MOST_ROWS,
+    NOISE_SPREAD,
+    likeliest,
+    row_weights,
+    student_loss,
+)
 
-#: The multiples that are expected of the levels' two shares, and the spread of their logarithms.
-_USUAL_FACTORS, _FACTOR_SPREAD = np.array([1.0, 2.0]), 0.6
-_NOISE_SPREAD, _SLOPE_SPREAD = 0.3, 0.3
-#: Errors are scored as Student's t with 3 degrees, whose scale is set so that a normal's standard
-#: deviation comes out right. A few wild errors then do not widen all the others' intervals.
-_DEGREES, _NORMAL_SCALE = 3, 1.89
-#: No model of the errors is exact, so hidden rows of one kind count as this many at most.
-_MOST_ROWS = 400
+#: The multiples that are expected of the levels' two shares.
+_USUAL_FACTORS = np.array([1.0, 2.0])
 #: What varies this many times more between neighbours than hidden rows err is slope, not noise.
 _SURELY_SLOPE = 3
 
@@ -51,9 +54,8 @@ class Calibration:
         limits = least, max(least, min(most, ceiling))
         # A fit lowers its own rows' scatter by the factor by which it errs more at hidden ones.
         shares, scatter = hidden.shares, np.sqrt(scatter * seen)
-        noise, factors = multiples(
-            squares, hidden.in_block, hidden.noise, limits, shares * _USUAL_FACTORS, scatter=scatter
-        )
+        usual, expected = (shares * _USUAL_FACTORS).dot, (scatter, NOISE_SPREAD)
+        noise, factors = noise_and_multiples(squares, hidden, usual, 2, limits, expected)
         factors, errors = factors * _USUAL_FACTORS, []
         for rows in kinds:
             seen, doubt = _mean_square(hidden, rows, squares, roughness)
@@ -80,59 +82,29 @@ class Calibration:
         return replace(self, noise=noise, error=max(excess, typical), typical=typical)
 
 
-def multiples(
+def noise_and_multiples(
     squares: np.ndarray,
-    kinds: np.ndarray,
-    noise: np.ndarray,
+    hidden: Hidden,
+    variance: Callable[[np.ndarray], np.ndarray],
+    n_multiples: int,
     noise_range: tuple[float, float],
-    shares: np.ndarray,
-    fixed: np.ndarray | float = 0.0,
-    scatter: float = 0.0,
-    trust: float = 1.0,
+    expected: tuple[float, float],
 ) -> tuple[float, np.ndarray]:
-    """The likeliest multiple of the noise within its range, and of each of n × p shares.
+    """The likeliest noise within its range, and the multiples that a model's variance takes.
 
-    The noise is expected near the ``scatter``, as far as that has ``trust``, from 0 to 1.
+    ``expected`` is the noise's prior: its centre, and the spread of its logarithm.
     """
-    from scipy.optimize import minimize
+    size, weights = squares.mean(), row_weights(hidden.in_block)
+    unit = size / hidden.noise.mean()
 
-    size = squares.mean()
-    say = np.minimum(_MOST_ROWS / np.maximum(np.bincount(kinds), 1), 1.0)[kinds.astype(int)]
-    squares, rest = squares / size, fixed / size + 1e-30
-    unit = 1 / noise.mean()
-    parts = np.column_stack([noise * unit, shares / size])
-    limits = np.log(np.maximum(np.array(noise_range) / (unit * size), 1e-30))
+    def loss(logs: np.ndarray) -> float:
+        total = unit * np.exp(logs[0]) * hidden.noise + variance(np.exp(logs[1:]))
+        return student_loss(squares / size, total / size + 1e-30, weights)
 
-    centres, spreads = np.zeros(len(parts.T)), np.full(len(parts.T), _FACTOR_SPREAD)
-    centres[0], spreads[0] = np.log(scatter / (unit * size) + 1e-30), _NOISE_SPREAD / (trust + 0.05)
-
-    def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
-        variance = parts @ np.exp(logs) + rest
-        ratios = squares / (_NORMAL_SCALE * variance)
-        value = 0.5 * say @ (np.log(variance) + (_DEGREES + 1) * np.log1p(ratios))
-        slopes = 0.5 * say * (1 - (_DEGREES + 1) * ratios / (1 + ratios)) / variance
-        # The prior has long tails, since a model can be wrong a hundredfold.
-        departures = (logs - centres) / spreads
-        far = np.sqrt(1 + departures**2)
-        prior = 2 * departures / (far * spreads)
-        return value + 2 * far.sum(), slopes @ parts * np.exp(logs) + prior
-
-    start = np.append(limits[1], np.zeros(shares.shape[1]))
-    bounds = [limits, *[(-10, 10)] * shares.shape[1]]
-    found = np.exp(minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-7).x)
-    return float(found[0] * unit * size) * (noise_range[1] > 0), found[1:]
-
-
-def log_slope(
-    squares: np.ndarray, fixed: np.ndarray, variance: np.ndarray, values: np.ndarray
-) -> float:
-    """How fast the log of a variance should grow with some values, whose spread is about 1."""
-    logs, slopes = np.meshgrid(np.linspace(-2, 2, 9), np.linspace(-1.5, 1.5, 13))
-    totals = fixed + variance * np.exp(logs[..., None] + slopes[..., None] * values) + 1e-300
-    losses = np.log(totals) + (_DEGREES + 1) * np.log1p(squares / (_NORMAL_SCALE * totals))
-    losses = losses.mean(axis=2) * min(len(squares), _MOST_ROWS) + np.square(slopes / _SLOPE_SPREAD)
-    chances = np.exp((losses.min() - losses) / 2)
-    return float(np.average(slopes, weights=chances))
+    least, most, centre = np.log(np.maximum(np.array([*noise_range, expected[0]]) / unit, 1e-30))
+    centres, spreads = [centre] + [0.0] * n_multiples, [expected[1]] + [FACTOR_SPREAD] * n_multiples
+    found = np.exp(likeliest(loss, centres, spreads, (least, most)))
+    return float(found[0] * unit) * (noise_range[1] > 0), found[1:]
 
 
 def _mean_square(
@@ -144,7 +116,7 @@ def _mean_square(
     squares are regressed on the roughness, whose mean over the whole table is known.
     """
     squares, own = (hidden.weight * squares)[rows], hidden.roughness[rows]
-    if len(rows) < _MOST_ROWS or not np.ptp(own) > 1e-6 * roughness:
+    if len(rows) < MOST_ROWS or not np.ptp(own) > 1e-6 * roughness:
         return squares.mean(), squares.mean() * np.sqrt(2 / len(rows))
     own = own / roughness
     design = np.column_stack([np.ones(len(own)), own - 1]) / (own + 1)[:, None]

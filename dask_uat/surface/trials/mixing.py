@@ -3,20 +3,24 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
-from dask_uat.surface.kriging.patches import Kriged, Kriging
+from dask_uat.surface.kriging.patches import MOST_VARIANCE, Kriged, Kriging
 from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.trials.variograms import FittedVariogram
 
 #: Neighbours are too few to average away much noise. So kriging gives way, between these shares,
 #: where its variance is below a row's noise and the levels' own is below twice that.
 GIVING_WAY = (0.3, 0.7)
-#: Where the surface in a gap leaves the range of the rows round it, that is this many std; but
-#: no more than this many times the std that it had, or a hilltop inside a contour would be unknown.
-_EXCESS_STDS, _MOST_RAISED = 1.6, 2.5
 #: Real gaps are never easier than holes cut from the data: a missing survey line also differs in
-#: its level. So from this many times the closest rows' gap on, the variance can only be raised.
-WIDE_GAP = 6
+#: its level. So from this many times the closest rows' gap on, kriging's variance is not lowered.
+_WIDE_GAP = 6
+#: A gap this many times the widest hole was not validated. It is kriged alone, since the levels
+#: would carry the rim's slopes across it; and the variance is as many times the variogram's guess.
+_UNVALIDATED = 3
+#: Ordinary kriging extrapolates a smooth variogram's slopes without end. So it returns to the mean
+#: once its variance passes the field's own, by this power of their ratio.
+_RETURN_POWER = 3
 #: Kriging takes over where a step of longitude narrows to between these shares of its usual length.
 _POLAR = (0.2, 0.4)
 #: In a pooled row's own radius: among the rows that were pooled in it the levels know more, and
@@ -61,18 +65,28 @@ class Gaps:
 
 @dataclass(frozen=True, eq=False)
 class Mix:
-    """Of one output. Figures are interpolated between sizes of gap, in their logarithm."""
+    """Of one output: two regressions on the size of the gap."""
 
     fitted: FittedVariogram
-    sizes: np.ndarray
-    #: The kriging's share of the value, and the multiple of its variance.
-    shares: np.ndarray
-    factors: np.ndarray
+    #: Of the held-out rows' gaps.
+    closest: float
+    widest: float
+    #: The logit of kriging's weight midway between those, and its slope in the gap's logarithm.
+    logit: tuple[float, float]
+    #: The multiple of kriging's variance.
+    factor: float
     #: The user's wish for a smoother map, which only the levels can grant.
-    most_share: float
+    most_weight: float
     least_gap: float = 0.0
-    #: How the log variance grows with the value, as for rain or ore grades.
-    slope: float = 0.0
+    #: The variance's multiple for each two standard deviations of the value, as for rain or ore.
+    growth: float = 1.0
+
+    def weight(self, distance: np.ndarray) -> np.ndarray:
+        """Kriging's, where it can serve. Outside the validated gaps it rises to 1."""
+        middle = np.sqrt(self.closest) * np.sqrt(self.widest)
+        size = np.log(np.clip(distance, self.closest, self.widest) / middle)
+        of_levels = expit(-self.logit[0] - self.logit[1] * size)
+        return 1 - of_levels * np.minimum(distance / self.closest, 1 - self._beyond(distance))
 
     def apply(
         self,
@@ -80,64 +94,46 @@ class Mix:
         kriged: Kriged,
         levels: np.ndarray,
         own: np.ndarray,
-        film: tuple[np.ndarray, np.ndarray] | None = None,
+        film: tuple[float, np.ndarray, np.ndarray] | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The mixed value and its variance, from the levels' value and their own variance.
 
-        ``film`` is the value that tension asks for, in the kriging's units, and its share.
+        ``film`` is the tension, the film's value in the kriging's units, and where that holds.
         """
         units, served = self.fitted.units, served_share(self.fitted, gaps, kriged, own)
-        values, variance = self.mixed(gaps, kriged, levels, served)
-        trust = self.trust(gaps, served)
-        variance = variance * (hats_of(self.sizes, gaps.distance) @ self.factors)
-        variance = trust * variance + (1 - trust) * own
-        scaled = (values - units.centre) / units.spread
-        if film is not None:
-            scaled += (shift := gaps.openness * film[1] * (film[0] - scaled))
-            values = units.centre + units.spread * scaled
-            variance += np.square(units.spread * shift / _EXCESS_STDS)
-        # Samples are often missing for a reason, as under a roof, and no trial can learn that.
-        excess = units.spread * np.maximum(np.maximum(scaled - kriged.high, kriged.low - scaled), 0)
-        raised = np.minimum(served * np.square(excess / _EXCESS_STDS), _MOST_RAISED**2 * variance)
-        return values, variance + raised
-
-    def trust(self, gaps: Gaps, served: np.ndarray) -> np.ndarray:
-        """Kriging's share of the variance. In small gaps, better levels keep their own."""
-        trusts = np.maximum(np.minimum(2 * self.shares, 1.0), self.are_wide)
-        # Beside pooled rows its variance takes over sooner than its value: no trial sees the
-        # levels between two lines.
-        served = served / np.maximum(gaps.openness, 1 / _SOONER)
-        return np.maximum(served * (hats_of(self.sizes, gaps.distance) @ trusts), gaps.polar)
-
-    @property
-    def are_wide(self) -> np.ndarray:
-        return self.sizes >= WIDE_GAP * self.sizes[0]
-
-    def mixed(
-        self, gaps: Gaps, kriged: Kriged, levels: np.ndarray, served: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
-        """The value, and the kriging's variance before it is calibrated."""
-        # No trial can see a gap of nothing. There the kriging knows how far to trust a row.
-        near, units = np.minimum(gaps.distance / self.sizes[0], 1.0), self.fitted.units
-        share = 1 - (1 - hats_of(self.sizes, gaps.distance) @ self.shares) * near
-        share = np.maximum(share, gaps.polar)
-        share *= self.most_share * served
+        levels, own = (levels - units.centre) / units.spread, own / units.spread**2
         # Only its doubt of them can make kriging worse than one row, and a precise row is met.
         plain = kriged.over_noise * self.fitted.variogram.nugget + 1e-300
         left = np.minimum(gaps.row_variance / plain, 1.0)
-        step = (
-            units.centre
-            + units.spread * (gaps.row_value + left * (kriged.mean - gaps.row_value))
-            - levels
-        )
-        variance = units.spread**2 * left * kriged.variance + share * (1 - share) * step**2
-        growth = np.exp(self.slope * standard_value(kriged))
-        return levels + share * step, variance * growth
+        step = gaps.row_value + left * (kriged.mean - gaps.row_value) - levels
+        weight = np.maximum(self.weight(gaps.distance), gaps.polar)
+        share = self.most_weight * served * weight
+        values = levels + share * step
 
+        wideness = np.minimum(gaps.distance / (_WIDE_GAP * self.closest), 1.0)
+        factor = np.maximum(self.factor, wideness**2) * _UNVALIDATED ** self._beyond(gaps.distance)
+        # Few held-out rows lie beyond two standard deviations, so no trend is followed there.
+        factor *= self.growth ** np.clip(kriged.mean / 2, -1, 1)
+        variance = factor * (left * kriged.variance + share * (1 - share) * step**2)
+        # Beside pooled rows kriging's variance takes over sooner than its value: no fold holds
+        # out the space between two lines.
+        trust = served / np.maximum(gaps.openness, 1 / _SOONER) * np.minimum(2 * weight, 1.0)
+        variance = own + np.maximum(trust, gaps.polar) * (variance - own)
 
-def standard_value(kriged: Kriged) -> np.ndarray:
-    """Few hidden rows lie beyond two standard deviations, so no trend is followed there."""
-    return np.clip(kriged.mean, -2.0, 2.0)
+        kept = 1 / (1 + np.minimum(served * left * plain, 1e30) ** _RETURN_POWER)
+        values = kept * values
+        variance = kept * variance + (1 - kept) * np.minimum(variance, MOST_VARIANCE)
+        if film is not None:
+            tension, taut, in_gap = film
+            # On the way from a shore to the film, the surface keeps within the rim's values too.
+            near = np.clip(values, kriged.low, kriged.high)
+            shift = gaps.openness * tension * (near + in_gap * (taut - near) - values)
+            values, variance = values + shift, variance + shift**2 / 2
+        return units.centre + units.spread * values, units.spread**2 * variance
+
+    def _beyond(self, distance: np.ndarray) -> np.ndarray:
+        """From 0 at the widest validated gap to 1 at one that is far wider."""
+        return np.log(np.clip(distance / self.widest, 1, _UNVALIDATED)) / np.log(_UNVALIDATED)
 
 
 def served_share(
@@ -149,8 +145,3 @@ def served_share(
         np.maximum(kriged.over_noise, over_kriging), GIVING_WAY, (0, 1)
     )
     return np.maximum(served, gaps.polar)
-
-
-def hats_of(sizes: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    places = np.interp(np.log(distances + 1e-300), np.log(sizes), np.arange(len(sizes)))
-    return np.maximum(1 - np.abs(places[:, None] - np.arange(len(sizes))), 0.0)

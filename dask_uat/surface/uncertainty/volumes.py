@@ -241,6 +241,11 @@ class Integrand:
         sizes = np.concatenate([each.sizes for each in nodes], axis=1)
         spread = np.sqrt(np.square(sizes).sum(axis=0))
         with np.errstate(all="ignore"):
+            first, *others = (term.correlation.effects for term in self.terms)
+            if first.transform.name == "log" and not others:
+                # Its errors are normal in the logarithm, so it never falls to a level of 0.
+                values = heights + self.level
+                heights = values * np.log(values / np.maximum(self.level, 0))
             z = np.nan_to_num(heights / spread).clip(-40, 40)
         # An error moves a part as far as the truth may lie on that side.
         shares = np.array([np.ones_like(z), ndtr(z), ndtr(-z)])
