@@ -41,7 +41,7 @@ def boosted(X, y):
 
 def seconds_to_pass(X, y, new, wanted, goal):
     """Of the first whole fit to reach an error: the embedding alone, with ever more steps."""
-    for n_steps in (160, 320, 640, 1280):
+    for n_steps in (128, 256, 512, 1024):
         with patch.multiple(embedding, _FIRST_ROUND=n_steps, _MOST_STEPS=0):
             seconds, model = timed(partial(NetworkRegressor(0).fit, X, y))
         if rmse(model.predict(new), wanted) < goal:

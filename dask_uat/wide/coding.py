@@ -50,7 +50,8 @@ class Coding:
         n_pieces = _PIECES_PER_ROW * len(sample) // len(is_class)
         evenly = np.linspace(0, 1, np.clip(n_pieces, _FEWEST_PIECES, _MOST_PIECES) + 1)
         levels = np.r_[evenly[1:-1], _TAILS]
-        found = [_knots(sample.inputs[at], ends[:, at], levels) for at in numbers]
+        some = sample.first(_QUANTILE_ROWS).inputs
+        found = [_knots(some[at], sample.inputs[at], ends[:, at], levels) for at in numbers]
         weights, unit = sample.weights / sample.weights.sum(), np.abs(sample.targets).max(axis=1)
         # In a unit of their own size, so that no square overflows; and exact for a constant.
         offsets = (sample.targets - sample.targets[:, :1]) / np.where(unit, unit, 1)[:, None]
@@ -105,10 +106,11 @@ class Coding:
         return padded
 
 
-def _knots(values: np.ndarray, ends: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, float]:
-    """A column's knots, and the place of its median."""
-    some = values[:_QUANTILE_ROWS]
-    some = np.sort(values[~np.isnan(values)][:_QUANTILE_ROWS] if np.isnan(some).any() else some)
+def _knots(
+    some: np.ndarray, values: np.ndarray, ends: np.ndarray, levels: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """A column's knots, and the place of its median. Some of its values do, if none is missing."""
+    some = np.sort(values[~np.isnan(values)] if np.isnan(some).any() else some)
     if not len(some):
         return np.zeros(1), 0.0
     knots = np.unique(some)

@@ -22,7 +22,7 @@ from dask_uat.wide.embedding.net import Net
 from dask_uat.wide.embedding.training import Team, train
 from dask_uat.wide.widening import HeldOut
 
-_STEPS = 160
+_STEPS = 128
 #: No size is taken to be less than this share of the mean one, or more than its inverse.
 _LEAST_SIZE = 1e-3
 #: A normal law's half-widths, in standard deviations, at which the residuals' own are kept.

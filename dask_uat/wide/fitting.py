@@ -68,7 +68,7 @@ def fit(
                 "interval may be far too small."
             )
         coder = Coder(coding, folds, weighing)
-        sample = coder(found.sample)
+        sample = coder(found.sample).take(np.argsort(found.sample.turns))
         places = np.ascontiguousarray(sample["places"][:_SCALING_ROWS])
         channels = channels_for(coding.warp_knots, coding.n_classes, places)
         learnt = stash.once(

@@ -55,8 +55,8 @@ def _are_foretold(is_far: np.ndarray, inputs: np.ndarray) -> bool:
     from scipy.stats import rankdata
     from sklearn.tree import DecisionTreeClassifier
 
-    far, others = np.flatnonzero(is_far)[:1000], np.flatnonzero(~is_far)[:20_000]
-    rows = np.r_[far, others]
+    far, others = np.flatnonzero(is_far), np.flatnonzero(~is_far)
+    rows = np.r_[far[:: len(far) // 1000 + 1], others[:: len(others) // 20_000 + 1]]
     ranks, is_far = rankdata(inputs[:, rows], axis=1, nan_policy="omit").T, is_far[rows]
     tree = DecisionTreeClassifier(max_depth=8, random_state=0).fit(ranks[::2], is_far[::2])
     guessed, truth = tree.predict(ranks[1::2]), is_far[1::2]

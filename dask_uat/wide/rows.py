@@ -36,7 +36,9 @@ class Rows:
         return Rows(*(each.take(rows, axis=-1) for each in vars(self).values()))
 
     def first(self, n_rows: int) -> "Rows":
-        return Rows(*(each[..., :n_rows] for each in vars(self).values()))
+        """Those whose turns come first: a fair sample, shuffled."""
+        rows = np.argpartition(self.turns, min(n_rows, len(self)) - 1)[:n_rows]
+        return self.take(rows[np.argsort(self.turns[rows])])
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":

@@ -70,7 +70,7 @@ class Survey:
     #: 2 × columns, over all the usable rows. NaN for a class, or where there is no value.
     input_ends: np.ndarray
     target_ends: np.ndarray
-    #: Shuffled, so any first rows of it are a sample too.
+    #: In the order of the source.
     sample: Rows
 
     @property
@@ -110,8 +110,7 @@ def _pass(reading: Reading, share: float, stash: Stash) -> Survey:
     tally.require_usable()
     sample = Rows.joined(found.rows)
     ends = np.split(found.ends, [len(sample.inputs)], axis=1)
-    del parts, found
-    return Survey(reading, tally, ends[0], ends[1], sample.take(np.argsort(sample.turns)))
+    return Survey(reading, tally, ends[0], ends[1], sample)
 
 
 def _of_part(read: Reader, share: float, stash: Stash, name: str, part: Part) -> _Found:

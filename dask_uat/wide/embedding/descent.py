@@ -25,7 +25,7 @@ _DECAY = float32(0.004)
 #: What the average of the weights keeps at a step. The average is what predicts.
 _AVERAGE_KEPT = float32(0.97)
 #: The eigenvectors are found again after this many steps, and sooner at first.
-_STEPS_PER_TURN = 40
+_STEPS_PER_TURN = 64
 
 
 class Parameters(NamedTuple):

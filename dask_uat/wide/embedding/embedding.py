@@ -23,7 +23,7 @@ _METRIC_POWER = 0.35
 _LEAN = 0.5
 _SPACE_ROWS, _MOST_SCORED = 2**13, 2**14
 #: The steps of the first round, if there are enough rows to need them.
-_FIRST_ROUND = 1280
+_FIRST_ROUND = 1024
 #: Beyond two rounds, steps follow the rows, so that a fit's time does; up to five rounds.
 _ROWS_PER_STEP, _MOST_STEPS = 100, 31 * _FIRST_ROUND
 
@@ -113,7 +113,9 @@ def learn(channels: Channels, rows: np.ndarray, n_members: int, n_rows: int, see
             Team(descents, data[0][held], data[1][held], rows["weight"][held], rows["unit"][held])
         )
     first_round = int(np.clip(len(rows) // 2, _FIRST_ROUND // 8, _FIRST_ROUND))
-    most_steps = int(np.clip(n_rows // _ROWS_PER_STEP, 3 * _FIRST_ROUND, _MOST_STEPS))
+    most_steps = int(
+        np.clip(n_rows // _ROWS_PER_STEP, max(3 * first_round, _FIRST_ROUND), _MOST_STEPS)
+    )
     with stage("Learning the embedding") as progress:
         trained = train(teams, first_round, most_steps, progress)
     found = trained.networks

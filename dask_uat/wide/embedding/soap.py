@@ -9,7 +9,9 @@ from dask_uat.network.backend.simd import widest_vectors
 from dask_uat.runtime.jit import relaxed_kernel
 
 #: What each running average keeps at a step.
-_MEAN_KEPT, _SQUARE_KEPT, _PRODUCTS_KEPT = float32(0.9), float32(0.98), float32(0.95)
+_MEAN_KEPT, _SQUARE_KEPT, _PRODUCTS_KEPT = float32(0.9), float32(0.98), float32(0.85)
+#: The products only steer the eigenvectors, so they are updated once in this many steps.
+_STEPS_PER_PRODUCT = 4
 #: A longer side is not turned: its products would cost more than the network's own.
 _LONGEST_TURNED = 256
 
@@ -67,12 +69,14 @@ def blend(average: np.ndarray, new: np.ndarray, kept: float32) -> None:
 def to_step(soap: Soap, gradient: np.ndarray, count: int) -> None:
     """Turn a matrix's gradient into its step."""
     has_left, has_right = len(soap.left), len(soap.right)
+    if has_right and count % _STEPS_PER_PRODUCT == 1:
+        blend(soap.right.reshape(-1), np.dot(gradient.T, gradient).reshape(-1), _PRODUCTS_KEPT)
+    if has_left and count % _STEPS_PER_PRODUCT == 1:
+        blend(soap.left.reshape(-1), np.dot(gradient, gradient.T).reshape(-1), _PRODUCTS_KEPT)
     turned = gradient
     if has_right:
-        blend(soap.right.reshape(-1), np.dot(gradient.T, gradient).reshape(-1), _PRODUCTS_KEPT)
         turned = np.dot(turned, soap.right_axes)
     if has_left:
-        blend(soap.left.reshape(-1), np.dot(gradient, gradient.T).reshape(-1), _PRODUCTS_KEPT)
         turned = np.dot(soap.left_axes.T, turned)
     adam(turned.reshape(-1), soap.mean.reshape(-1), soap.square.reshape(-1), count)
     if has_left:

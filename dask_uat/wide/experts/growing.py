@@ -13,8 +13,8 @@ from dask_uat.wide.experts.pairs import best_pair
 
 MOST_LAYERS = 12
 ROWS_PER_KEY = 400
-#: Of the points and of the hidden units. A layer that sees only a pair looks four times as finely.
-_SPREADS, _PAIR_SPREADS = (1.0, 2.0), (4.0, 0.5)
+#: Of the points and of the hidden units. A layer that sees only a pair looks five times as finely.
+_SPREADS, _PAIR_SPREADS = (0.8, 1.5), (4.0, 0.5)
 #: A kind of layer is tried again while it takes this share off the held-out squared error.
 _WORTH_A_LAYER = 0.01
 #: A layer's ridge shrinks it, so a little more than all of it may be best.
