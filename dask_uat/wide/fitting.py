@@ -9,6 +9,7 @@ import numpy as np
 from dask_uat.cubes.tables.summary import summary_of
 from dask_uat.network.backend.blas import blas_threads
 from dask_uat.network.backend.placement import require_device
+from dask_uat.runtime.heap import trim_heap
 from dask_uat.runtime.scheduling import in_threads
 from dask_uat.runtime.warning import warn
 from dask_uat.samples import Samples, Schema
@@ -28,6 +29,8 @@ from dask_uat.wide.widening import Report, widen
 from dask_uat.wide.widths import require_usable
 
 MOST_INPUTS = 1024
+#: Once the sample is coded, only this many of its rows are kept as they came.
+_REACH_ROWS = 2**15
 _FEWEST_FOR_ERRORS = 20
 #: The rows that set the channels' first scale, and the values that measure the inputs' influence.
 _SCALING_ROWS, _INFLUENCE_VALUES = 2**16, 2**16
@@ -69,18 +72,21 @@ def fit(
             )
         coder = Coder(coding, folds, weighing)
         sample = coder(found.sample).take(np.argsort(found.sample.turns))
+        found = replace(found, sample=found.sample.first(_REACH_ROWS))
+        trim_heap()
         places = np.ascontiguousarray(sample["places"][:_SCALING_ROWS])
         channels = channels_for(coding.warp_knots, coding.n_classes, places)
         learnt = stash.once(
             Learnt, "embedding", lambda: learn(channels, sample, folds.n_members, n_rows, seed)
         )
         members = learnt.members
+        trim_heap()
         widened = widen(found, coder, sample, members, width, device, stash.within(f"{width}"))
 
         held_out = [report.held_out for report in widened.reports]
         errors = Errors.of(learnt, held_out, n_rows, seed)
         influences = _influences(members, coding.owners, places)
-        reach = Reach.of(coding, members[0], found.sample, influences)
+        reach = Reach.of(coding, members[0], found.sample.inputs, len(sample), influences)
         own = errors(places[: _SCALING_ROWS // 8])[0].mean(axis=0)
 
     head = Head(coding, members, widened.regions, errors, reach, found.target_ends)

@@ -14,7 +14,6 @@ from dask_uat.runtime.jit import relaxed_kernel
 from dask_uat.wide.coding import Coding
 from dask_uat.wide.embedding.embedding import Embedding
 from dask_uat.wide.experts.attention import fill_squares
-from dask_uat.wide.rows import Rows
 
 #: An input that seems idle among the samples may not be so beyond them.
 _LEAST_INFLUENCE = 0.01
@@ -22,7 +21,7 @@ _LEAST_INFLUENCE = 0.01
 _FAMILIAR = 20
 #: The samples are covered by so many balls, this much wider than they need be.
 _MOST_BALLS, _ROWS_PER_BALL, _BALL_MARGIN = 256, 4, 1.25
-_ROWS, _COVERED_ROWS = 2**15, 2**14
+_COVERED_ROWS = 2**14
 #: A query counts as no farther out than this many spreads, so that its variance is finite.
 _FARTHEST = 1e6
 
@@ -41,13 +40,18 @@ class Reach:
 
     @classmethod
     def of(
-        cls, coding: Coding, embedding: Embedding, sample: Rows, influences: np.ndarray
+        cls,
+        coding: Coding,
+        embedding: Embedding,
+        inputs: np.ndarray,
+        n_sampled: int,
+        influences: np.ndarray,
     ) -> "Reach":
-        inputs = sample.first(_ROWS).inputs
+        """``inputs`` are those of a fair part of the sample, shuffled."""
         places = coding.places(inputs)
         ends = np.reshape([knots[[0, -1]] for knots in coding.knots], (-1, 2)).T
         spreads = np.array([_spread(knots) for knots in coding.knots])
-        n_strange = _is_strange(coding, inputs, places).mean(axis=1) * len(sample)
+        n_strange = _is_strange(coding, inputs, places).mean(axis=1) * n_sampled
         influences = np.maximum(influences, _LEAST_INFLUENCE / len(influences))
 
         centres, radius = _cover(embedding.points(places[:_COVERED_ROWS]))

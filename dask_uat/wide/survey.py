@@ -73,10 +73,6 @@ class Survey:
     #: In the order of the source.
     sample: Rows
 
-    @property
-    def is_whole(self) -> bool:
-        return len(self.sample) == self.tally.usable
-
 
 def survey(reading: Reading, stash: Stash) -> Survey:
     """One pass, unless the number of usable rows is a surprise, or the targets have outliers."""

@@ -124,7 +124,7 @@ def widen(
     job = held(_Job(members, survey.reading.seed, device, n_returned, stash))
     finished = sorted(map(int, stash.names()))
     numbers = sorted(set(range(len(plans))).difference(finished))
-    whole = sample if survey.is_whole and active_client() is None else None
+    whole = sample if len(sample) == n_rows and active_client() is None else None
     with dealt(dealer, survey.reading, whole, {n // n_members for n in numbers}) as bags:
         calls = [(_Job.run, job, n, plans[n], bags[n // n_members]) for n in numbers]
         loads = each(partial(stash.load, _Outcome), "resume", list(map(str, finished)))
