@@ -15,7 +15,7 @@ from dask_uat.store.location import Location
 from dask_uat.store.record import to_json
 
 FORMAT = "dask-uat"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 #: The subgroups that hold a record. The root's attribute ``current`` names the live one.
 SAVE_NAME = re.compile(r"save-[0-9a-f]{12}")
 #: The most JSON that is read from one file: room to list about a million parts.

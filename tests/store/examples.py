@@ -1,6 +1,6 @@
 """What the folders in ``formats`` hold. A new format version adds one, and never rewrites another:
 
-python -m tests.store.examples tests/store/formats/v3
+python -m tests.store.examples tests/store/formats/v4
 """
 
 import json

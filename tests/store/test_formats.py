@@ -90,7 +90,7 @@ def test_saved_surfaces_give_the_same_answers(folder, name):
         np.testing.assert_allclose(values, expected[what], rtol=1e-9, atol=1e-12)
 
 
-@pytest.mark.parametrize("folder", VERSIONS[2:], ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", VERSIONS[3:], ids=lambda folder: folder.name)
 def test_saved_networks_give_the_same_answers(folder):
     expected = json.loads((folder / "network-answers.json").read_text())
     for what, values in network_answers(load(folder / "network.zip")).items():

@@ -8,6 +8,7 @@ import io
 import json
 import os
 import re
+import threading
 import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -25,6 +26,9 @@ from dask_uat.store.location import Location
 FORMAT_VERSION = 1
 _MANIFEST = "checkpoint.json"
 _PART_NAME = re.compile(r"(\d+)-(\d+)-([0-9a-f]+)\.npz")
+
+#: NumPy reads each array's header with ``ast``, which in Python 3.11 fails if two threads do.
+_parsing = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -124,7 +128,8 @@ class Checkpoint:
 
     def _load(self, restore: Callable[[Mapping[str, np.ndarray]], Any], path: str) -> Any:
         try:
-            with self.filesystem.open(path) as file, np.load(file, allow_pickle=False) as arrays:
+            content = io.BytesIO(self.filesystem.cat_file(path))
+            with _parsing, np.load(content, allow_pickle=False) as arrays:
                 return restore(arrays)
         except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
             raise ValueError(
