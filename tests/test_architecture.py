@@ -51,6 +51,15 @@ def test_no_modules_import_each_other():
     assert set(TopologicalSorter(graph).static_order()) >= set(graph)
 
 
+def test_the_surfaces_folders_import_one_way():
+    graph = {}
+    for name, imported in modules():
+        folders = [each.split(".")[2] for each in (name, *imported) if ".surface." in each]
+        if name.startswith("dask_uat.surface."):
+            graph.setdefault(folders[0], set()).update(set(folders) - {folders[0]})
+    assert set(TopologicalSorter(graph).static_order()) >= set(graph)
+
+
 def test_every_public_name_is_in_the_reference():
     page = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     assert [name for name in dask_uat.__all__ if f"`{name}" not in page] == []

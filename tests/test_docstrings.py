@@ -13,7 +13,7 @@ import pytest
 
 import dask_uat
 from dask_uat.cubes import statistics
-from dask_uat.surface.uncertainty.volumes import Volume
+from dask_uat.surface.simulation.volumes import Volume
 
 ROOT = Path(__file__).parents[1]
 

@@ -18,7 +18,7 @@ from dask_uat.runtime.arguments import bounded, one_of
 from dask_uat.samples import Block, Samples, Schema
 from dask_uat.samples.base import Label
 from dask_uat.samples.mapping import MappedSamples
-from dask_uat.surface.rows.frame import lengths_in_one_unit
+from dask_uat.surface.table.frame import lengths_in_one_unit
 
 WAYS = ("auto", "group", "places", "blocks", "samples")
 #: Each is a whole fit, and all are held at once.

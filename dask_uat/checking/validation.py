@@ -20,7 +20,7 @@ from dask_uat.samples.classes import as_classed_samples
 from dask_uat.surface.effects.points import have_numbers
 from dask_uat.surface.options import Options
 from dask_uat.surface.regressor import SurfaceRegressor
-from dask_uat.surface.rows.tables import longitudes_of, screened_as_given
+from dask_uat.surface.table.tables import longitudes_of, screened_as_given
 from dask_uat.wide.regressor import NetworkRegressor
 
 #: A fit of so few values keeps one thread busy and needs little memory, so several run at once.

@@ -7,9 +7,9 @@ import numpy as np
 from dask_uat.cubes import denoise
 from dask_uat.cubes.geometry.request import parse_bounds
 from dask_uat.export.crs import check_range, labelled
+from dask_uat.maps.regions import is_hull, read_region
+from dask_uat.maps.sheet import Sheet, has_mask
 from dask_uat.models.map_axes import map_axes
-from dask_uat.models.maps.regions import is_hull, read_region
-from dask_uat.models.maps.sheet import Sheet, has_mask
 from dask_uat.runtime.scheduling import in_threads
 from dask_uat.samples import Samples
 from dask_uat.samples.axes import is_longitude

@@ -21,10 +21,10 @@ from dask_uat.command.reporting import warn
 from dask_uat.cubes.geometry.request import lengths
 from dask_uat.export import grids, plots
 from dask_uat.export.destination import Destination
-from dask_uat.models.maps.covariates import check_maps
-from dask_uat.models.maps.regions import hull_of, is_hull, opened_mask
-from dask_uat.models.maps.template import read_template
-from dask_uat.models.maps.variables import OF_GRADIENT, chosen_variables
+from dask_uat.maps.covariates import check_maps
+from dask_uat.maps.regions import hull_of, is_hull, opened_mask
+from dask_uat.maps.template import read_template
+from dask_uat.maps.variables import OF_GRADIENT, chosen_variables
 from dask_uat.models.protocol import Model
 from dask_uat.samples import Samples
 

@@ -78,7 +78,7 @@ def _lines(model: Any, found: Any) -> dict[str, str]:
 
     from dask_uat.models.map_axes import ground_unit
     from dask_uat.samples.units import same_unit
-    from dask_uat.surface.uncertainty.extent import has_map
+    from dask_uat.surface.simulation.extent import has_map
 
     schema = model.schema_
     length = ground_unit(schema, model.bounds_) if has_map(schema) else None

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.models.maps.sheet import Sheet
-from dask_uat.models.maps.template import read_template
+from dask_uat.maps.sheet import Sheet
+from dask_uat.maps.template import read_template
 from dask_uat.models.protocol import Subject, bounds_of, schema_of
 from dask_uat.samples.axes import axis_roles, degree_axes
 from dask_uat.samples.crs import crs_name, crs_text, same_crs, with_heights_of

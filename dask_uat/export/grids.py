@@ -16,10 +16,10 @@ from dask_uat.export.crs import check_range, sheet_for
 from dask_uat.export.destination import GRID_KIND, Destination
 from dask_uat.export.meanings import choose_variable
 from dask_uat.export.tiles import Tiles
-from dask_uat.models.maps.gridding import masked
-from dask_uat.models.maps.regions import opened_mask
-from dask_uat.models.maps.slices import in_months
-from dask_uat.models.maps.variables import USUAL, chosen_variables
+from dask_uat.maps.gridding import masked
+from dask_uat.maps.regions import opened_mask
+from dask_uat.maps.slices import in_months
+from dask_uat.maps.variables import USUAL, chosen_variables
 from dask_uat.models.protocol import Subject, Surface, schema_of
 from dask_uat.samples.schema import Schema
 

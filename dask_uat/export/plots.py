@@ -9,9 +9,9 @@ from dask_uat.cubes import CubeTable, ShardedTable
 from dask_uat.export.crs import sheet_for
 from dask_uat.export.destination import Destination
 from dask_uat.export.drawing.subjects import ModelSubject, Subject, TableSubject
-from dask_uat.models.maps.regions import opened_mask
-from dask_uat.models.maps.sheet import Sheet
-from dask_uat.models.maps.variables import chosen_variables
+from dask_uat.maps.regions import opened_mask
+from dask_uat.maps.sheet import Sheet
+from dask_uat.maps.variables import chosen_variables
 from dask_uat.models.protocol import Model, bounds_of
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from dask_uat.surface.model.building import build
 from dask_uat.surface.model.errors import Figures
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.options import Options
-from dask_uat.surface.rows.tables import Table, inspected
+from dask_uat.surface.table.tables import Table, inspected
 from dask_uat.surface.tiles.assembly import assemble
-from dask_uat.surface.trials.analysis import analyse
+from dask_uat.surface.validation.analysis import analyse
 
 
 def fit(given: Samples | Table, options: Options) -> Fitted:

@@ -12,9 +12,9 @@ import numpy as np
 
 from dask_uat import store
 from dask_uat.cubes.geometry.request import lengths
+from dask_uat.maps.gridding import Gridded
 from dask_uat.models.estimator import Estimator
 from dask_uat.models.keys import CubeKeys
-from dask_uat.models.maps.gridding import Gridded
 from dask_uat.models.protocol import Coverage, RowFunction
 from dask_uat.models.sources import source_or_shards
 from dask_uat.runtime.arguments import bounded, draw_seed
@@ -27,14 +27,14 @@ from dask_uat.surface.model.bound import Bound
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.options import Options
-from dask_uat.surface.rows.tables import longitudes_of
-from dask_uat.surface.uncertainty.correlation import Correlation
-from dask_uat.surface.uncertainty.draws import MOST_DRAWS, Draws
+from dask_uat.surface.simulation.correlation import Correlation
+from dask_uat.surface.simulation.draws import MOST_DRAWS, Draws
+from dask_uat.surface.table.tables import longitudes_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from dask_uat.surface.uncertainty.volumes import Volume
+    from dask_uat.surface.simulation.volumes import Volume
 
 _DIAGNOSTICS = ("noise", "error", "gap_error", "std_near")
 _FEWEST_FOR_SIGMA = 30
@@ -202,8 +202,8 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         >>> round(found.value, 2), round(found.above, 2), round(found.below, 2)
         (2.0, 2.25, 0.25)
         """
-        from dask_uat.surface.uncertainty.extent import Extent
-        from dask_uat.surface.uncertainty.volumes import Integrand
+        from dask_uat.surface.simulation.extent import Extent
+        from dask_uat.surface.simulation.volumes import Integrand
 
         models = [self, minus] if isinstance(minus, SurfaceRegressor) else [self]
         errors = [Correlation.of(each._fitted, each.effects, "A volume") for each in models]

@@ -1,39 +1,37 @@
 """The stages of a fit, in order."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from dask_uat.cubes.tables.summary import summary_of
 from dask_uat.network.backend.blas import blas_threads
 from dask_uat.network.backend.placement import require_device
 from dask_uat.runtime.heap import trim_heap
-from dask_uat.runtime.scheduling import in_threads
 from dask_uat.runtime.warning import warn
 from dask_uat.samples import Samples, Schema
 from dask_uat.wide.coding import Coding
 from dask_uat.wide.dealing import Coder
+from dask_uat.wide.describing import error_facts, influences_of, sample_facts
 from dask_uat.wide.embedding.channels import channels_for
-from dask_uat.wide.embedding.embedding import Embedding, Learnt, learn
+from dask_uat.wide.embedding.embedding import Learnt, learn
 from dask_uat.wide.errors import Errors
 from dask_uat.wide.fitted import Fitted, Head
 from dask_uat.wide.folds import Folds
 from dask_uat.wide.reach import Reach
 from dask_uat.wide.resuming import Stash
 from dask_uat.wide.rows import Rows
-from dask_uat.wide.survey import Reading, Survey, survey
+from dask_uat.wide.survey import Reading, survey
 from dask_uat.wide.weighing import Weighing
-from dask_uat.wide.widening import Report, widen
+from dask_uat.wide.widening import widen
 from dask_uat.wide.widths import require_usable
 
 MOST_INPUTS = 1024
 #: Once the sample is coded, only this many of its rows are kept as they came.
 _REACH_ROWS = 2**15
 _FEWEST_FOR_ERRORS = 20
-#: The rows that set the channels' first scale, and the values that measure the inputs' influence.
-_SCALING_ROWS, _INFLUENCE_VALUES = 2**16, 2**16
+#: The rows that set the channels' first scale.
+_SCALING_ROWS = 2**16
 
 
 def fit(
@@ -85,13 +83,13 @@ def fit(
 
         held_out = [report.held_out for report in widened.reports]
         errors = Errors.of(learnt, held_out, n_rows, seed)
-        influences = _influences(members, coding.owners, places)
+        influences = influences_of(members, coding.owners, places)
         reach = Reach.of(coding, members[0], found.sample.inputs, len(sample), influences)
         own = errors(places[: _SCALING_ROWS // 8])[0].mean(axis=0)
 
     head = Head(coding, members, widened.regions, errors, reach, found.target_ends)
     labels, shares = [*schema.input_labels, *schema.covariate_names], influences[order] + 1e-30
-    facts = _sample_facts(schema, found) | _error_facts(widened.reports, own, coding.scales)
+    facts = sample_facts(schema, found) | error_facts(widened.reports, own, coding.scales)
     facts |= {
         "order": order,
         "columns": [labels[at] for at in order],
@@ -114,43 +112,3 @@ def _warn_of_idle_classes(schema: Schema, coding: Coding, sample: Rows) -> None:
                 "but most rows have a value that too few others share, so little is learnt from "
                 "it. If it holds numbers or dates, convert it. If it names rows, leave it out."
             )
-
-
-def _influences(members: Sequence[Embedding], owners: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """For each input, the variance that it has a part in: Jansen's (1999) total effect."""
-    n_inputs = owners.max() + 1
-    places = places[: np.clip(_INFLUENCE_VALUES // n_inputs, 256, 4096)]
-    others = np.roll(places, 1, axis=0)
-
-    def values(swapped: int) -> np.ndarray:
-        mixed = np.where(owners == swapped, others, places)
-        return np.mean([net(mixed) for member in members for net in member.nets], axis=0)
-
-    plain = values(-1)
-    return np.array(
-        in_threads(lambda at: np.mean((values(at) - plain) ** 2) / 2, range(n_inputs)), float
-    )
-
-
-def _sample_facts(schema: Schema, found: Survey) -> dict[str, Any]:
-    bounds = np.nan_to_num(found.input_ends.T[: schema.n_inputs])
-    facts = summary_of(schema, bounds, None, found.tally, 0, ())
-    for name in ("n_cubes", "q", "spacing", "statistics"):
-        del facts[name]
-    effects = {"covariates": list(schema.covariate_names), "group": schema.group_name}
-    return facts | effects | {"kind": "network"}
-
-
-def _error_facts(reports: Sequence[Report], own: np.ndarray, scales: np.ndarray) -> dict[str, Any]:
-    """``own`` is the mean variance of the model's own error."""
-    # A region that has stopped counts, in the later layers, as it then stood.
-    steps = np.arange(max(len(report.squares) for report in reports))
-    widths = sum(np.cumsum([0, *each.widths]).take(steps, mode="clip") for each in reports)
-    squares = sum(each.squares.take(steps, axis=0, mode="clip") for each in reports)
-    variances = np.divide(squares, sum(each.weight for each in reports))
-    rmse = np.hypot.reduce(np.sqrt(variances) * scales, axis=1) / np.sqrt(len(scales))
-    own = np.minimum(own, variances[-1])
-    parts = {"error": variances[-1], "noise": variances[-1] - own, "std_near": own}
-    path = {"width": np.asarray(widths).tolist(), "rmse": rmse.tolist()}
-    figures = {name: (np.sqrt(each) * scales).tolist() for name, each in parts.items()}
-    return figures | {"width": path["width"][-1], "path": path}

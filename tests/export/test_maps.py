@@ -11,8 +11,8 @@ import xarray as xr
 
 from dask_uat import SurfaceRegressor, denoise
 from dask_uat.export import plot_model, write_grid
-from dask_uat.models.maps.projection import MapProjection
-from dask_uat.models.maps.sheet import Sheet
+from dask_uat.maps.projection import MapProjection
+from dask_uat.maps.sheet import Sheet
 from tests.export.fields import MAP
 from tests.export.models import series, smooth, surface
 from tests.export.polygons import shapely, write_shapes

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from dask_uat.surface.rows.rows import Rows
-from dask_uat.surface.rows.scales import _count
 from dask_uat.surface.splines.basis import Basis
 from dask_uat.surface.splines.extremes import extremes
 from dask_uat.surface.splines.knots import Knots
 from dask_uat.surface.splines.lattices import Box, Lattices
 from dask_uat.surface.splines.spline import Level, Spline
+from dask_uat.surface.table.rows import Rows
+from dask_uat.surface.table.scales import _count
 from tests.surface.fields import design
 
 LATTICES = [

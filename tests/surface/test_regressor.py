@@ -257,8 +257,8 @@ def test_a_table_gives_the_model_of_its_samples():
 
 
 def test_many_samples_are_binned_again_only_while_detail_shows(monkeypatch):
-    monkeypatch.setattr("dask_uat.surface.rows.tables._FEW_VALUES", 2**12)
-    monkeypatch.setattr("dask_uat.surface.rows.tables._FIRST_BITS", 12)
+    monkeypatch.setattr("dask_uat.surface.table.tables._FEW_VALUES", 2**12)
+    monkeypatch.setattr("dask_uat.surface.table.tables._FIRST_BITS", 12)
     smooth = SurfaceRegressor().fit(*scatter(40_000, 0.5))
     assert smooth.summary()["n_cubes"] <= 64**2
     detailed = SurfaceRegressor().fit(*scatter(40_000, 0.002, hills))

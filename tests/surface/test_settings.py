@@ -13,7 +13,7 @@ from dask_uat.cubes import ShardedTable, denoise_any
 from dask_uat.samples import as_samples
 from dask_uat.surface.effects.advice import warn_of_wanted_settings
 from dask_uat.surface.options import Options
-from dask_uat.surface.rows.tables import inspected
+from dask_uat.surface.table.tables import inspected
 from tests.surface.fields import hills, queries, rms, scatter
 
 Q = queries(1000)
@@ -30,7 +30,7 @@ def test_the_chosen_smoothing_gives_the_same_model():
 def test_a_tolerance_bounds_the_rounding_of_what_kriging_adds(monkeypatch):
     X, y = scatter(300, 0.05, hills)
     finest, rounded = (SurfaceRegressor(tolerance=each).fit(X, y).predict(Q) for each in (0, 1e-3))
-    monkeypatch.setattr("dask_uat.surface.levels.nodes.rounded", lambda values, *_: values)
+    monkeypatch.setattr("dask_uat.surface.multilevel.nodes.rounded", lambda values, *_: values)
     exact = SurfaceRegressor(tolerance=0).fit(X, y).predict(Q)
     np.testing.assert_allclose(finest, exact, atol=1e-9)
     assert 0 < np.abs(rounded - exact).max() <= 1e-3

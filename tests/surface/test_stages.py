@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 
 from dask_uat.store.packing import pack
-from dask_uat.surface.levels.descent import Settings, descend
-from dask_uat.surface.levels.nodes import Approximation
-from dask_uat.surface.levels.noise import local_noise
 from dask_uat.surface.model.rounding import TileReader, tile_record, within_size
-from dask_uat.surface.rows.copies import without_copies
-from dask_uat.surface.rows.rows import Rows
+from dask_uat.surface.multilevel.descent import Settings, descend
+from dask_uat.surface.multilevel.nodes import Approximation
+from dask_uat.surface.multilevel.noise import local_noise
 from dask_uat.surface.splines.lattices import Lattices
-from dask_uat.surface.trials.calibration import noise_and_multiples
-from dask_uat.surface.trials.choosing import chosen
-from dask_uat.surface.trials.folds import folds_of
-from dask_uat.surface.trials.variograms import coarse_to_fine
+from dask_uat.surface.table.copies import without_copies
+from dask_uat.surface.table.rows import Rows
+from dask_uat.surface.validation.calibration import noise_and_multiples
+from dask_uat.surface.validation.choosing import chosen
+from dask_uat.surface.validation.folds import folds_of
+from dask_uat.surface.validation.variograms import coarse_to_fine
 from tests.surface.fields import hills, rms, scatter, waves
 
 SIDE = 2.0**16

@@ -14,12 +14,13 @@ from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.runtime.graph import Graph
 from dask_uat.samples import as_samples
 from dask_uat.store import Part as StoredPart
-from dask_uat.surface.levels.descent import Settings
-from dask_uat.surface.rows.scales import Scales
-from dask_uat.surface.rows.source import RowPart
+from dask_uat.surface.multilevel.descent import Settings
 from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
+from dask_uat.surface.table.memory import check_tiles_fit, tile_rows
+from dask_uat.surface.table.scales import Scales
+from dask_uat.surface.table.source import RowPart
 from dask_uat.surface.tiles import bands as tiles
-from dask_uat.surface.tiles.plan import check_tiles_fit, plan_bands, tile_rows
+from dask_uat.surface.tiles.plan import plan_bands
 from tests.surface.fields import hills, queries, rms, scatter
 
 Q = queries(20_000)

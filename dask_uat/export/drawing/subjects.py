@@ -13,9 +13,9 @@ from dask_uat.cubes import CubeTable, ShardedTable
 from dask_uat.cubes.passes.graphs import each
 from dask_uat.export.drawing.views import Axis, Cut, sums_on
 from dask_uat.export.meanings import choose_variable
+from dask_uat.maps.sheet import Sheet
+from dask_uat.maps.variables import Painter
 from dask_uat.models.map_axes import ground_unit
-from dask_uat.models.maps.sheet import Sheet
-from dask_uat.models.maps.variables import Painter
 from dask_uat.models.protocol import Coverage, Model
 from dask_uat.runtime.reduction import tree_reduce
 from dask_uat.runtime.scheduling import compute

@@ -17,7 +17,7 @@ from dask_uat.surface.effects.points import row_keys
 from dask_uat.surface.effects.transforms import TRANSFORMS
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.options import Options
-from dask_uat.surface.rows.tables import Table, screened_as_given
+from dask_uat.surface.table.tables import Table, screened_as_given
 
 #: The facts that are in the units of the fitted scale.
 _ERRORS = ("noise", "error", "gap_error", "std_near")

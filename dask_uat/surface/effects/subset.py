@@ -23,7 +23,7 @@ from dask_uat.samples.base import Label
 from dask_uat.samples.labels import warn_of_spellings
 from dask_uat.surface.effects.points import PointReader, Points, labels_of
 from dask_uat.surface.kriging.space import Globe, Space
-from dask_uat.surface.rows.frame import lengths_in_one_unit
+from dask_uat.surface.table.frame import lengths_in_one_unit
 
 MOST_GROUPS, MOST_CLASSES = 2**17, 2**10
 #: The rows of a subset. Covariates need far fewer than the crossings of a survey's lines do.

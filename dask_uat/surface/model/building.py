@@ -20,11 +20,11 @@ from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.parts import RegionalParts
 from dask_uat.surface.model.rounding import TileReader, within_size
 from dask_uat.surface.options import Options
-from dask_uat.surface.rows.inspection import Inspection
 from dask_uat.surface.splines.lattices import Box
 from dask_uat.surface.splines.spline import Spline
+from dask_uat.surface.table.inspection import Inspection
 from dask_uat.surface.tiles.assembly import Assembly
-from dask_uat.surface.trials.analysis import Analysis
+from dask_uat.surface.validation.analysis import Analysis
 
 #: The size that a model's tiles and evidence aim to stay within.
 _BYTES_PER_VALUE, _SPARE_BYTES = 5, 80_000

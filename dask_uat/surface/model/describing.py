@@ -9,10 +9,10 @@ from dask_uat.models.storing import storable
 from dask_uat.surface.model.errors import Figures
 from dask_uat.surface.model.evidence import EvidenceCodec
 from dask_uat.surface.options import Options
-from dask_uat.surface.rows.inspection import Inspection
-from dask_uat.surface.rows.scales import Scales
-from dask_uat.surface.trials.analysis import Analysis
-from dask_uat.surface.trials.mixing import Mix
+from dask_uat.surface.table.inspection import Inspection
+from dask_uat.surface.table.scales import Scales
+from dask_uat.surface.validation.analysis import Analysis
+from dask_uat.surface.validation.mixing import Mix
 
 #: Occupied cubes are kept down to one for this many samples, or to this many in all; but no finer
 #: than this many levels past where the samples part, since each level costs bits for every cube.

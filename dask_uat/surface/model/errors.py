@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_uat.surface.levels.variance import ErrorModel
 from dask_uat.surface.model.rounding import rounding_steps
-from dask_uat.surface.rows.inspection import Inspection
-from dask_uat.surface.trials.analysis import Analysis
+from dask_uat.surface.multilevel.variance import ErrorModel
+from dask_uat.surface.table.inspection import Inspection
+from dask_uat.surface.validation.analysis import Analysis
 
 #: The automatic tolerance, over the usual std. It adds under a percent to the error.
 _TOLERANCE_PER_STD = 0.5
@@ -38,9 +38,9 @@ class Figures:
     def of(
         cls, inspection: Inspection, analysis: Analysis, tolerance: np.ndarray | None
     ) -> "Figures":
-        sums, n_rows, rehearsal = inspection.sums, inspection.scales.n_rows, analysis.rehearsal
+        sums, n_rows, validation = inspection.sums, inspection.scales.n_rows, analysis.validation
         between = n_rows * np.array([each.noise for each in analysis.calibrations]) / sums.weight
-        sloping = sums.freedom * (inspection.sides**2 @ rehearsal.slopes) / 12
+        sloping = sums.freedom * (inspection.sides**2 @ validation.slopes) / 12
         # Samples that vary far less than the slope would make them do not span their cubes.
         inside = (
             np.maximum(sums.squares - sloping * (sloping < 2 * sums.squares), 0.0) / sums.weight
@@ -61,7 +61,7 @@ class Figures:
 
         floor = _ROUNDING_SHARE * np.square(steps).sum(axis=0) / 12
         # Hidden cubes share the bias of pooling, so they cannot show it. A lone sample has none.
-        floor += _BEND_GAIN * rehearsal.bend * (sums.freedom / sums.weight) ** 2
+        floor += _BEND_GAIN * validation.bend * (sums.freedom / sums.weight) ** 2
         width = min(1.0, _CUBES_TO_TELL * (inspection.sides / inspection.frame.extent).max())
         if width:
             floor += 0.5 * (between + inside * width**2) / (1 + (n_rows / _ROWS_TO_TELL) ** 2)
@@ -70,5 +70,5 @@ class Figures:
             between + inside,
             tolerance,
             steps,
-            ErrorModel(rehearsal.spectrum, factors[0], factors[1], floor, of_mean),
+            ErrorModel(validation.spectrum, factors[0], factors[1], floor, of_mean),
         )

@@ -11,13 +11,13 @@ from dask_uat.cubes.tables.table import with_tuples
 from dask_uat.models.parts import Holder
 from dask_uat.runtime import settings
 from dask_uat.samples import Schema
-from dask_uat.surface.levels.variance import SURPRISE, ErrorModel, Spectrum
 from dask_uat.surface.model.evidence import Evidence, EvidenceCodec
 from dask_uat.surface.model.parts import RegionalParts
 from dask_uat.surface.model.poles import Poles
 from dask_uat.surface.model.rounding import TileReader, TileSplines
-from dask_uat.surface.rows.frame import Frame
+from dask_uat.surface.multilevel.variance import SURPRISE, ErrorModel, Spectrum
 from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
+from dask_uat.surface.table.frame import Frame
 
 _DAMAGED = (
     "The surface is damaged: its grid, levels and tiles do not fit each other. "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_uat.surface.rows.frame import Frame
+from dask_uat.surface.table.frame import Frame
 
 Function = Callable[[np.ndarray], np.ndarray]
 

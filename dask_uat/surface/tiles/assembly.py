@@ -10,17 +10,18 @@ from dask.task_spec import TaskRef
 
 from dask_uat.runtime.graph import Graph
 from dask_uat.runtime.scheduling import local_threads
-from dask_uat.surface.levels.nodes import Approximation
-from dask_uat.surface.levels.variance import ErrorModel
+from dask_uat.surface.multilevel.nodes import Approximation
+from dask_uat.surface.multilevel.variance import ErrorModel
 from dask_uat.surface.options import Options
-from dask_uat.surface.rows.rows import Rows
-from dask_uat.surface.rows.source import RowPart, RowSource
 from dask_uat.surface.splines.lattices import KEY_BITS, Box
 from dask_uat.surface.splines.spline import Spline
+from dask_uat.surface.table.memory import tile_rows
+from dask_uat.surface.table.rows import Rows
+from dask_uat.surface.table.source import RowPart, RowSource
 from dask_uat.surface.tiles.bands import Tile, add_bands, deal, halo_of
 from dask_uat.surface.tiles.gaps import LOG_STEP, GapFiller
-from dask_uat.surface.tiles.plan import Band, plan_bands, tile_rows
-from dask_uat.surface.trials.analysis import Analysis
+from dask_uat.surface.tiles.plan import Band, plan_bands
+from dask_uat.surface.validation.analysis import Analysis
 
 #: Kriged nodes: this many for each row of a small table, and in all of a tiny one; and of a large
 #: table, this many in all and for each row.

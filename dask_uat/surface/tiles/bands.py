@@ -13,13 +13,13 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from dask_uat.runtime.graph import Graph
-from dask_uat.surface.levels.descent import Settings
-from dask_uat.surface.levels.nodes import Approximation
-from dask_uat.surface.rows.rows import Rows
-from dask_uat.surface.rows.source import RowPart
+from dask_uat.surface.multilevel.descent import Settings
+from dask_uat.surface.multilevel.nodes import Approximation
 from dask_uat.surface.splines.knots import REACH, Knots
 from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
 from dask_uat.surface.splines.spline import Level, Spline
+from dask_uat.surface.table.rows import Rows
+from dask_uat.surface.table.source import RowPart
 from dask_uat.surface.tiles.plan import MARGIN, Band
 
 

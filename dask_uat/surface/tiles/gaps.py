@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dask_uat.surface.kriging.patches import Kriging
-from dask_uat.surface.levels.variance import ErrorModel
-from dask_uat.surface.rows.rows import Rows
+from dask_uat.surface.multilevel.variance import ErrorModel
 from dask_uat.surface.splines.lattices import Box, Lattices
 from dask_uat.surface.splines.spline import Spline
+from dask_uat.surface.table.rows import Rows
 from dask_uat.surface.tiles.placing import Patches
 from dask_uat.surface.tiles.tension import Film
-from dask_uat.surface.trials.mixing import Gaps, Mix
-from dask_uat.surface.trials.sample import with_spreads
-from dask_uat.surface.trials.variograms import coarse_to_fine
+from dask_uat.surface.validation.mixing import Gaps, Mix
+from dask_uat.surface.validation.sample import with_spreads
+from dask_uat.surface.validation.variograms import coarse_to_fine
 
 #: Coefficients are rounded to about this share of the std, or this step in a log variance.
 _STEP_PER_STD, LOG_STEP = 0.6, 0.6

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_uat.surface.kriging.patches import REACH_RANK, Kriging
-from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
+from dask_uat.surface.table.rows import Rows
 
 #: A patch is the widest cell whose side is at most this many times its reach, and that has
 #: no more rows than this: a whole cluster can lie in a corner, out of its centre's reach.

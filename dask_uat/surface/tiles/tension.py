@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dask_uat.surface.kriging.patches import Kriging
-from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.splines.lattices import Lattices
+from dask_uat.surface.table.rows import Rows
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -17,9 +17,9 @@ from dask_uat.surface.effects.removal import Remainder
 from dask_uat.surface.effects.subset import Layout
 from dask_uat.surface.kriging.variogram import Variogram
 from dask_uat.surface.options import Options
-from dask_uat.surface.rows.rows import Rows
 from dask_uat.surface.splines.lattices import Lattices
-from dask_uat.surface.trials.folds import folds_of
+from dask_uat.surface.table.rows import Rows
+from dask_uat.surface.validation.folds import folds_of
 from tests.command.running import facts, refused, run
 from tests.surface.fields import queries, rms, scatter, waves
 

@@ -1,0 +1,159 @@
+"""A model or a table on a grid: which cells, and their values, a chunk at a time."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from dask_uat.cubes.geometry.chunks import Window, chunk_sides, lazy_grid
+from dask_uat.cubes.geometry.raster import Raster
+from dask_uat.maps.cells import cells_of
+from dask_uat.maps.sheet import Sheet
+from dask_uat.maps.variables import OF_GRADIENT, Painter, chosen_variables
+from dask_uat.models.map_axes import ground_unit
+from dask_uat.models.protocol import RowFunction, Subject, Surface
+from dask_uat.models.streaming import block_rows
+from dask_uat.runtime.scheduling import active_client
+from dask_uat.samples.crs import GRID_MAPPING, grid_mapping
+
+if TYPE_CHECKING:
+    import xarray
+
+#: ``to_xarray`` stays lazy from this many values on.
+_LAZY_VALUES = 2**24
+#: Values of a grid that is worked out at once.
+_FEW_VALUES = 2**18
+#: The tolerance of what is in no unit of the target: any rounding to float32, but no overflow.
+_ANY_ROUNDING = float(np.finfo(np.float32).max)
+
+
+class Gridded:
+    """The grids of a surface."""
+
+    def to_xarray(
+        self,
+        *,
+        spacing: Any = None,
+        bounds: Any = None,
+        align: str = "edges",
+        max_distance: Any = None,
+        like: Any = None,
+        to_crs: Any = None,
+        mask: Any = None,
+        invert_mask: bool = False,
+        variable: str | Sequence[str] | None = None,
+        covariates: Any = None,
+        draws: int | None = None,
+        random_state: Any = 0,
+    ) -> "xarray.Dataset":
+        """``prediction`` and ``std`` at the centres of a grid's cells; lazy when it is large.
+
+        Cell edges lie on the multiples of ``spacing``, or start at the given ``bounds``. Without a
+        spacing, it is a round number that suits the samples. ``draws`` adds so many fields, always
+        lazily. The other arguments are those of ``dask_uat.export.write_grid``.
+        """
+        model = cast(Surface, self)
+        names = chosen_variables(variable, model.schema_)
+        drawer = None if draws is None else model.drawer(draws, random_state, max_distance)
+        sheet = Sheet.of(model.schema_, like, to_crs).checked(model.bounds_)
+        sheet = sheet.with_covariates(covariates)
+        blank = cells_of(model, sheet, spacing, bounds, align)
+        sheet = sheet.masked(mask, invert_mask, blank.grid.bounds, model)
+        is_large = blank.grid.n_cells * model.schema_.n_outputs >= _LAZY_VALUES
+        variables: dict[str, Any] = {}
+        # Lazy ones are kept apart, so that using one does not compute the others.
+        for group in [[name] for name in names] if is_large else [names]:
+            variables |= painted(blank, Painter.of(model, sheet, group, max_distance)).variables
+        dataset = replace(blank, variables=variables).to_xarray()
+        if sheet.schema.crs and (like is not None or to_crs is not None):
+            dataset.coords[GRID_MAPPING] = ((), 0, grid_mapping(sheet.schema.crs))
+        dataset = dataset if is_large else dataset.compute()
+        if drawer is not None and draws is not None:
+            dims = dataset[names[0]].dims
+            fields = _drawn(blank, sheet, drawer, int(draws))
+            dataset["draws"] = (*dims, "draw_" if "draw" in dims else "draw"), fields
+        return dataset
+
+    def raster(
+        self,
+        *,
+        spacing: Any = None,
+        bounds: Any = None,
+        align: str = "edges",
+        max_distance: Any = None,
+        sheet: Sheet | None = None,
+        mask: Any = None,
+        invert_mask: bool = False,
+        variable: str | Sequence[str] | None = None,
+    ) -> Raster:
+        """What ``to_xarray`` labels. For the package's own writers."""
+        model = cast(Surface, self)
+        names, sheet = chosen_variables(variable, model.schema_), sheet or Sheet.of(model.schema_)
+        blank = cells_of(model, sheet, spacing, bounds, align)
+        sheet = sheet.masked(mask, invert_mask, blank.grid.bounds, model)
+        raster = painted(blank, Painter.of(model, sheet, names, max_distance))
+        tolerance = np.array(model.summary()["tolerance"], float)
+        if set(names) <= set(OF_GRADIENT):
+            tolerance = np.full_like(tolerance, _ANY_ROUNDING)
+        unit = ground_unit(sheet.source, model.bounds_) if "slope" in names else None
+        return replace(raster, tolerance=tolerance, ground_unit=unit)
+
+
+def painted(blank: Raster, painter: Painter) -> Raster:
+    grid, width = blank.grid, blank.schema.n_outputs
+    paint = partial(_on_window, painter, blank)
+    if grid.n_cells * width <= _FEW_VALUES and active_client() is None:
+        values = paint(tuple(map(range, grid.q)))
+    else:
+        sides = chunk_sides(grid, width)
+        values = lazy_grid("grid", grid, sides, paint, np.empty(painter.n_columns))
+    names = enumerate(painter.variables)
+    return replace(blank, variables={v: values[..., n * width : (n + 1) * width] for n, v in names})
+
+
+def _drawn(blank: Raster, sheet: Sheet, drawer: RowFunction, n_draws: int) -> Any:
+    """Lazy, with the outputs after the grid's axes if there are several, and the draws last."""
+    schema = blank.schema
+    cell = np.empty((n_draws,) if schema.flat_output else (schema.n_outputs, n_draws))
+    draw = partial(_on_window, partial(_draw, sheet, drawer, cell.shape), blank)
+    return lazy_grid("draws", blank.grid, chunk_sides(blank.grid, cell.size), draw, cell)
+
+
+def _draw(
+    sheet: Sheet, drawer: RowFunction, shape: tuple[int, ...], centers: Sequence[np.ndarray]
+) -> np.ndarray:
+    values = [drawer(block) for block in sheet.queries(centers).slices(block_rows(drawer))]
+    return np.concatenate(values).reshape(*map(len, centers), *shape)
+
+
+def masked(raster: Raster, sheet: Sheet, subject: Subject, mask: Any, invert_mask: bool) -> Raster:
+    """A raster of cubes, with no value and no samples in those whose centres a mask hides."""
+    grid = raster.grid
+    sheet = sheet.masked(mask, invert_mask, grid.bounds, subject)
+    if sheet.region is None:
+        return raster
+    show = partial(_on_window, partial(_shown, sheet), replace(raster, variables={}))
+    if all(isinstance(values, np.ndarray) for values in raster.variables.values()):
+        is_shown = show(tuple(map(range, grid.q)))
+    else:
+        sides = chunk_sides(grid, raster.schema.n_outputs)
+        is_shown = lazy_grid("mask", grid, sides, show, np.empty((), bool))
+    variables = {
+        name: np.where(
+            is_shown[..., None] if values.ndim > grid.n_axes else is_shown,
+            values,
+            np.nan if values.dtype.kind == "f" else 0,
+        )
+        for name, values in raster.variables.items()
+    }
+    return replace(raster, variables=variables)
+
+
+def _shown(sheet: Sheet, centers: Sequence[np.ndarray]) -> np.ndarray:
+    return np.broadcast_to(sheet.shown(centers), tuple(map(len, centers)))
+
+
+def _on_window(function: Any, blank: Raster, window: Window) -> np.ndarray:
+    return function([blank.axis_centers(axis, cells) for axis, cells in enumerate(window)])

@@ -1,0 +1,232 @@
+"""The descent through the levels, on the rows of one tile: pool, fit, subtract, and again."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dask_uat.surface.multilevel.level import Evidence, fit_level
+from dask_uat.surface.multilevel.noise import local_noise, window_sums
+from dask_uat.surface.multilevel.variance import last_energy
+from dask_uat.surface.splines.basis import Basis, fold
+from dask_uat.surface.splines.knots import Knots
+from dask_uat.surface.splines.lattices import Box, Lattices
+from dask_uat.surface.splines.spline import Level, Spline
+from dask_uat.surface.table.rows import Rows, pool
+
+#: A tilt is taken out first only if it leaves less than this share of the variance. The levels
+#: fit any other, and unlike a plane they do not run on for ever across gaps.
+_PLANE_LEAVES = 0.02
+#: Samples crowd where the cells round about hold this many each; that many cells on either side.
+CROWD, _CROWD_REACH = 2.5, 16
+#: In knots: a finer level could only make a pimple at a row that is this far from any other.
+_ALONE = 4
+#: A cell whose energy is under this share of its noise is stored as having none.
+_IDLE = 1e-3
+
+
+def pooling_bits(lattices: Lattices, level: int) -> int:
+    """A level is fitted to cubes a quarter as wide as its knots or, with many inputs, half."""
+    return lattices.bits(level + (2 if lattices.n_axes <= 2 else 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    lattices: Lattices
+    #: For each output.
+    smoothing: np.ndarray
+    #: For each output. A level past this is fitted only where its signal is beyond doubt.
+    last: np.ndarray
+    #: For each output: residuals this small are only float64's rounding.
+    negligible: np.ndarray
+    #: The levels that keep all their cells' fields, from which errors are worked out. Finer ones
+    #: keep them where samples crowd.
+    n_error_levels: int
+
+    def base(self, rows: Rows) -> Spline:
+        return plane_of(self.lattices, rows)
+
+    def start(self, rows: Rows, spline: Spline) -> "Descent":
+        """From the end of a spline's levels."""
+        energy = np.ones_like(rows.values)
+        if spline.levels and len(rows):
+            # Energies vary slowly, so one look-up serves a whole cell of the next level.
+            edges = rows.edges(self.lattices.bits(len(spline.levels)))
+            places = pool(edges, rows.weight, rows.points)[1]
+            energy = np.repeat(last_energy(spline, places), np.diff(edges), axis=0)
+        return Descent.of(self, rows.with_values(rows.values - spline.at(rows.points)), energy)
+
+
+@dataclass(frozen=True, eq=False)
+class Descent:
+    """Rows whose values are what is left to fit, with the energy of the last level at each."""
+
+    settings: Settings
+    rows: Rows
+    energy: np.ndarray
+    neighbours: np.ndarray
+    #: Squared, in the first level's knots.
+    distances: np.ndarray
+
+    def __sizeof__(self) -> int:
+        return self.rows.__sizeof__() + self.energy.nbytes + 2 * self.neighbours.nbytes
+
+    @classmethod
+    def of(cls, settings: Settings, rows: Rows, energy: np.ndarray) -> "Descent":
+        return cls(settings, rows, energy, *rows.neighbours(settings.lattices.spacing(0)))
+
+    def within(self, box: Box) -> "Descent":
+        return self._only(self.settings.lattices.holds(box, self.rows.points))
+
+    def without(self, coefficients: Knots) -> "Descent":
+        """With a level's fit taken off the residuals."""
+        if not len(coefficients):
+            return self
+        fitted = np.zeros_like(self.rows.values)
+        coefficients.add_to(fitted, self.rows.points)
+        return replace(self, rows=self.rows.with_values(self.rows.values - fitted))
+
+    def fit(self, number: int) -> tuple[Level, "Descent"]:
+        """A level, and the descent with its energies. Its fit is yet to be subtracted."""
+        settings, lattices = self.settings, self.settings.lattices
+        if number < settings.n_error_levels or not len(self.rows):
+            return self._fit(number, np.ones(len(self.rows), bool))
+        # The depth is local: past the last level, only crowds go on.
+        is_crowded = is_used = self._are_crowded(number)
+        if number <= settings.last.max():
+            reach = _ALONE * (lattices.spacing(number) / lattices.spacing(0)).max()
+            is_used = is_crowded | (self.distances < reach**2)
+        # Each new set of rows costs a search for neighbours, so a few idle ones stay.
+        if is_used.mean() > 0.75:
+            return self._fit(number, is_crowded)
+        level, some = self._only(is_used)._fit(number, is_crowded[is_used])
+        energy = self.energy.copy()
+        energy[is_used] = some.energy
+        return level, replace(self, energy=energy)
+
+    def noise(self) -> np.ndarray:
+        """n × D: the variance of a sample of weight 1 at each row, going by those round it."""
+        scatters = (self._scatter(residual) for residual in self.rows.values.T)
+        weight = np.ones(len(self.rows))
+        return np.column_stack([local_noise(each, weight, with_own=True) for each in scatters])
+
+    def _only(self, is_kept: np.ndarray) -> "Descent":
+        if is_kept.all():
+            return self
+        return Descent.of(self.settings, self.rows.take(is_kept), self.energy[is_kept])
+
+    def _are_crowded(self, number: int) -> np.ndarray:
+        counts = np.diff(self.rows.edges(self.settings.lattices.bits(number)))
+        return np.repeat(window_sums(counts - CROWD, _CROWD_REACH) > 0, counts)
+
+    def _fit(self, number: int, keeps_cell: np.ndarray) -> tuple[Level, "Descent"]:
+        lattices, n_outputs = self.settings.lattices, self.energy.shape[1]
+        level = Level.empty(lattices, number, n_outputs)
+        if not len(self.rows):
+            return level, self
+        # A faint signal stands out better in wider cubes.
+        is_extra = number > self.settings.last.max()
+        edges = self.rows.edges(
+            lattices.bits(number + 1) if is_extra else pooling_bits(lattices, number)
+        )
+        firsts = self.rows.edges(lattices.bits(number))[:-1]
+        kept = np.flatnonzero(keeps_cell.take(firsts) & (self.settings.n_error_levels > 0))
+        # Cells whose data show no signal have no energy, which sets them apart from gaps.
+        fields, energy = np.zeros((2, n_outputs, len(firsts))), self.energy
+        if outputs := self._worth_fitting(number, edges):
+            basis = Basis(lattices, number, pool(edges, self.rows.weight, self.rows.points)[1])
+            coefficients, energy = np.zeros((len(basis.knots), n_outputs)), energy.copy()
+            for output, evidence in outputs.items():
+                finer = min(self.settings.smoothing[output], 1) if number == lattices.finest else 1
+                fit = fit_level(basis, evidence, lattices.n_axes, finer)
+                coefficients[:, output] = fit.coefficients
+                energy[:, output] = np.repeat(fit.energy, np.diff(edges))
+                if len(kept):
+                    fields[:, output] = fit.by_cell(np.searchsorted(edges, firsts), lattices.n_axes)
+                    fields[:, output] *= fields[0, output] * fields[1, output] > _IDLE
+            knots = Knots.unrolled(lattices, number, basis.knots, coefficients)
+            level = replace(level, coefficients=knots.without_zeros())
+        if len(kept):
+            values = np.column_stack([np.ones(len(firsts)), *fields[0], *fields[1]]).take(kept, 0)
+            places = self.rows.points.take(firsts.take(kept), axis=0)
+            level = replace(level, cells=_centred(lattices, number, places, values))
+        return level, replace(self, energy=energy)
+
+    def _scatter(self, residual: np.ndarray) -> np.ndarray:
+        """The variance of a sample of weight 1, going by each row's neighbour."""
+        return np.square(residual - residual.take(self.neighbours)) * self._pair_weight
+
+    @cached_property
+    def _pair_weight(self) -> np.ndarray:
+        return 1 / (1 / self.rows.weight + 1 / self.rows.weight.take(self.neighbours))
+
+    def _worth_fitting(self, number: int, edges: np.ndarray) -> dict[int, Evidence]:
+        found, columns = {}, np.empty((len(self.rows), 3))
+        for output, residual in enumerate(self.rows.values.T):
+            smoothing, tails = self.settings.smoothing[output], None
+            columns[:, 0], columns[:, 2] = residual, self.energy[:, output]
+            columns[:, 1] = self._scatter(residual)
+            if number > self.settings.last[output]:
+                smoothing, tails = max(smoothing, 1.0), _kurtosis(columns[:, 1]) / np.diff(edges)
+            weight, means = pool(edges, self.rows.weight, columns)
+            mean, scatter, parent = np.ascontiguousarray(means.T)
+            scatter = smoothing * np.maximum(scatter, 0.0)
+            scale = float(max(np.abs(mean).max(), np.sqrt((scatter / weight).max())))
+            if scale > self.settings.negligible[output]:
+                evidence = Evidence.of(weight, mean, scatter, np.abs(parent) + 1e-300, scale, tails)
+                if evidence.shows_signal():
+                    found[output] = evidence
+        return found
+
+
+def _kurtosis(scatter: np.ndarray) -> float:
+    """The noise's excess kurtosis, which is twice that of the differences between neighbours."""
+    some = scatter[: 2**16] if len(scatter) <= 2**16 else scatter[:: len(scatter) >> 16]
+    ratios = some / (local_noise(some, np.ones(len(some)), with_own=True) + 1e-300)
+    return max(2 * (float(np.mean(ratios**2)) - 3), 0.0)
+
+
+def _centred(lattices: Lattices, number: int, points: np.ndarray, values: np.ndarray) -> Knots:
+    """The fields of the points' cells, on knots that are their centres once shifted by half."""
+    index = (points / lattices.spacing(number)).astype(np.int64) + 2
+    ids = np.ravel_multi_index(tuple(index.T), lattices.shape(number))
+    ids = fold(lattices, number, ids) if any(lattices.periodic) else ids
+    order = np.argsort(ids)
+    return Knots.unrolled(lattices, number, ids.take(order), values.take(order, axis=0))
+
+
+def plane_of(lattices: Lattices, rows: Rows) -> Spline:
+    """A spline of no levels: each output's mean or, if it is nearly a plane, that plane."""
+    edges = np.array([0, len(rows)])
+    centre, mean = (pool(edges, rows.weight, array)[1][0] for array in (rows.points, rows.values))
+    plane = np.vstack([mean, np.zeros((lattices.n_axes, len(mean)))])
+    free = np.flatnonzero(~np.array(lattices.periodic))
+    if len(free) and len(rows) > 2 * (len(free) + 1):
+        some = rows.take(slice(None, None, len(rows) // 4096 + 1))
+        root, extent = (
+            np.sqrt(some.weight / some.weight.max())[:, None],
+            np.take(lattices.extent, free),
+        )
+        design = root * np.c_[np.ones(len(some)), (some.points - centre)[:, free] / extent]
+        values = root * (some.values - mean)
+        # A direction in which the samples hardly spread, as across one survey line, has no slope.
+        solution = np.linalg.lstsq(design, values, rcond=1e-3)[0]
+        left = np.square(values - design @ solution).sum(axis=0)
+        solution *= left < _PLANE_LEAVES * np.square(values).sum(axis=0)
+        plane[1 + free] = solution[1:] / extent[:, None]
+        plane[0] += solution[0] - centre @ plane[1:]
+    return Spline(lattices, lattices.box, plane, ())
+
+
+def descend(settings: Settings, rows: Rows, n_levels: int) -> Iterator[tuple[Spline, Descent]]:
+    """The spline of rows that are one tile: its plane alone, and then with each further level."""
+    spline = settings.base(rows)
+    descent = settings.start(rows, spline)
+    yield spline, descent
+    for number in range(n_levels):
+        if spline.levels:
+            descent = descent.without(spline.levels[-1].coefficients)
+        level, descent = descent.fit(number)
+        spline = replace(spline, levels=(*spline.levels, level))
+        yield spline, descent

@@ -1,0 +1,112 @@
+"""A table as the surface's rows: in parts that are regions, here or on the workers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from dask.task_spec import TaskRef
+
+from dask_uat.cubes import CubeTable, ShardedTable
+from dask_uat.runtime.graph import Graph
+from dask_uat.surface.splines.lattices import Box, Lattices
+from dask_uat.surface.table.copies import without_copies
+from dask_uat.surface.table.frame import Frame
+from dask_uat.surface.table.rows import Rows
+
+#: A table on this machine is cut into parts of this many rows, which threads take in turn.
+_PART_ROWS = 2**16
+#: Lighter rows count as this share of a typical one, so that no ratio of weights overflows.
+_LEAST_WEIGHT = 1e-30
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Makes the rows of a table, or of one shard."""
+
+    frame: Frame
+    statistic: str
+
+    def values(self, table: CubeTable) -> np.ndarray:
+        return table[self.statistic].reshape(len(table), -1)
+
+    def weight(self, table: CubeTable) -> np.ndarray:
+        if self.statistic == "mean":
+            return np.maximum(table.weight, _LEAST_WEIGHT * table.weight.max())
+        # An extreme does not settle as its cube fills, but a percentile does.
+        return np.ones(len(table)) if self.statistic in ("min", "max") else table.count * 1.0
+
+    def rows(self, table: CubeTable, lattices: Lattices) -> Rows:
+        has_centroids = "centroid" in table.statistics
+        points = self.frame.positions((table["centroid"] if has_centroids else table.centers).T)
+        if has_centroids:
+            # Rounding, which depends on the chunks, must not move a centroid out of its cube.
+            for axis, ratio in enumerate(table.grid.sides / self.frame.unit):
+                numbers = table.grid.axis_index(table.ids, axis)
+                ends = numbers * ratio, np.nextafter((numbers + 1) * ratio, 0)
+                np.clip(points[:, axis], *ends, out=points[:, axis])
+        values = np.array(self.values(table), np.float64, order="C")
+        rows = Rows(np.empty(len(table)), lattices.inside(points), self.weight(table), values)
+        rows = without_copies(rows.on(lattices))
+        # A row that was pooled with its copy may have moved to another cube.
+        return rows if len(rows) == len(table) else rows.on(lattices)
+
+
+@dataclass(frozen=True, eq=False)
+class RowPart:
+    box: Box
+    #: Adds the making of its rows to a graph.
+    rows: Callable[[Graph], TaskRef]
+
+
+class RowSource:
+    def __init__(self, table: CubeTable | ShardedTable, reader: Reader) -> None:
+        self.table, self.reader = table, reader
+        self._rows: tuple[Lattices, Rows] | None = None
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.table, CubeTable)
+
+    def parts(self, lattices: Lattices) -> list[RowPart]:
+        if isinstance(self.table, CubeTable):
+            rows = self._ordered(self.table, lattices)
+            starts = range(0, len(rows), _PART_ROWS)
+            return [_local_part(rows.take(slice(start, start + _PART_ROWS))) for start in starts]
+        pairs = zip(self.table.shards, self.boxes(), strict=True)
+        return [_remote_part(shard.table, box, self.reader, lattices) for shard, box in pairs]
+
+    def boxes(self) -> list[Box]:
+        """The box of each shard, or of the whole table."""
+        lattices = self.reader.frame.lattices()
+        if isinstance(self.table, CubeTable):
+            return [lattices.box]
+        ratios = self.table.grid.sides / self.reader.frame.unit
+        boxes = []
+        for shard in self.table.shards:
+            lower, upper = shard.box.T * ratios
+            # A last cube that overhangs the period holds samples from its start.
+            lower = np.where((upper > lattices.extent) & lattices.periodic, 0.0, lower)
+            boxes.append(Box(lower, np.minimum(np.where(ratios > 0, upper, 1.0), lattices.extent)))
+        return boxes
+
+    def tables(self, graph: Graph) -> Sequence[TaskRef]:
+        """The shards, or the whole table."""
+        if isinstance(self.table, CubeTable):
+            return [graph.take(self.table)]
+        return [graph.take(shard.table) for shard in self.table.shards]
+
+    def _ordered(self, table: CubeTable, lattices: Lattices) -> Rows:
+        if self._rows is None:
+            self._rows = lattices, self.reader.rows(table, lattices)
+        elif self._rows[0] != lattices:
+            self._rows = lattices, self._rows[1].on(lattices)
+        return self._rows[1]
+
+
+def _local_part(rows: Rows) -> RowPart:
+    return RowPart(Box.around(rows.points), lambda graph: graph.take(rows))
+
+
+def _remote_part(table: Any, box: Box, reader: Reader, lattices: Lattices) -> RowPart:
+    return RowPart(box, lambda graph: graph.call(reader.rows, graph.take(table), lattices))

@@ -1,0 +1,147 @@
+"""How much of the surface is kriged and how much is the levels', for each size of gap."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from dask_uat.surface.kriging.patches import MOST_VARIANCE, Kriged, Kriging
+from dask_uat.surface.table.rows import Rows
+from dask_uat.surface.validation.variograms import FittedVariogram
+
+#: Neighbours are too few to average away much noise. So kriging gives way, between these shares,
+#: where its variance is below a row's noise and the levels' own is below twice that.
+GIVING_WAY = (0.3, 0.7)
+#: Real gaps are never easier than holes cut from the data: a missing survey line also differs in
+#: its level. So from this many times the closest rows' gap on, kriging's variance is not lowered.
+_WIDE_GAP = 6
+#: A gap this many times the widest hole was not validated. It is kriged alone, since the levels
+#: would carry the rim's slopes across it; and the variance is as many times the variogram's guess.
+_UNVALIDATED = 3
+#: Ordinary kriging extrapolates a smooth variogram's slopes without end. So it returns to the mean
+#: once its variance passes the field's own, by this power of their ratio.
+_RETURN_POWER = 3
+#: Kriging takes over where a step of longitude narrows to between these shares of its usual length.
+_POLAR = (0.2, 0.4)
+#: In a pooled row's own radius: among the rows that were pooled in it the levels know more, and
+#: twice as far away the kriging does. A full cube's corner is at the first.
+_OWN_REACH, _SOONER = 1.75, 4
+
+
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """For some points: the distance to the nearest row, and how far kriging can serve, 0 to 1."""
+
+    distance: np.ndarray
+    nearest: np.ndarray
+    openness: np.ndarray
+    #: From 0 to 1 toward a pole, where the levels' cells are slivers and only kriging can serve.
+    polar: np.ndarray
+    #: The nearest row's value, and the variance of its error as an estimate.
+    row_value: np.ndarray
+    row_variance: np.ndarray
+
+    @classmethod
+    def of(cls, kriging: Kriging, rows: Rows, points: np.ndarray) -> "Gaps":
+        """``rows`` are the kriging's own, ``with_spreads``."""
+        lengths = kriging.sites.space.lengths(kriging.variogram.stretch)
+        distances, found = kriging.neighbours.nearest(kriging.embedded(points), [1, 2])
+        narrowing = kriging.sites.space.narrowing
+        radii = np.sqrt(
+            (rows.values[:, -points.shape[1] :] * narrowing(rows.points) ** 2) @ lengths**2
+        )
+        # A cube at the edge of the data may hold one row, and is no sign that they are sparse.
+        reach = _OWN_REACH * radii.take(found).max(axis=1)
+        openness = np.clip((distances[:, 0] + 1e-300) / (reach + 1e-305) - 1, 0.0, 1.0)
+        polar = np.interp(narrowing(points).min(axis=1), _POLAR, (1.0, 0.0))
+        distance, nearest, variogram = distances[:, 0], found[:, 0], kriging.variogram
+        variance = variogram.nugget / kriging.sites.weight[nearest] + 2 * variogram.at(distance**2)
+        value = kriging.sites.values[nearest]
+        return cls(distance, nearest, np.maximum(openness, polar), polar, value, variance)
+
+    def take(self, rows: np.ndarray) -> "Gaps":
+        return Gaps(*(each.take(rows) for each in vars(self).values()))
+
+
+@dataclass(frozen=True, eq=False)
+class Mix:
+    """Of one output: two regressions on the size of the gap."""
+
+    fitted: FittedVariogram
+    #: Of the held-out rows' gaps.
+    closest: float
+    widest: float
+    #: The logit of kriging's weight midway between those, and its slope in the gap's logarithm.
+    logit: tuple[float, float]
+    #: The multiple of kriging's variance.
+    factor: float
+    #: The user's wish for a smoother map, which only the levels can grant.
+    most_weight: float
+    least_gap: float = 0.0
+    #: The variance's multiple for each two standard deviations of the value, as for rain or ore.
+    growth: float = 1.0
+
+    def weight(self, distance: np.ndarray) -> np.ndarray:
+        """Kriging's, where it can serve. Outside the validated gaps it rises to 1."""
+        middle = np.sqrt(self.closest) * np.sqrt(self.widest)
+        size = np.log(np.clip(distance, self.closest, self.widest) / middle)
+        of_levels = expit(-self.logit[0] - self.logit[1] * size)
+        return 1 - of_levels * np.minimum(distance / self.closest, 1 - self._beyond(distance))
+
+    def apply(
+        self,
+        gaps: Gaps,
+        kriged: Kriged,
+        levels: np.ndarray,
+        own: np.ndarray,
+        film: tuple[float, np.ndarray, np.ndarray] | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The mixed value and its variance, from the levels' value and their own variance.
+
+        ``film`` is the tension, the film's value in the kriging's units, and where that holds.
+        """
+        units, served = self.fitted.units, served_share(self.fitted, gaps, kriged, own)
+        levels, own = (levels - units.centre) / units.spread, own / units.spread**2
+        # Only its doubt of them can make kriging worse than one row, and a precise row is met.
+        plain = kriged.over_noise * self.fitted.variogram.nugget + 1e-300
+        left = np.minimum(gaps.row_variance / plain, 1.0)
+        step = gaps.row_value + left * (kriged.mean - gaps.row_value) - levels
+        weight = np.maximum(self.weight(gaps.distance), gaps.polar)
+        share = self.most_weight * served * weight
+        values = levels + share * step
+
+        wideness = np.minimum(gaps.distance / (_WIDE_GAP * self.closest), 1.0)
+        factor = np.maximum(self.factor, wideness**2) * _UNVALIDATED ** self._beyond(gaps.distance)
+        # Few held-out rows lie beyond two standard deviations, so no trend is followed there.
+        factor *= self.growth ** np.clip(kriged.mean / 2, -1, 1)
+        variance = factor * (left * kriged.variance + share * (1 - share) * step**2)
+        # Beside pooled rows kriging's variance takes over sooner than its value: no fold holds
+        # out the space between two lines.
+        trust = served / np.maximum(gaps.openness, 1 / _SOONER) * np.minimum(2 * weight, 1.0)
+        variance = own + np.maximum(trust, gaps.polar) * (variance - own)
+
+        kept = 1 / (1 + np.minimum(served * left * plain, 1e30) ** _RETURN_POWER)
+        values = kept * values
+        variance = kept * variance + (1 - kept) * np.minimum(variance, MOST_VARIANCE)
+        if film is not None:
+            tension, taut, in_gap = film
+            # On the way from a shore to the film, the surface keeps within the rim's values too.
+            near = np.clip(values, kriged.low, kriged.high)
+            shift = gaps.openness * tension * (near + in_gap * (taut - near) - values)
+            values, variance = values + shift, variance + shift**2 / 2
+        return units.centre + units.spread * values, units.spread**2 * variance
+
+    def _beyond(self, distance: np.ndarray) -> np.ndarray:
+        """From 0 at the widest validated gap to 1 at one that is far wider."""
+        return np.log(np.clip(distance / self.widest, 1, _UNVALIDATED)) / np.log(_UNVALIDATED)
+
+
+def served_share(
+    fitted: FittedVariogram, gaps: Gaps, kriged: Kriged, own: np.ndarray
+) -> np.ndarray:
+    """How far kriging serves each point, 0 to 1. ``own`` is the levels' variance there."""
+    over_kriging = own / (2 * fitted.units.spread**2 * kriged.variance + 1e-300)
+    served = gaps.openness * np.interp(
+        np.maximum(kriged.over_noise, over_kriging), GIVING_WAY, (0, 1)
+    )
+    return np.maximum(served, gaps.polar)
