@@ -50,7 +50,7 @@ def test_pinned_normals():
     ]
     many = cpu.normals(stream, np.arange(2**32 - 5000, 2**32 + 5000), 37).astype("<f4")
     assert hashlib.sha256(many).hexdigest()[:32] == "c94bbde4bec827b579ed47761b3389a9"
-    assert [int(matrix) for matrix in Matrix] == [0, 1, 2, 3, 4, 5, 6, 256]
+    assert [int(matrix) for matrix in Matrix] == [0, 1, 2, 3, 4, 5, 6, 7, 256]
 
 
 @pytest.mark.parametrize("seed", [0, 5, 2**64 - 1])
