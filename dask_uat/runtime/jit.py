@@ -25,7 +25,11 @@ def kernel(function: Function) -> Function:
 
 
 def relaxed_kernel(function: Function) -> Function:
-    """A kernel whose last digits may depend on the processor: it fuses and reorders its sums."""
+    """A kernel that fuses and reorders its sums.
+
+    Its last digits may depend on the processor, and on whether it came from the cache. So it must
+    not feed an iteration that magnifies them, as training does.
+    """
     return cast(Function, _cached(_dispatcher(function, {"contract", "reassoc", "nsz"})))
 
 

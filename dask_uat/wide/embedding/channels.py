@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, int32
 
-from dask_uat.runtime.jit import relaxed_kernel
+from dask_uat.runtime.jit import kernel
 
 #: No piece of a warp starts longer than this many typical ones, which tames tails and outliers.
 _LONGEST_PIECE = 4
@@ -62,7 +62,7 @@ def channels_for(
     return channels
 
 
-@relaxed_kernel
+@kernel
 def tabulate(channels: Channels, learnt: np.ndarray, table: np.ndarray) -> None:
     """The entries that follow from what is learnt. Each channel has the mean 0."""
     for channel in range(len(channels.sources)):
@@ -79,7 +79,7 @@ def tabulate(channels: Channels, learnt: np.ndarray, table: np.ndarray) -> None:
             table[entry] -= mean
 
 
-@relaxed_kernel
+@kernel
 def to_learnt(
     channels: Channels, learnt: np.ndarray, prior: float32, gradients: np.ndarray
 ) -> None:
@@ -97,7 +97,7 @@ def to_learnt(
             gradients[entry] = of_base * channels.bases[entry] + prior * (learnt[entry] - level)
 
 
-@relaxed_kernel
+@kernel
 def add_smoothing(channels: Channels, learnt: np.ndarray, step: np.ndarray) -> None:
     """Add to a step what irons small kinks out of the warps. A jump is hardly pulled at."""
     for channel in range(channels.n_warps):
@@ -108,7 +108,7 @@ def add_smoothing(channels: Channels, learnt: np.ndarray, step: np.ndarray) -> N
             step[entry - 1] -= pull
 
 
-@relaxed_kernel
+@kernel
 def look_up(channels: Channels, table: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
     """Each channel's value, between the entries on either side of its place; and then a 1."""
     sources, starts = channels.sources, channels.starts
@@ -121,7 +121,7 @@ def look_up(channels: Channels, table: np.ndarray, places: np.ndarray, out: np.n
         out[row, len(sources)] = 1
 
 
-@relaxed_kernel
+@kernel
 def add_to_entries(
     channels: Channels, places: np.ndarray, gradients: np.ndarray, out: np.ndarray
 ) -> None:

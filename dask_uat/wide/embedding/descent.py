@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32
 
-from dask_uat.runtime.jit import relaxed_kernel
+from dask_uat.runtime.jit import kernel
 from dask_uat.wide.embedding.channels import (
     Channels,
     add_smoothing,
@@ -96,7 +96,7 @@ def _batches(weights: np.ndarray, size: int, random: np.random.Generator) -> Ite
         yield from np.resize(rows, (max(1, len(rows) // size), size))
 
 
-@relaxed_kernel
+@kernel
 def gradients_of(
     channels: Channels,
     now: Parameters,
@@ -133,7 +133,7 @@ def gradients_of(
     to_learnt(channels, now.learnt, float32(misfit / n_rows), out.learnt)
 
 
-@relaxed_kernel
+@kernel
 def _gather(source: np.ndarray, rows: np.ndarray) -> np.ndarray:
     out = np.empty((len(rows), source.shape[1]), float32)
     for at in range(len(rows)):
@@ -143,7 +143,7 @@ def _gather(source: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return out
 
 
-@relaxed_kernel
+@kernel
 def _take_step(
     values: np.ndarray, step: np.ndarray, rate: float32, decay: float32, average: np.ndarray
 ) -> None:
@@ -152,7 +152,7 @@ def _take_step(
     blend(average, values, _AVERAGE_KEPT)
 
 
-@relaxed_kernel
+@kernel
 def _descend(
     channels: Channels,
     now: Parameters,

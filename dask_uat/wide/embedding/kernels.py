@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, int32
 
 from dask_uat.network.backend.simd import widest_vectors
-from dask_uat.runtime.jit import inlined, relaxed_kernel
+from dask_uat.runtime.jit import inlined, kernel
 
 Weights = tuple[np.ndarray, ...]
 
@@ -23,7 +23,7 @@ def sigmoid(x: float32) -> float32:
     return float32(1) / (float32(1) + series * int32((int32(whole) + 127) << 23).view(float32))
 
 
-@relaxed_kernel
+@kernel
 def _activate(values: np.ndarray, slopes: np.ndarray) -> None:
     """SiLU in place, and its slope."""
     widest_vectors()
@@ -36,7 +36,7 @@ def _activate(values: np.ndarray, slopes: np.ndarray) -> None:
         values[row, -1], slopes[row, -1] = 1, 0
 
 
-@relaxed_kernel
+@kernel
 def _multiply(values: np.ndarray, factors: np.ndarray) -> None:
     widest_vectors()
     flat, flat_factors = values.reshape(-1), factors.reshape(-1)
@@ -44,7 +44,7 @@ def _multiply(values: np.ndarray, factors: np.ndarray) -> None:
         flat[at] *= flat_factors[at]
 
 
-@relaxed_kernel
+@kernel
 def forward(
     weights: Weights, inputs: np.ndarray, hidden: np.ndarray, slopes: np.ndarray, out: np.ndarray
 ) -> None:
@@ -55,7 +55,7 @@ def forward(
     np.dot(hidden[len(hidden) - 1], weights[-1], out)
 
 
-@relaxed_kernel
+@kernel
 def backward(
     weights: Weights, errors: np.ndarray, slopes: np.ndarray, spare: np.ndarray, out: np.ndarray
 ) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import float32
 
-from dask_uat.runtime.jit import relaxed_kernel
+from dask_uat.runtime.jit import kernel
 from dask_uat.wide.embedding.channels import Channels, look_up
 from dask_uat.wide.embedding.kernels import Weights, backward, forward
 
@@ -56,7 +56,7 @@ class Net:
         return self.see(places).outputs
 
 
-@relaxed_kernel
+@kernel
 def _see(
     weights: Weights,
     inputs: np.ndarray,

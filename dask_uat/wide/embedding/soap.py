@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32
 
 from dask_uat.network.backend.simd import widest_vectors
-from dask_uat.runtime.jit import relaxed_kernel
+from dask_uat.runtime.jit import kernel
 
 #: What each running average keeps at a step.
 _MEAN_KEPT, _SQUARE_KEPT, _PRODUCTS_KEPT = float32(0.9), float32(0.98), float32(0.85)
@@ -44,7 +44,7 @@ class Soap(NamedTuple):
                     state[:] = state @ mix.T if is_right else mix @ state
 
 
-@relaxed_kernel
+@kernel
 def adam(gradients: np.ndarray, mean: np.ndarray, square: np.ndarray, count: int) -> None:
     """Turn flat gradients into the step of this number, counted from 1."""
     widest_vectors()
@@ -57,7 +57,7 @@ def adam(gradients: np.ndarray, mean: np.ndarray, square: np.ndarray, count: int
         gradients[at] = unbias * mean[at] / (np.sqrt(square[at]) + float32(1e-12))
 
 
-@relaxed_kernel
+@kernel
 def blend(average: np.ndarray, new: np.ndarray, kept: float32) -> None:
     """Update a flat running average."""
     widest_vectors()
@@ -65,7 +65,7 @@ def blend(average: np.ndarray, new: np.ndarray, kept: float32) -> None:
         average[at] = new[at] + kept * (average[at] - new[at])
 
 
-@relaxed_kernel
+@kernel
 def to_step(soap: Soap, gradient: np.ndarray, count: int) -> None:
     """Turn a matrix's gradient into its step."""
     has_left, has_right = len(soap.left), len(soap.right)
