@@ -78,6 +78,8 @@ class Mix:
     #: The user's wish for a smoother map, which only the levels can grant.
     most_weight: float
     least_gap: float = 0.0
+    #: The weight that the levels keep in any validated gap.
+    reserved: float = 0.0
     #: The variance's multiple for each two standard deviations of the value, as for rain or ore.
     growth: float = 1.0
 
@@ -85,7 +87,7 @@ class Mix:
         """Kriging's, where it can serve. Outside the validated gaps it rises to 1."""
         middle = np.sqrt(self.closest) * np.sqrt(self.widest)
         size = np.log(np.clip(distance, self.closest, self.widest) / middle)
-        of_levels = expit(-self.logit[0] - self.logit[1] * size)
+        of_levels = np.maximum(expit(-self.logit[0] - self.logit[1] * size), self.reserved)
         return 1 - of_levels * np.minimum(distance / self.closest, 1 - self._beyond(distance))
 
     def apply(

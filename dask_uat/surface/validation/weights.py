@@ -28,6 +28,8 @@ _CLOSEST, _WIDEST = 0.1, 0.98
 #: The prior of the logit of kriging's weight, and of its slope in the gap's logarithm: in doubt,
 #: two thirds of the surface is kriged, and more in wider gaps.
 _USUAL_LOGIT, _LOGIT_SPREADS = (0.6, 0.4), (0.6, 0.25)
+#: Pooled rows blur the sharpest anomalies, which few held-out rows meet, so the levels keep this.
+_RESERVED_IF_POOLED = 0.6
 #: Gaps so small that kriging serves less than this share of them are not kriged at all, if so
 #: many held-out rows show that.
 _LEAST_SERVED, _FEWEST_IDLE = 0.1, 100
@@ -53,8 +55,10 @@ def fit_mix(
     served = served_share(fitted, gaps, kriged, table.own)
     closest, widest = np.quantile(gaps.distance, [_CLOSEST, _WIDEST]) + 1e-300
     least_gap = _least_gap(fitted, gaps.distance, served)
-    mix = table.with_weight(Mix(fitted, closest, widest, _USUAL_LOGIT, 1.0, most_weight, least_gap))
     is_pooled = bool(pooled[0].values[:, folds[0].rows.values.shape[1] :].any())
+    reserved = _RESERVED_IF_POOLED * is_pooled
+    mix = Mix(fitted, closest, widest, _USUAL_LOGIT, 1.0, most_weight, least_gap, reserved)
+    mix = table.with_weight(mix)
     mix, calibration = table.with_factor(mix, calibration, np.median(served) == 1 and not is_pooled)
     return mix, calibration, table.gap_ratio(mix)
 
