@@ -17,6 +17,8 @@ from dask_uat.wide.widths import require_usable
 #: The noise's standard deviation. The function's own is about 1.
 NOISE = 0.05
 _N_WAVES, _N_DIRECTIONS, _N_TESTED = 96, 5, 20_000
+#: Each input runs this far, over so many waves that the embedding alone leaves much to the layers.
+_SIDE = 2
 _CHUNK_VALUES = 2**21
 _MOST_ROWS = 10**11
 
@@ -33,7 +35,7 @@ class Trial:
 
 
 def swell(X: np.ndarray) -> np.ndarray:
-    """Waves of many lengths along a few hidden directions: more than a small network can hold."""
+    """Waves of many lengths along a few hidden directions."""
     random = np.random.default_rng(0)
     directions = random.standard_normal((X.shape[1], _N_DIRECTIONS)) / np.sqrt(X.shape[1])
     frequencies = np.geomspace(1, 10, _N_WAVES)
@@ -54,11 +56,11 @@ def try_widths(n_rows: int, n_inputs: int, widths: Sequence[int], **settings: An
     n_inputs = bounded(n_inputs, "inputs", most=MOST_INPUTS)
     require_usable(max(widths), n_rows)
     random, height = da.random.default_rng(1), _CHUNK_VALUES // n_inputs
-    X = random.random((n_rows, n_inputs), chunks=(height, -1))
+    X = _SIDE * random.random((n_rows, n_inputs), chunks=(height, -1))
     y = X.map_blocks(swell, drop_axis=1, dtype=float) + random.normal(
         0, NOISE, n_rows, chunks=height
     )
-    points, trials = np.random.default_rng(2).random((_N_TESTED, n_inputs)), []
+    points, trials = _SIDE * np.random.default_rng(2).random((_N_TESTED, n_inputs)), []
     for width in widths:
         with memory_peaks() as peaks:
             start = time.perf_counter()

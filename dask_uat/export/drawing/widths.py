@@ -50,8 +50,10 @@ def _draw_against_width(
 ) -> None:
     """On a scale of logarithms, but for the embedding alone at 0."""
     panel.plot(widths, values, "o-")
-    least = min((width for width in widths if width), default=1)
-    panel.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(least)))
+    first = int(np.log10(min((width for width in widths if width), default=1)))
+    panel.set_xscale("symlog", linthresh=10**first)
+    powers = range(first, int(np.log10(max(*widths, 1))) + 1)
+    panel.set_xticks([0] * (min(widths) == 0) + [10**power for power in powers])
     panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     panel.autoscale_view()
     panel.set(xlabel="width: random features", ylabel=label)
