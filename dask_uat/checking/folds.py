@@ -13,12 +13,12 @@ from dask_uat.checking.census import N_PICKED, Census, identities
 from dask_uat.checking.places import place_axes, repeated_axes
 from dask_uat.cubes.geometry import periods
 from dask_uat.cubes.geometry.request import lengths
+from dask_uat.models.map_axes import lengths_in_one_unit
 from dask_uat.models.seams import usual_bounds
 from dask_uat.runtime.arguments import bounded, one_of
 from dask_uat.samples import Block, Samples, Schema
 from dask_uat.samples.base import Label
 from dask_uat.samples.mapping import MappedSamples
-from dask_uat.surface.table.frame import lengths_in_one_unit
 
 WAYS = ("auto", "group", "places", "blocks", "samples")
 #: Each is a whole fit, and all are held at once.

@@ -139,3 +139,15 @@ def axes_in_one_unit(bounds: np.ndarray, schema: Schema) -> list[int]:
 
 def are_degrees(bounds: np.ndarray, schema: Schema, x: int, y: int) -> bool:
     return degree_axes(schema, bounds) == (x, y)
+
+
+def lengths_in_one_unit(bounds: np.ndarray, schema: Schema) -> np.ndarray:
+    """1 for each axis with any spread, but less for the shorter of two that share a unit."""
+    lengths = np.where(bounds[:, 1] > bounds[:, 0], 1.0, 0.0)
+    if pair := axes_in_one_unit(bounds, schema):
+        ranges = np.ptp(bounds[pair], axis=1)
+        if are_degrees(bounds, schema, *pair):
+            # Even at a pole, a degree of longitude keeps some length.
+            ranges[0] *= max(np.cos(np.radians(bounds[pair[1]].mean())), 0.1)
+        lengths[pair] = ranges / ranges.max()
+    return lengths

@@ -128,7 +128,7 @@ def test_ridges_at_an_angle_to_the_axes():
 
 
 def test_a_field_that_never_changes_along_one_direction_needs_few_patches():
-    """Its stretch has no end, and no cell of any size would be a patch."""
+    """Its anisotropy has no end, and no cell of any size would be a patch."""
     X = np.indices((12, 300)).reshape(2, -1).T / [11, 299]
     model = SurfaceRegressor().fit(X, np.sin(X @ [4, 7]))
     assert rms(model.predict(Q) - np.sin(Q @ [4, 7])) < 0.002

@@ -20,7 +20,7 @@ def variogram_of(n_axes, spectrum=SPECTRUM):
 
 
 def flat(n_axes):
-    return Space(np.ones(n_axes), np.full(n_axes, np.inf))
+    return Space(np.ones(n_axes), np.full(n_axes, np.inf), is_map=True)
 
 
 def systems_of(n_axes, counts):
@@ -33,7 +33,9 @@ def densely(variogram, points, values, noise, targets):
     """Ordinary kriging as the textbooks have it, with a Lagrange multiplier."""
 
     def between(a, b):
-        return variogram.at(cdist(a @ variogram.stretch, b @ variogram.stretch, "sqeuclidean"))
+        return variogram.at(
+            cdist(a @ variogram.anisotropy, b @ variogram.anisotropy, "sqeuclidean")
+        )
 
     matrix = np.pad(between(points, points) - np.diag(noise), (0, 1), constant_values=1)
     matrix[-1, -1] = 0
@@ -54,7 +56,7 @@ def test_each_patch_gives_what_a_dense_solve_does(n_axes):
     systems, variogram = systems_of(n_axes, [1, 2, 15, 16, 17, 84]), variogram_of(n_axes)
     edges = np.cumsum([0, 3, 0, 1, 40, 15, 7])
     targets = np.random.default_rng(1).normal(0, 0.1, (edges[-1], n_axes))
-    found = solve(systems, variogram, variogram.stretch, targets, edges)
+    found = solve(systems, variogram, variogram.anisotropy, targets, edges)
     for patch, count in enumerate(systems.counts):
         own = slice(*edges[patch : patch + 2])
         rows = (each[patch, :count] for each in (systems.offsets, systems.values, systems.noise))
@@ -68,7 +70,7 @@ def test_the_derivatives_match_differences():
 
     def solved(spectrum):
         variogram = variogram_of(2, spectrum)
-        return solve(systems, variogram, variogram.stretch, *centres, with_weights=True)
+        return solve(systems, variogram, variogram.anisotropy, *centres, with_weights=True)
 
     found = sensitivities(systems, variogram_of(2), solved(SPECTRUM).weights)[0]
     for knot, step in enumerate(1e-4 * np.eye(6)):
@@ -90,7 +92,7 @@ def test_neighbours_reach_the_next_line_and_skip_a_hole():
 
 def test_shared_patches_agree_with_one_for_each_target():
     X, y = scatter(400, 0.02)
-    variogram = estimate_variogram(sites := Sites(flat(2), X, np.ones(400), y), True, 1.0, 0)
+    variogram = estimate_variogram(sites := Sites(flat(2), X, np.ones(400), y), 1.0, 0)
     kriging, targets = Kriging(sites, variogram), scatter(500, 0, seed=1)[0]
     centres = (np.indices((8, 8)).reshape(2, -1).T + 0.5) / 8
     own, shared = kriging.at(targets), kriging.between(targets, centres)
@@ -99,12 +101,12 @@ def test_shared_patches_agree_with_one_for_each_target():
 
 
 def test_the_stretch_and_the_noise_of_a_random_field_are_found():
-    random, stretch = np.random.default_rng(0), np.array([[1.6, 0.9], [0.9, 1.2]])
+    random, anisotropy = np.random.default_rng(0), np.array([[1.6, 0.9], [0.9, 1.2]])
     X = random.random((1200, 2))
-    covariance = np.exp(-8 * cdist(X @ stretch, X @ stretch)) + 0.2 * np.eye(1200)
+    covariance = np.exp(-8 * cdist(X @ anisotropy, X @ anisotropy)) + 0.2 * np.eye(1200)
     y = np.linalg.cholesky(covariance) @ random.standard_normal(1200)
-    found = estimate_variogram(Sites(flat(2), X, np.ones(1200), y), True, 1.0, 0)
-    shapes = [each / np.sqrt(np.linalg.det(each)) for each in (found.stretch, stretch)]
+    found = estimate_variogram(Sites(flat(2), X, np.ones(1200), y), 1.0, 0)
+    shapes = [each / np.sqrt(np.linalg.det(each)) for each in (found.anisotropy, anisotropy)]
     np.testing.assert_allclose(*shapes, atol=0.35)
     assert 0.1 < found.nugget < 0.35
 

@@ -34,7 +34,7 @@ class Judge:
     least_error: float
 
     def neighbours(self, points: Points) -> np.ndarray:
-        return nearest(self.kriger.layout.places(points, self.kriger.stretch), _N_JUDGING)
+        return nearest(self.kriger.layout.places(points, self.kriger.anisotropy), _N_JUDGING)
 
     def suspects(
         self, points: Points, values: np.ndarray, neighbours: np.ndarray, is_out: np.ndarray

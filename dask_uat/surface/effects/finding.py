@@ -66,7 +66,7 @@ class Findings:
         if self.effects.offsets is None or self.points is None or self.layout is None:
             return None
         space, groups = self.layout.space, self.points.labels[:, -1]
-        place = partial(space.embedded, stretch=np.eye(len(space.axes)))
+        place = partial(space.embedded, anisotropy=np.eye(len(space.axes)))
         tree = KDTree(self.layout.places(self.points), balanced_tree=False)
         others = tree.query(tree.data[:_TRIAL_ROWS], [2])[1][:, 0]
         if np.mean(groups[others] == groups[:_TRIAL_ROWS]) < _APART:
@@ -152,12 +152,12 @@ def _settle(
 ) -> tuple[Judge, Posterior | None, np.ndarray]:
     """One output's judge, its terms, and which of the rows are blunders."""
     values = left = shaken = points.values[:, output]
-    posterior, is_out, stretch = None, np.zeros(len(points), bool), np.empty(0)
+    posterior, is_out, anisotropy = None, np.zeros(len(points), bool), np.empty(0)
     for _ in range(_MOST_ROUNDS):
         kriger = Kriger.fit(layout, points.take(~is_out), shaken[~is_out], options.seed)
         judge = Judge(kriger, rounding_of(values))
-        if not np.array_equal(stretch, kriger.stretch):
-            stretch, places = kriger.stretch, layout.places(points, kriger.stretch)
+        if not np.array_equal(anisotropy, kriger.anisotropy):
+            anisotropy, places = kriger.anisotropy, layout.places(points, kriger.anisotropy)
             before = nearest_before(places, regression.N_NEIGHBOURS) if design else None
             around = judge.neighbours(points) if options.robust else None
             near = around if before is None else before

@@ -50,14 +50,14 @@ class Kriger:
         spread, weight = float(np.std(values)) or 1.0, float(points.weight.mean())
         scaled = (values - values.mean()) / spread
         sites = Sites(layout.space, points.inputs, points.weight / weight, scaled)
-        variogram = estimate_variogram(sites, layout.is_map, _MOST_NOISE, seed)
+        variogram = estimate_variogram(sites, _MOST_NOISE, seed)
         return cls(layout, variogram, spread, weight)
 
     @property
-    def stretch(self) -> np.ndarray:
+    def anisotropy(self) -> np.ndarray:
         """That in which neighbours are sought. On a map, stripes must not pass for a grain."""
-        stretch = self.variogram.stretch
-        return np.eye(2) if self.layout.is_map and len(stretch) == 2 else stretch
+        anisotropy = self.variogram.anisotropy
+        return np.eye(2) if self.layout.space.is_map and len(anisotropy) == 2 else anisotropy
 
     def guess(
         self, points: Points, values: np.ndarray, rows: np.ndarray, neighbours: np.ndarray
@@ -71,13 +71,13 @@ class Kriger:
             batch = slice(start, start + _BATCH_ROWS)
             own = rows[batch]
             systems = sites.systems(sites.points.take(own, axis=0), neighbours[batch], variogram)
-            centres = np.zeros((len(own), len(variogram.stretch))), np.arange(len(own) + 1)
-            solved = solve(systems, variogram, variogram.stretch, *centres, with_weights=True)
+            centres = np.zeros((len(own), len(variogram.anisotropy))), np.arange(len(own) + 1)
+            solved = solve(systems, variogram, variogram.anisotropy, *centres, with_weights=True)
             found.weights[batch] = solved.weights[:, 1]
             found.errors[batch] = values[own] - self.spread * solved.mean
             variance = solved.variance + variogram.nugget / weight[own]
             found.variance[batch] = self.spread**2 * variance
-            found.scale[batch] = solved.scale(variogram.steadiness)
+            found.scale[batch] = solved.scale(variogram.prior_degrees)
 
         in_threads(fill, range(0, len(rows), _BATCH_ROWS))
         return found

@@ -12,18 +12,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dask_uat.cubes.passes.graphs import map_parts
-from dask_uat.models.map_axes import axes_in_one_unit
 from dask_uat.models.seams import usual_bounds
 from dask_uat.runtime.hashing import hash_ids
 from dask_uat.runtime.reduction import merge_tree
 from dask_uat.runtime.scheduling import compute, parallelism
 from dask_uat.samples import Part, Samples, Schema
-from dask_uat.samples.axes import degree_axes
 from dask_uat.samples.base import Label
 from dask_uat.samples.labels import warn_of_spellings
 from dask_uat.surface.effects.points import PointReader, Points, labels_of
-from dask_uat.surface.kriging.space import Globe, Space
-from dask_uat.surface.table.frame import lengths_in_one_unit
+from dask_uat.surface.kriging.space import Space
 
 MOST_GROUPS, MOST_CLASSES = 2**17, 2**10
 #: The rows of a subset. Covariates need far fewer than the crossings of a survey's lines do.
@@ -33,8 +30,6 @@ MOST_ROWS, _COVARIATE_ROWS = 2**20, 2**17
 _THINNED_ROWS, _FEW_ROWS = 2**18, 2**9
 #: The rows that show where the samples are, and those of a cube that is drawn.
 _SCATTERED_ROWS, _CUBE_ROWS = 2**16, 256
-#: A map is taken as flat, which is quicker, if its parallels are all within this share of a length.
-_NEARLY_FLAT = 0.8
 #: In widths of the map: samples at one place are moved this far apart, so that they can be split.
 JITTER = 1e-11
 
@@ -111,29 +106,22 @@ class Layout:
 
     space: Space
     origin: np.ndarray
-    #: The first two axes share a unit.
-    is_map: bool
 
     @classmethod
     def of(cls, points: Points, schema: Schema) -> "Layout":
         bounds = usual_bounds(points.inputs, schema)
-        ranges = np.ptp(bounds, axis=1)
-        scales = lengths_in_one_unit(bounds, schema) / np.where(ranges > 0, ranges, 1.0)
-        # Samples at one place still need an axis to be searched along.
-        scales[0] += not scales.any()
         turns = np.array([schema.period(axis) or np.inf for axis in range(schema.n_inputs)])
-        space = Space(scales, np.where(np.ptp(points.inputs, axis=0) > turns / 2, turns, np.inf))
-        if (pair := degree_axes(schema, bounds)) and ranges[list(pair)].all():
-            cosines = np.cos(np.radians(np.linspace(bounds[pair[1], 0], bounds[pair[1], 1], 9)))
-            if cosines.min() < _NEARLY_FLAT * cosines.max():
-                space = replace(space, globe=Globe(*pair, 0.0, (np.pi / 180,) * 2))
-        is_map = sorted(axes_in_one_unit(bounds, schema)) == space.axes[:2].tolist()
-        return cls(space, bounds[:, 0], is_map)
+        periods = np.where(np.ptp(points.inputs, axis=0) > turns / 2, turns, np.inf)
+        ones = np.ones(schema.n_inputs)
+        space = Space.of(bounds, schema, np.ptp(bounds, axis=1), periods, 0 * ones, ones)
+        # Samples at one place still need an axis to be searched along.
+        space.scales[0] += not space.scales.any()
+        return cls(space, bounds[:, 0])
 
-    def places(self, points: Points, stretch: np.ndarray | None = None) -> np.ndarray:
+    def places(self, points: Points, anisotropy: np.ndarray | None = None) -> np.ndarray:
         """For a tree to search. No two are the same, even for copies of a row."""
-        stretch = np.eye(len(self.space.axes)) if stretch is None else stretch
-        places = self.space.embedded(points.inputs, stretch)
+        anisotropy = np.eye(len(self.space.axes)) if anisotropy is None else anisotropy
+        places = self.space.embedded(points.inputs, anisotropy)
         keys = points.keys + np.arange(len(points), dtype=np.uint64)
         steps = [hash_ids(keys, axis) / 2.0**64 for axis in range(places.shape[1])]
         return places + JITTER * np.transpose(steps)

@@ -26,16 +26,16 @@ _FEWEST_UNTIED, _LEAST_BATCH = 50, 400
 #: Errors have heavier tails than a normal's, even against the local scale.
 _DEGREES = 8
 #: The priors' standard deviations. The spectrum's slope changes by about one e-fold an octave
-#: at a knot, a map's stretch is modest, and other axes may compare in any way.
-_BEND, _MAP_STRETCH, _FREE_STRETCH, _VAGUE = 1.0, 0.22, 1.5, 10.0
-#: Exact data overrule any prior, but a stretch stays within this many of its standard deviations.
+#: at a knot, a map's anisotropy is modest, and other axes may compare in any way.
+_BEND, _MAP_ANISOTROPY, _FREE_ANISOTROPY, _VAGUE = 1.0, 0.22, 1.5, 10.0
+#: Exact data overrule any prior, but anisotropy stays within this many of its standard deviations.
 _MOST_SPREADS = 8
-_USUAL_STEADINESS = 4.5
+_USUAL_PRIOR_DEGREES = 4.5
 #: Scoring stops at a gain in log density, for each trial, that would move no error by 1%.
 _MOST_STEPS, _LEAST_GAIN, _LONGEST_STEP = 20, 0.002, 2.0
 #: A step that fails is damped, outright and by this share of each parameter's own information.
 _RELATIVE_DAMPING = 0.01
-#: Neighbours are found again while the stretch has moved by more than this.
+#: Neighbours are found again while the anisotropy has moved by more than this.
 _MOST_SEARCHES, _MOVED = 4, 0.35
 
 
@@ -122,8 +122,8 @@ class _Batch:
     def of(cls, trials: _Trials, rows: np.ndarray, variogram: Variogram) -> "_Batch":
         sites, targets, neighbours = trials.sites, trials.targets[rows], trials.neighbours[rows]
         systems = sites.systems(sites.points[targets], neighbours, variogram)
-        centres = np.zeros((len(targets), len(variogram.stretch))), np.arange(len(targets) + 1)
-        solution = solve(systems, variogram, variogram.stretch, *centres, with_weights=True)
+        centres = np.zeros((len(targets), len(variogram.anisotropy))), np.arange(len(targets) + 1)
+        solution = solve(systems, variogram, variogram.anisotropy, *centres, with_weights=True)
         noise, nuggets = (variogram.nugget / sites.weight[each] for each in (targets, neighbours))
         return cls(variogram, systems, solution, noise, nuggets)
 
@@ -137,15 +137,15 @@ class _Batch:
         knots += DOUBT * of_noise @ (lines[:, :, 0] + lines[:, :, 1] * squares[:, :, None])
         noises = of_noise @ self.nuggets[:, :, None]
         noises[:, 1, 0] += self.noise
-        inverse, step = np.linalg.inv(variogram.stretch), 1e-6
+        inverse, step = np.linalg.inv(variogram.anisotropy), 1e-6
         changes = [
             2
-            * (inverse @ exponential(variogram.log_stretch + step * each) - np.eye(len(each)))
+            * (inverse @ exponential(variogram.log_anisotropy + step * each) - np.eye(len(each)))
             / step
             for each in directions
         ]
-        stretches = np.tensordot(form, np.reshape(changes, directions.shape), ([2, 3], [1, 2]))
-        return np.concatenate([knots, noises, stretches], axis=2).transpose(1, 0, 2)
+        anisotropies = np.tensordot(form, np.reshape(changes, directions.shape), ([2, 3], [1, 2]))
+        return np.concatenate([knots, noises, anisotropies], axis=2).transpose(1, 0, 2)
 
 
 def _student_loss(squares: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -155,10 +155,10 @@ def _student_loss(squares: np.ndarray, variance: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class _Parameters:
-    """The spectrum, the log nugget and the stretch as one vector, with its prior."""
+    """The spectrum, the log nugget and the anisotropy as one vector, with its prior."""
 
     n_octaves: int
-    #: What each of the stretch's parameters adds to its logarithm.
+    #: What each of the anisotropy's parameters adds to its logarithm.
     directions: np.ndarray
     start: np.ndarray
     precision: np.ndarray
@@ -168,14 +168,14 @@ class _Parameters:
     @classmethod
     def of(cls, n_octaves: int, n_axes: int, is_map: bool, most_noise: float) -> "_Parameters":
         unit = np.eye(n_axes)
-        # Without a free length, a fit to one track would stretch the map in its place.
-        directions, spreads = [unit], [_FREE_STRETCH]
+        # Without a free length, a fit to one track would anisotropy the map in its place.
+        directions, spreads = [unit], [_FREE_ANISOTROPY]
         for axis in range(1, n_axes):
             directions.append(np.diag(unit[:axis].mean(axis=0) - unit[axis]))
-            spreads.append(_MAP_STRETCH if is_map and axis == 1 else _FREE_STRETCH)
+            spreads.append(_MAP_ANISOTROPY if is_map and axis == 1 else _FREE_ANISOTROPY)
         for a, b in combinations(range(n_axes if n_axes <= 3 else 0), 2):
             directions.append(np.outer(unit[a], unit[b]) + np.outer(unit[b], unit[a]))
-            spreads.append(_MAP_STRETCH)
+            spreads.append(_MAP_ANISOTROPY)
         # It starts as Brownian motion does, whose variance halves with each octave.
         spectrum, n_turns = -math.log(2) * np.linspace(0, n_octaves, N_KNOTS), len(spreads)
         # Detail finer than the rows are apart looks like noise, and is taken for it if in doubt.
@@ -192,10 +192,10 @@ class _Parameters:
             n_octaves, np.reshape(directions, (-1, n_axes, n_axes)), start, precision, lower, upper
         )
 
-    def variogram(self, values: np.ndarray, steadiness: float) -> Variogram:
+    def variogram(self, values: np.ndarray, prior_degrees: float) -> Variogram:
         nugget = math.exp(values[N_KNOTS])
-        log_stretch = np.tensordot(values[N_KNOTS + 1 :], self.directions, 1)
-        return Variogram(values[:N_KNOTS], self.n_octaves, nugget, log_stretch, steadiness)
+        log_anisotropy = np.tensordot(values[N_KNOTS + 1 :], self.directions, 1)
+        return Variogram(values[:N_KNOTS], self.n_octaves, nugget, log_anisotropy, prior_degrees)
 
     def upper_at(self, values: np.ndarray) -> np.ndarray:
         """The spectrum cannot rise at its end, where it would only stand in for the noise."""
@@ -211,32 +211,32 @@ class _Parameters:
         return float(0.5 * (values - self.start) @ self.precision @ (values - self.start))
 
 
-def estimate_variogram(sites: Sites, is_map: bool, most_noise: float, seed: int) -> Variogram:
-    """``is_map`` says that the first two axes share a unit. It needs two rows or more."""
+def estimate_variogram(sites: Sites, most_noise: float, seed: int) -> Variogram:
+    """It needs two rows or more."""
     n_axes = len(sites.space.axes)
     plain = Variogram(np.zeros(N_KNOTS), 1, 0.0, np.zeros((n_axes, n_axes)))
     kriging = Kriging(sites, plain)
     some = kriging.embedded(sites.points[:: len(sites.points) // _N_TRIALS + 1])
     closest = np.quantile(kriging.neighbours.nearest(some, [2])[0], 0.1)
     n_octaves = int(np.clip(3 - math.log2(closest + 1e-300), 4, 26))
-    parameters = _Parameters.of(n_octaves, n_axes, is_map, most_noise)
+    parameters = _Parameters.of(n_octaves, n_axes, sites.space.is_map, most_noise)
     values = parameters.clipped(parameters.start)
     for _ in range(_MOST_SEARCHES):
         values, outcome = _scored(_Trials.of(kriging, seed), parameters, values, np.inf)
-        moved = outcome.variogram.log_stretch - kriging.variogram.log_stretch
+        moved = outcome.variogram.log_anisotropy - kriging.variogram.log_anisotropy
         if np.ptp(np.linalg.eigvalsh(moved)) < 2 * _MOVED:
             break
         kriging = Kriging(sites, outcome.variogram)
     # Against the local scale, an anomaly counts for no more than a plain.
-    _, outcome = _scored(outcome.trials, parameters, values, _steadiness(outcome))
-    return replace(outcome.variogram, steadiness=_steadiness(outcome))
+    _, outcome = _scored(outcome.trials, parameters, values, _prior_degrees(outcome))
+    return replace(outcome.variogram, prior_degrees=_prior_degrees(outcome))
 
 
 def _scored(
-    trials: _Trials, parameters: _Parameters, values: np.ndarray, steadiness: float
+    trials: _Trials, parameters: _Parameters, values: np.ndarray, prior_degrees: float
 ) -> tuple[np.ndarray, _Outcome]:
-    outcome, damping = _Outcome(trials, parameters.variogram(values, steadiness)), 0.1
-    scale, is_new = outcome.solution.scale(steadiness), True
+    outcome, damping = _Outcome(trials, parameters.variogram(values, prior_degrees)), 0.1
+    scale, is_new = outcome.solution.scale(prior_degrees), True
     for _ in range(_MOST_STEPS):
         if is_new:
             gradient, information = outcome.score(scale, parameters.directions)
@@ -254,15 +254,15 @@ def _scored(
             break
         step *= min(1.0, _LONGEST_STEP / np.abs(step).max())
         moved = parameters.clipped(values + step)
-        tried = _Outcome(trials, parameters.variogram(moved, steadiness))
+        tried = _Outcome(trials, parameters.variogram(moved, prior_degrees))
         if is_new := tried.loss(scale) + parameters.penalty(moved) < loss:
             values, outcome = moved, tried
         damping *= 0.5 if is_new else 16
     return values, outcome
 
 
-def _steadiness(outcome: _Outcome) -> float:
+def _prior_degrees(outcome: _Outcome) -> float:
     departures = np.linspace(-3, 3, 13)
-    candidates = _USUAL_STEADINESS * np.exp(departures)
+    candidates = _USUAL_PRIOR_DEGREES * np.exp(departures)
     losses = [outcome.loss(outcome.solution.scale(each)) for each in candidates]
     return float(candidates[np.argmin(losses + 0.5 * departures**2)])

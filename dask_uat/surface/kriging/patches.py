@@ -53,7 +53,7 @@ class Sites:
 
 def doubted_squares(offsets: np.ndarray, counts: np.ndarray, variogram: Variogram) -> np.ndarray:
     """The mean squared distance from each row to the targets of a patch."""
-    stretched = offsets.reshape(-1, offsets.shape[2]) @ variogram.stretch
+    stretched = offsets.reshape(-1, offsets.shape[2]) @ variogram.anisotropy
     squares = np.einsum("ij,ij->i", stretched, stretched).reshape(offsets.shape[:2])
     return squares + squares[np.arange(len(counts)), np.minimum(counts, REACH_RANK) - 1, None] / 4
 
@@ -79,7 +79,7 @@ class Kriging:
         return Neighbours(self.embedded(self.sites.points))
 
     def embedded(self, points: np.ndarray) -> np.ndarray:
-        return self.sites.space.embedded(points, self.variogram.stretch)
+        return self.sites.space.embedded(points, self.variogram.anisotropy)
 
     def at(self, targets: np.ndarray, n_hidden: int = 0) -> Kriged:
         """With a patch for each target, from which its nearest rows may be hidden."""
@@ -136,32 +136,32 @@ class Kriging:
         systems = self.sites.systems(centres, rows, variogram)
         first = np.repeat(systems.values[:, 0], counts)
         mean, square, plain = np.zeros((3, len(targets)))
-        for stretch, shares in zip(*self._directions(systems), strict=True):
+        for anisotropy, shares in zip(*self._directions(systems), strict=True):
             patches, own = np.flatnonzero(shares), np.flatnonzero(np.repeat(shares, counts))
             edges = np.append(0, np.cumsum(counts[patches]))
-            found = solve(systems.take(patches), variogram, stretch, targets.take(own, 0), edges)
+            found = solve(systems.take(patches), variogram, anisotropy, targets.take(own, 0), edges)
             share, step = np.repeat(shares[patches], counts[patches]), found.mean - first.take(own)
             mean[own] += share * step
-            scale = found.scale(variogram.steadiness) ** _SCALE_POWER
+            scale = found.scale(variogram.prior_degrees) ** _SCALE_POWER
             square[own] += share * (np.minimum(found.variance, MOST_VARIANCE) * scale + step**2)
             plain[own] += share * found.variance / variogram.nugget
         ends = (np.repeat(each, counts) for each in _rim(systems, variogram))
         return [first + mean, np.maximum(square - mean**2, 1e-12 * square), *ends, plain]
 
     def _directions(self, systems: Systems) -> tuple[list[np.ndarray], np.ndarray]:
-        """The stretches, and each patch's share of each, by how well it explains the rows."""
+        """The anisotropies, and each patch's share of each, by how well it explains the rows."""
         variogram, n_patches = self.variogram, len(systems.counts)
-        if len(variogram.log_stretch) != 2:
-            return [variogram.stretch], np.ones((1, n_patches))
-        stretches = [exponential(variogram.log_stretch + turn) for turn in (0.0, *_TURNS)]
+        if len(variogram.log_anisotropy) != 2:
+            return [variogram.anisotropy], np.ones((1, n_patches))
+        anisotropies = [exponential(variogram.log_anisotropy + turn) for turn in (0.0, *_TURNS)]
         nowhere = np.empty((0, 2)), np.zeros(n_patches + 1, np.int64)
         some = systems.thinned() if systems.counts.min() > 2 * _N_NEAR else systems
-        found = [solve(some, variogram, each, *nowhere) for each in stretches]
-        evidence = np.array([each.evidence(some.counts, variogram.steadiness) for each in found])
+        found = [solve(some, variogram, each, *nowhere) for each in anisotropies]
+        evidence = np.array([each.evidence(some.counts, variogram.prior_degrees) for each in found])
         shares = np.exp(
             (evidence - evidence.max(axis=0)) * (systems.counts / some.counts) / _TEMPER
         )
-        return stretches, _without_slight(shares.T).T
+        return anisotropies, _without_slight(shares.T).T
 
 
 def _without_slight(shares: np.ndarray) -> np.ndarray:

@@ -4,6 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dask_uat.models.map_axes import axes_in_one_unit, lengths_in_one_unit
+from dask_uat.samples import Schema
+from dask_uat.samples.axes import degree_axes
+
+#: A map is taken as flat, which is quicker, if its parallels are all within this share of a length.
+_NEARLY_FLAT = 0.97
+
 
 @dataclass(frozen=True, eq=False)
 class Globe:
@@ -26,6 +33,32 @@ class Space:
     periods: np.ndarray
     #: With one, the longitude's scale is only a usual one, and distances are along great circles.
     globe: Globe | None = None
+    #: The first two axes share a unit.
+    is_map: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        bounds: np.ndarray,
+        schema: Schema,
+        widths: np.ndarray,
+        periods: np.ndarray,
+        origin: np.ndarray,
+        unit: np.ndarray,
+    ) -> "Space":
+        """Points, ``widths`` and ``periods`` count steps of ``unit`` from ``origin``.
+
+        An axis of no width is left out.
+        """
+        scales = lengths_in_one_unit(bounds, schema) / np.where(widths > 0, widths, np.inf)
+        is_map = sorted(axes_in_one_unit(bounds, schema)) == np.flatnonzero(scales)[:2].tolist()
+        globe = None
+        if (pair := degree_axes(schema, bounds)) and scales[list(pair)].all():
+            cosines = np.cos(np.radians(np.linspace(bounds[pair[1], 0], bounds[pair[1], 1], 9)))
+            if cosines.min() < _NEARLY_FLAT * cosines.max():
+                steps = tuple(np.radians(unit[list(pair)]))
+                globe = Globe(*pair, np.radians(origin[pair[1]]), steps)
+        return cls(scales, periods, globe, is_map)
 
     @property
     def axes(self) -> np.ndarray:
@@ -50,9 +83,9 @@ class Space:
                 steps[..., axis] = part * (arc / sine) * (self._radius / self.scales[axis])
         return steps.reshape(-1, len(self.scales)).dot(self._map).reshape(*steps.shape[:-1], -1)
 
-    def embedded(self, points: np.ndarray, stretch: np.ndarray) -> np.ndarray:
+    def embedded(self, points: np.ndarray, anisotropy: np.ndarray) -> np.ndarray:
         """Points in which a tree can search for neighbours. A periodic axis becomes a circle."""
-        matrix, wraps = self._map @ stretch, np.isfinite(self.periods)
+        matrix, wraps = self._map @ anisotropy, np.isfinite(self.periods)
         if globe := self.globe:
             pair = [globe.longitude, globe.latitude]
             others = replace(
@@ -61,10 +94,10 @@ class Space:
             flat, (east, north) = points.copy(), globe.angles(points)
             flat[:, pair], others.periods[pair] = 0.0, np.inf
             radius = self._radius * np.sqrt(
-                np.prod(self.lengths(stretch)[pair] / self.scales[pair])
+                np.prod(self.lengths(anisotropy)[pair] / self.scales[pair])
             )
             units = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)
-            rest = [others.embedded(flat, stretch)] if len(self.axes) > 2 else []
+            rest = [others.embedded(flat, anisotropy)] if len(self.axes) > 2 else []
             return np.column_stack([*(radius * each for each in units), *rest])
         if not wraps.any():
             return points @ matrix
@@ -73,9 +106,9 @@ class Space:
         straight = points[:, ~wraps] @ matrix[~wraps]
         return np.hstack([straight, radii * np.cos(angles), radii * np.sin(angles)])
 
-    def lengths(self, stretch: np.ndarray) -> np.ndarray:
+    def lengths(self, anisotropy: np.ndarray) -> np.ndarray:
         """The stretched length of one step along each axis."""
-        return np.linalg.norm(self._map @ stretch, axis=1)
+        return np.linalg.norm(self._map @ anisotropy, axis=1)
 
     def narrowing(self, points: np.ndarray) -> np.ndarray:
         """n × d: the length of a step along each axis there, over its usual one."""

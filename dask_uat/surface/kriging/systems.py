@@ -41,30 +41,30 @@ class Solution:
     mean: np.ndarray
     variance: np.ndarray
     #: For each target, over the rows whose variance is like its own: how many, and the sum of
-    #: their squared surprises. A surprise is a row's error from those before it, over its spread.
+    #: their squared innovations. A surprise is a row's error from those before it, over its spread.
     n_alike: np.ndarray
     alike_squares: np.ndarray
     #: P × k: each row's surprise, and its variance.
-    surprises: np.ndarray
+    innovations: np.ndarray
     pivots: np.ndarray
     #: P × 2 × k, for systems of one target: the dual weights, and the kriging weights.
     weights: np.ndarray
 
-    def scale(self, steadiness: float) -> np.ndarray:
+    def scale(self, prior_degrees: float) -> np.ndarray:
         """The variance near each target, over the map's."""
-        return (1 + self.alike_squares / steadiness) / (1 + self.n_alike / steadiness)
+        return (1 + self.alike_squares / prior_degrees) / (1 + self.n_alike / prior_degrees)
 
-    def evidence(self, counts: np.ndarray, steadiness: float) -> np.ndarray:
+    def evidence(self, counts: np.ndarray, prior_degrees: float) -> np.ndarray:
         """For each patch, the log density of its rows, whatever its own scale."""
-        squares = np.square(self.surprises).sum(axis=1)
+        squares = np.square(self.innovations).sum(axis=1)
         spread = np.log(self.pivots).sum(axis=1)
-        return -0.5 * (spread + (counts - 1 + steadiness) * np.log(steadiness + squares))
+        return -0.5 * (spread + (counts - 1 + prior_degrees) * np.log(prior_degrees + squares))
 
 
 def solve(
     systems: Systems,
     variogram: Variogram,
-    stretch: np.ndarray,
+    anisotropy: np.ndarray,
     targets: np.ndarray,
     edges: np.ndarray,
     *,
@@ -77,8 +77,8 @@ def solve(
     rows[1], weights = 1.0, np.zeros((n_patches * with_weights, 2, most))
     lines = np.zeros((3, width))
     work = aligned_zeros(most, width), np.zeros((n_axes, width)), lines[0], lines[1], lines[2]
-    offsets = (systems.offsets.reshape(-1, n_axes) @ stretch).reshape(n_patches, most, n_axes)
-    given = (systems.counts, offsets, systems.values, systems.noise, targets @ stretch, edges)
+    offsets = (systems.offsets.reshape(-1, n_axes) @ anisotropy).reshape(n_patches, most, n_axes)
+    given = (systems.counts, offsets, systems.values, systems.noise, targets @ anisotropy, edges)
     _solve(*given, variogram.pieces, variogram.nugget, *work, found, rows, weights)
     return Solution(found[0], found[1], found[2], found[3], rows[0], rows[1], weights)
 
@@ -169,7 +169,7 @@ def sensitivities(
     n_patches, most, n_axes = systems.offsets.shape
     # The centre is one more row, with no dual weight and the kriging weight −1.
     offsets, extended = np.zeros((n_patches, most + 1, n_axes)), np.zeros((n_patches, 2, most + 1))
-    offsets[:, 1:], extended[:, :, 1:] = systems.offsets @ variogram.stretch, weights
+    offsets[:, 1:], extended[:, :, 1:] = systems.offsets @ variogram.anisotropy, weights
     extended[:, 1, 0] = -1.0
     lower, tables = np.tril_indices(n_axes), (variogram.pieces, variogram.derivatives)
     found = np.empty((n_patches, 2, N_KNOTS + len(lower[0])))

@@ -1,4 +1,4 @@
-"""The variogram: a spectrum of Gaussians whose lengths halve, and a stretch of space."""
+"""The variogram: a spectrum of Gaussians whose lengths halve, and an anisotropy of space."""
 
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -25,14 +25,14 @@ class Variogram:
     n_octaves: int
     #: The noise variance of a row of weight 1.
     nugget: float
-    #: d × d: the matrix logarithm of the stretch after which all directions are alike.
-    log_stretch: np.ndarray
+    #: d × d: the matrix logarithm of the anisotropy after which all directions are alike.
+    log_anisotropy: np.ndarray
     #: In neighbours: how much the map's own scale counts against the one that they show.
-    steadiness: float = np.inf
+    prior_degrees: float = np.inf
 
     @cached_property
-    def stretch(self) -> np.ndarray:
-        return exponential(self.log_stretch)
+    def anisotropy(self) -> np.ndarray:
+        return exponential(self.log_anisotropy)
 
     @cached_property
     def pieces(self) -> np.ndarray:

@@ -84,7 +84,7 @@ def facts_of(
         "statistic": options.statistic,
         "automatic": options.automatic,
         "random_state": options.seed,
-        "stretch": [2**octaves for octaves in settings.lattices.stretch],
+        "stretch": [2**octaves for octaves in settings.lattices.anisotropy],
         "tension": options.tension,
         "sphere": inspection.degree_axes,
         "kriging_share": [

@@ -63,7 +63,7 @@ class Fitted:
             "grid": asdict(self.codec.grid),
             "shifts": [self.codec.occupied_shifts, self.codec.mean_shifts],
             "periodic": self.frame.periodic,
-            "stretch": self.lattices.stretch,
+            "stretch": self.lattices.anisotropy,
             "facts": self.facts,
         }
         arrays = {
@@ -132,7 +132,7 @@ class Fitted:
 
     def _has_shapes(self) -> bool:
         frame, codec, grid = self.frame, self.codec, self.codec.grid
-        shifts = (self.lattices.stretch, codec.occupied_shifts, codec.mean_shifts)
+        shifts = (self.lattices.anisotropy, codec.occupied_shifts, codec.mean_shifts)
         by_axis = (frame.origin, frame.periodic, grid.lower, grid.upper, grid.q, *shifts)
         by_output = (
             self.steps,
@@ -148,7 +148,7 @@ class Fitted:
 
     def _has_a_domain(self) -> bool:
         frame, codec, grid = self.frame, self.codec, self.codec.grid
-        octaves = (*self.lattices.stretch, *codec.occupied_shifts, *codec.mean_shifts)
+        octaves = (*self.lattices.anisotropy, *codec.occupied_shifts, *codec.mean_shifts)
         return bool(
             np.isfinite([frame.origin, frame.extent, grid.lower, grid.upper]).all()
             and np.all(np.greater(frame.unit, 0) & np.greater_equal(frame.extent, 1))

@@ -4,11 +4,10 @@ Knots are in row-major order, so the 4ᵈ over a point are 4ᵈ⁻¹ *lines* of 
 keeps where each of its lines starts, and a point the weight of each line and of each place in one.
 """
 
-import warnings
-
 import numpy as np
 
 from dask_uat.runtime.jit import kernel
+from dask_uat.surface.solving import conjugate_gradients
 from dask_uat.surface.splines import cubic
 from dask_uat.surface.splines.lattices import Lattices
 
@@ -57,22 +56,15 @@ class Basis:
         self, values: np.ndarray, weight: np.ndarray, ridge: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """(Bᵀ w B + ridge) c = Bᵀ w v, by conjugate gradients; and the diagonal's inverse."""
-        residual, inverse = self.at_knots(weight * values), self.squares_at_knots(weight)
-        np.reciprocal(inverse + ridge, out=inverse)
-        solution, direction = np.zeros(len(residual)), inverse * residual
-        size = first_size = float(np.einsum("i,i->", residual, direction))
-        for _ in range(_MOST_STEPS):
-            if not size > _RESIDUAL_SHARE**2 * first_size:
-                return solution, inverse
-            image = self._transposed(self._unfold(direction), weight)
-            size = _advance(solution, residual, direction, image, ridge, inverse, size)
-        warnings.warn(
-            f"A level's solve stopped after {_MOST_STEPS} steps with "
-            f"{(size / first_size) ** 0.5:.0%} of its residual left, so the surface may miss its "
-            "samples. Weights of very different sizes can cause this.",
-            stacklevel=2,
+        side, diagonal = self.at_knots(weight * values), self.squares_at_knots(weight)
+
+        def product(direction: np.ndarray) -> np.ndarray:
+            return self._transposed(self._unfold(direction), weight)
+
+        found = conjugate_gradients(
+            product, side, diagonal, ridge, _RESIDUAL_SHARE, _MOST_STEPS, "a level"
         )
-        return solution, inverse
+        return found, 1 / (diagonal + ridge)
 
     def _transposed(self, coefficients: np.ndarray, values: np.ndarray) -> np.ndarray:
         sums = np.zeros(len(self._unfolded))
@@ -203,29 +195,3 @@ def _apply(
                 sums[at + one] += share * b
                 sums[at + two] += share * c
                 sums[at + three] += share * d
-
-
-@kernel
-def _advance(
-    solution: np.ndarray,
-    residual: np.ndarray,
-    direction: np.ndarray,
-    image: np.ndarray,
-    ridge: np.ndarray,
-    inverse: np.ndarray,
-    size: float,
-) -> float:
-    """One step of conjugate gradients, given Bᵀ w B times the direction. Gives the new size."""
-    curvature = new_size = 0.0
-    for knot in range(len(solution)):
-        image[knot] += ridge[knot] * direction[knot]
-        curvature += image[knot] * direction[knot]
-    step = size / curvature
-    for knot in range(len(solution)):
-        solution[knot] += step * direction[knot]
-        residual[knot] -= step * image[knot]
-        new_size += residual[knot] * residual[knot] * inverse[knot]
-    carry = new_size / size
-    for knot in range(len(solution)):
-        direction[knot] = inverse[knot] * residual[knot] + carry * direction[knot]
-    return new_size

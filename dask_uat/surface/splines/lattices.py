@@ -61,7 +61,7 @@ class Lattices:
     extent: tuple[float, ...]
     periodic: tuple[bool, ...]
     #: Octaves by which each axis's knots are wider than the others'.
-    stretch: tuple[int, ...]
+    anisotropy: tuple[int, ...]
 
     @property
     def n_axes(self) -> int:
@@ -75,7 +75,7 @@ class Lattices:
     @cached_property
     def _shifts(self) -> np.ndarray:
         """log₂ of the knots' spacing, for each level and axis."""
-        first = np.add(self.stretch, (self.depths - self.stretch).max())
+        first = np.add(self.anisotropy, (self.depths - self.anisotropy).max())
         shifts = np.maximum(
             first - np.arange(first[self.depths > 0].max(initial=0) + 1)[:, None], 0
         )
@@ -178,4 +178,4 @@ class Lattices:
         return tables
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Lattices, (self.extent, self.periodic, self.stretch)
+        return Lattices, (self.extent, self.periodic, self.anisotropy)

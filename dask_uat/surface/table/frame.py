@@ -7,12 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_uat.cubes.geometry.grid import Grid
-from dask_uat.models.map_axes import are_degrees, axes_in_one_unit
 from dask_uat.samples import Schema
 from dask_uat.surface.splines.lattices import KEY_BITS, Lattices
 
-#: A degree of longitude is taken to be at least this share of one of latitude, even at a pole.
-_LEAST_COSINE = 0.1
 #: Bits for the knots beyond an axis's ends.
 SPARE_BITS = 2
 
@@ -53,8 +50,8 @@ class Frame:
         n_knots = math.prod(math.ceil(extent) + 4 for extent in self.extent)
         return n_knots < 2**KEY_BITS and self.lattices().depths.sum() <= KEY_BITS
 
-    def lattices(self, stretch: Sequence[int] | None = None) -> Lattices:
-        return Lattices(self.extent, self.periodic, tuple(stretch or [0] * len(self.extent)))
+    def lattices(self, anisotropy: Sequence[int] | None = None) -> Lattices:
+        return Lattices(self.extent, self.periodic, tuple(anisotropy or [0] * len(self.extent)))
 
     def positions(self, columns: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
         """n × d, not yet brought inside the domain."""
@@ -67,14 +64,3 @@ class Frame:
                 np.subtract(column, self.origin[axis], out=points[:, axis], dtype=np.float64)
                 points[:, axis] /= self.unit[axis]
         return points
-
-
-def lengths_in_one_unit(bounds: np.ndarray, schema: Schema) -> np.ndarray:
-    """1 for each axis with any spread, but less for the shorter of two that share a unit."""
-    lengths = np.where(bounds[:, 1] > bounds[:, 0], 1.0, 0.0)
-    if pair := axes_in_one_unit(bounds, schema):
-        ranges = np.ptp(bounds[pair], axis=1)
-        if are_degrees(bounds, schema, *pair):
-            ranges[0] *= max(math.cos(math.radians(bounds[pair[1]].mean())), _LEAST_COSINE)
-        lengths[pair] = ranges / ranges.max()
-    return lengths

@@ -19,7 +19,7 @@ from dask_uat.surface.table.sums import TableSums
 class Inspection:
     source: RowSource
     sums: TableSums
-    #: On the lattices with no stretch.
+    #: On the lattices with no anisotropy.
     scales: Scales
 
     @classmethod

@@ -12,6 +12,7 @@ from dask.delayed import Delayed
 from dask_uat.cubes import CubeTable, Passes, ShardedTable
 from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.models.glimpses import glimpse
+from dask_uat.models.map_axes import lengths_in_one_unit
 from dask_uat.models.strays import warn_of_strays
 from dask_uat.models.wild import Screened, TamePasses, screened, tamed
 from dask_uat.runtime import settings
@@ -20,7 +21,7 @@ from dask_uat.samples import Part, Samples
 from dask_uat.samples.axes import is_longitude
 from dask_uat.surface.options import Options
 from dask_uat.surface.splines.lattices import KEY_BITS
-from dask_uat.surface.table.frame import SPARE_BITS, Frame, lengths_in_one_unit
+from dask_uat.surface.table.frame import SPARE_BITS, Frame
 from dask_uat.surface.table.inspection import Inspection
 from dask_uat.surface.table.memory import check_tiles_fit
 

@@ -109,7 +109,8 @@ class GapFiller:
         lattices, counts = self.lattices, np.diff(rows.edges(self.bits))
         rows = rows.take(np.repeat(counts > 1, counts) & lattices.holds(spline.box, rows.points))
         side = np.linalg.norm(
-            lattices.spacing(self.deepest) * kriging.sites.space.lengths(kriging.variogram.stretch)
+            lattices.spacing(self.deepest)
+            * kriging.sites.space.lengths(kriging.variogram.anisotropy)
         )
         tree = KDTree(kriging.embedded(kriged.points), balanced_tree=False)
         rows = rows.take(

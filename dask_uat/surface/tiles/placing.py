@@ -11,7 +11,7 @@ from dask_uat.surface.table.rows import Rows
 #: A patch is the widest cell whose side is at most this many times its reach, and that has
 #: no more rows than this: a whole cluster can lie in a corner, out of its centre's reach.
 _PATCH_WIDTH, _MOST_ROWS = 1.5, 3 * REACH_RANK
-#: But under an extreme stretch no cell would do, so there are at most so many a row, or in all.
+#: But under an extreme anisotropy no cell would do, so there are at most so many a row, or in all.
 _PATCHES_PER_ROW, _FEW_PATCHES = 2, 2**12
 
 
@@ -28,7 +28,7 @@ class Patches:
 
     @classmethod
     def over(cls, box: Box, lattices: Lattices, deepest: int, kriging: Kriging) -> "Patches":
-        lengths, found = kriging.sites.space.lengths(kriging.variogram.stretch), []
+        lengths, found = kriging.sites.space.lengths(kriging.variogram.anisotropy), []
         corners = np.zeros((1, lattices.n_axes))
         room = max(_PATCHES_PER_ROW * len(kriging.sites.values), _FEW_PATCHES)
         keys = np.sort(lattices.keys(kriging.sites.points))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dask_uat.surface.kriging.patches import Kriging
+from dask_uat.surface.solving import conjugate_gradients
 from dask_uat.surface.splines.lattices import Lattices
 from dask_uat.surface.table.rows import Rows
 
@@ -29,12 +30,9 @@ class Film:
         cls, nodes: Rows, lattices: Lattices, kriging: Kriging, centres: np.ndarray, n_threads: int
     ) -> "Film":
         """Each node is the centre of a cell, whose volume is its weight."""
-        from scipy.sparse import diags_array
-        from scipy.sparse.linalg import cg
-
         points, lengths = (
             kriging.sites.points,
-            kriging.sites.space.lengths(kriging.variogram.stretch),
+            kriging.sites.space.lengths(kriging.variogram.anisotropy),
         )
         spacings = np.array([lattices.spacing(level) for level in range(lattices.finest + 1)])
         sides = spacings[np.searchsorted(-spacings.prod(axis=1), -nodes.weight)]
@@ -54,14 +52,16 @@ class Film:
             # A cell with no links, as at the edge of a tile's surroundings, keeps its row's value.
             totals = links.sum(axis=1)
             leak = 1e-12 * totals + (totals == 0)
-            system = diags_array(totals + leak) - links[:, free]
-            pulls, inverse = (
-                links[:, held] @ values[held] + leak * values[free],
-                diags_array(1 / (totals + leak)),
+            among, pulls = links[:, free], links @ values - totals * values[free]
+            values[free] += conjugate_gradients(
+                lambda step: totals * step - among @ step,
+                pulls,
+                totals,
+                leak,
+                _RESIDUAL_SHARE,
+                10 * len(free),
+                "the film of tension",
             )
-            values[free], n_steps = cg(system, pulls, values[free], rtol=_RESIDUAL_SHARE, M=inverse)
-            if n_steps:
-                raise ArithmeticError(f"The film of tension did not settle in {n_steps:,} steps.")
         return cls(values, np.clip(2 * gaps / (reach + 1e-300) - 2, 0.0, 1.0))
 
 

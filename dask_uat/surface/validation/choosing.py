@@ -1,4 +1,4 @@
-"""The levels' settings: the smoothing, the last level, and whether to stretch the knots."""
+"""The levels' settings: the smoothing, the last level, and whether to anisotropy the knots."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,15 +11,15 @@ from dask_uat.surface.validation.folds import Fold
 from dask_uat.surface.validation.scoring import gain, scores
 
 _SMOOTHINGS = (1.0, 1 / 4, 1 / 32)
-#: In standard errors: what less smoothing must gain; and a stretch for each octave by which the
+#: In standard errors: what less smoothing must gain; and an anisotropy for each octave by which the
 #: variogram's falls short of plain. Kriging makes a slight one anyway.
-_WORTH_A_CHANGE, _WORTH_A_STRETCH, _PLAIN_OCTAVES = 1.0, 3.0, 1.5
+_WORTH_A_CHANGE, _WORTH_A_ANISOTROPY, _PLAIN_OCTAVES = 1.0, 3.0, 1.5
 
 
 def beyond_choice(smoothing: np.ndarray) -> np.ndarray:
     """How far a given smoothing lies outside those that can be chosen, as a factor.
 
-    Only that reaches the variogram and the stretch, which a choice comes after.
+    Only that reaches the variogram and the anisotropy, which a choice comes after.
     """
     return smoothing / smoothing.clip(min(_SMOOTHINGS), max(_SMOOTHINGS))
 
@@ -50,16 +50,18 @@ def stretched(folds: Sequence[Fold], start: Settings, lengths: np.ndarray) -> La
     octaves = np.log2(lengths.max() / np.where(is_free, lengths, lengths.max()))
     if octaves.max() < 0.5:
         return lattices
-    # A variogram is drawn toward no stretch, so the next wider one is tried too.
-    stretches = np.minimum(
+    # A variogram is drawn toward no anisotropy, so the next wider one is tried too.
+    anisotropies = np.minimum(
         np.rint([octaves, octaves * (1 + 1 / octaves.max())]), 2 * lattices.depths.max()
     )
-    others = [replace(lattices, stretch=tuple(each)) for each in stretches.astype(int).tolist()]
+    others = [
+        replace(lattices, anisotropy=tuple(each)) for each in anisotropies.astype(int).tolist()
+    ]
     old, *found = scores(folds, [replace(start, lattices=each) for each in (lattices, *others)])
     further = gain(found[0].single, found[1].single) + gain(found[0].blocks, found[1].blocks)
     best, needed = (
         int(further > _WORTH_A_CHANGE),
-        _WORTH_A_STRETCH * (_PLAIN_OCTAVES - octaves.max()),
+        _WORTH_A_ANISOTROPY * (_PLAIN_OCTAVES - octaves.max()),
     )
     # Single rows cannot see gaps, so the blocks have their own say.
     gains = gain(old.single, found[best].single), gain(old.blocks, found[best].blocks)

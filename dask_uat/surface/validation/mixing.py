@@ -44,7 +44,7 @@ class Gaps:
     @classmethod
     def of(cls, kriging: Kriging, rows: Rows, points: np.ndarray) -> "Gaps":
         """``rows`` are the kriging's own, ``with_spreads``."""
-        lengths = kriging.sites.space.lengths(kriging.variogram.stretch)
+        lengths = kriging.sites.space.lengths(kriging.variogram.anisotropy)
         distances, found = kriging.neighbours.nearest(kriging.embedded(points), [1, 2])
         narrowing = kriging.sites.space.narrowing
         radii = np.sqrt(
