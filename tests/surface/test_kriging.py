@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from dask_uat import SurfaceRegressor, load
 from dask_uat.surface.kriging.estimation import estimate_variogram
 from dask_uat.surface.kriging.neighbours import Neighbours
 from dask_uat.surface.kriging.patches import Kriging, Sites
@@ -120,3 +121,21 @@ def test_offsets_on_a_globe_are_great_circles():
     )
     lengths = np.linalg.norm(space.offsets(points[1:], points[:1]), axis=1)
     np.testing.assert_allclose(lengths, np.arccos(units[1:] @ units[0]), atol=1e-9)
+
+
+def test_a_stored_model_has_its_variogram_in_the_users_units(tmp_path):
+    """A sum of random waves, whose semivariance is known."""
+    random = np.random.default_rng(0)
+    waves = random.standard_normal((2, 400)) / [[200], [50]]
+    X = random.random((4000, 2)) * [3000, 2000]
+    y = np.cos(X @ waves + random.uniform(0, 2 * np.pi, 400)).sum(axis=1) + random.normal(
+        0, 2, 4000
+    )
+    SurfaceRegressor().fit(X, y).save(tmp_path / "model.zarr")
+    (found,) = load(tmp_path / "model.zarr")._fitted.variograms
+    counts, semivariances, offsets = *found.empirical.T[1:3], found.empirical[:, 3:]
+    near = (counts > 100) & (np.linalg.norm(offsets, axis=1) < 100)
+    truth = (1 - np.cos(offsets[near] @ waves)).sum(axis=1) / 2
+    assert found.nugget == pytest.approx(4, rel=0.3)
+    assert np.median(found.at(offsets[near]) / truth) == pytest.approx(1, abs=0.3)
+    assert np.median(semivariances[near] / (truth + 4)) == pytest.approx(1, abs=0.3)

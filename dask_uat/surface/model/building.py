@@ -14,7 +14,7 @@ from dask_uat.runtime.graph import Graph
 from dask_uat.runtime.scheduling import active_client
 from dask_uat.store import Record
 from dask_uat.store.packing import pack
-from dask_uat.surface.model.describing import coverage_of, evidence_codec, facts_of
+from dask_uat.surface.model.describing import coverage_of, evidence_codec, facts_of, variograms_of
 from dask_uat.surface.model.errors import Figures
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.parts import RegionalParts
@@ -67,6 +67,7 @@ def build(
         evidence=RegionalParts(Box.stacked(source.boxes()), holders[len(rounded) :], codec),
         coverage=coverage_of(inspection),
         facts=facts_of(inspection, analysis, figures, options, n_levels) | sizes,
+        variograms=variograms_of(inspection, analysis),
     )
 
 

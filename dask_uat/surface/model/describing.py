@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dask_uat.models.storing import storable
+from dask_uat.surface.kriging.reported import ReportedVariogram
 from dask_uat.surface.model.errors import Figures
 from dask_uat.surface.model.evidence import EvidenceCodec
 from dask_uat.surface.options import Options
@@ -13,6 +14,7 @@ from dask_uat.surface.table.inspection import Inspection
 from dask_uat.surface.table.scales import Scales
 from dask_uat.surface.validation.analysis import Analysis
 from dask_uat.surface.validation.mixing import Mix
+from dask_uat.surface.validation.variograms import FittedVariogram
 
 #: Occupied cubes are kept down to one for this many samples, or to this many in all; but no finer
 #: than this many levels past where the samples part, since each level costs bits for every cube.
@@ -60,6 +62,19 @@ def coverage_of(inspection: Inspection) -> np.ndarray:
     counts = np.add.reduceat(scales.place_counts[:, -1], np.arange(0, len(scales.places), step))
     places = frame.origin + scales.places[::step] * np.nan_to_num(frame.unit, posinf=0.0)
     return np.column_stack([places, np.ceil(counts * inspection.table.n_samples / counts.sum())])
+
+
+def variograms_of(inspection: Inspection, analysis: Analysis) -> list[ReportedVariogram | None]:
+    rows, unit = analysis.sample.kriging_rows, np.array(inspection.frame.unit)
+    weight = inspection.sums.weight / inspection.table.n_samples
+
+    def reported(fitted: FittedVariogram) -> ReportedVariogram:
+        units = fitted.units
+        return ReportedVariogram.of(
+            units.sites(rows), fitted.variogram, unit, units.spread**2, float(weight / units.weight)
+        )
+
+    return [reported(each) if each else None for each in analysis.variograms]
 
 
 def facts_of(

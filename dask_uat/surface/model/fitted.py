@@ -1,5 +1,6 @@
 """Everything that a fit leaves behind, and its stored form."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from dask_uat.cubes.tables.table import with_tuples
 from dask_uat.models.parts import Holder
 from dask_uat.runtime import settings
 from dask_uat.samples import Schema
+from dask_uat.surface.kriging.reported import ReportedVariogram
 from dask_uat.surface.model.evidence import Evidence, EvidenceCodec
 from dask_uat.surface.model.parts import RegionalParts
 from dask_uat.surface.model.poles import Poles
@@ -42,6 +44,8 @@ class Fitted:
     coverage: np.ndarray
     #: The settings used and the diagnostics, in JSON's types.
     facts: dict[str, Any]
+    #: For each output. None for one that is constant or has under three rows, and before version 4.
+    variograms: Sequence[ReportedVariogram | None]
 
     @property
     def bounds(self) -> np.ndarray:
@@ -65,6 +69,7 @@ class Fitted:
             "periodic": self.frame.periodic,
             "stretch": self.lattices.anisotropy,
             "facts": self.facts,
+            "variograms": [each and each.to_fields() for each in self.variograms],
         }
         arrays = {
             "frame": np.array([self.frame.origin, self.frame.unit, self.frame.extent]),
@@ -79,6 +84,7 @@ class Fitted:
             "tiles": np.array([self.tiles.boxes.lower, self.tiles.boxes.upper]),
             "regions": np.array([self.evidence.boxes.lower, self.evidence.boxes.upper]),
         }
+        arrays |= {f"empirical-{n}": v.empirical for n, v in enumerate(self.variograms) if v}
         parts = self.tiles.to_store("tile") | self.evidence.to_store("region")
         return store.Record(fields, {}, parts={"head": store.Record({}, arrays), **parts})
 
@@ -123,6 +129,12 @@ class Fitted:
             evidence=RegionalParts(*holders("region", arrays["regions"]), codec),
             coverage=arrays["coverage"],
             facts=fields["facts"],
+            variograms=[
+                each and ReportedVariogram.from_fields(each, arrays[f"empirical-{number}"])
+                for number, each in enumerate(
+                    fields.get("variograms", [None] * len(arrays["steps"].T))
+                )
+            ],
         )
         if not (fitted._has_shapes() and fitted._has_a_domain() and fitted._has_boxes()):
             raise ValueError(_DAMAGED)

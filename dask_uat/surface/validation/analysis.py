@@ -41,6 +41,7 @@ class Analysis:
     #: For each output. One that is not kriged has no mix.
     calibrations: list[Calibration]
     mixes: list[Mix | None]
+    variograms: list[FittedVariogram | None]
 
 
 def analyse(inspection: Inspection, options: Options) -> Analysis:
@@ -75,7 +76,7 @@ def analyse(inspection: Inspection, options: Options) -> Analysis:
         validated = _Validated(inspection, sample, folds, validation, options.tension)
         found = [validated.calibrated(n, each, smoothing[n]) for n, each in enumerate(variograms)]
     calibrations, mixes = map(list, zip(*found, strict=True))
-    return Analysis(scales, sample, settings, n_levels, validation, calibrations, mixes)
+    return Analysis(scales, sample, settings, n_levels, validation, calibrations, mixes, variograms)
 
 
 @dataclass(frozen=True, eq=False)
