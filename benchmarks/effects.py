@@ -2,7 +2,7 @@
 
     python benchmarks/effects.py                 # a strip of the Osborne survey
     python benchmarks/effects.py --share 1       # all of it
-    python benchmarks/effects.py --only groups --groups 100000
+    python benchmarks/effects.py --only groups --groups 2000
 
 The real surveys are in the folder that DASK_UAT_DATA names.
 """
@@ -29,10 +29,10 @@ def waves(X):
     return np.sin(6 * X[:, 0]) * np.cos(5 * X[:, 1])
 
 
-def fitted(samples, **arguments):
+def fitted(*samples, **arguments):
     """A model, and the seconds of processor that it took."""
     start = time.process_time()
-    return SurfaceRegressor(**arguments).fit(samples), time.process_time() - start
+    return SurfaceRegressor(**arguments).fit(*samples), time.process_time() - start
 
 
 def grouped(X, y, groups):
@@ -74,10 +74,12 @@ def groups(arguments):
     X, offsets, labels = np.c_[places.real, places.imag], random.normal(0, 0.3, n), np.arange(n)
     y = waves(X) + offsets.repeat(10) + random.normal(0, 0.02, len(X))
     model, seconds = fitted(grouped(X, y, labels.repeat(10)))
+    plain = fitted(X, y - offsets.repeat(10))[1]
     errors = model.offsets_.offset - (offsets - offsets.mean())
     print(
         f"{n:,} groups: offsets within {rms(errors):.4f}, which is "
-        f"{rms(errors / model.offsets_['std']):.2f} of their std, in {seconds:.0f} s"
+        f"{rms(errors / model.offsets_['std']):.2f} of their std, in {seconds:.0f} s "
+        f"({seconds / plain:.1f} of a plain fit, goal 4)"
     )
 
 
@@ -121,7 +123,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", choices=cases, default=list(cases))
     parser.add_argument("--share", type=float, default=0.1, help="of the Osborne survey")
-    parser.add_argument("--groups", type=int, default=2000)
+    parser.add_argument("--groups", type=int, default=100_000)
     arguments = parser.parse_args()
     for name in arguments.only:
         cases[name](arguments)

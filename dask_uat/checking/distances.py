@@ -1,4 +1,4 @@
-"""How far some hidden samples were from the nearest that their surface was fitted to."""
+"""How far some held-out samples were from the nearest that their surface was fitted to."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -35,7 +35,8 @@ class Ruler:
         if schema.n_inputs == 1:
             return cls([0], np.ones(1), False, "s" if schema.time_inputs else schema.input_unit(0))
         axes = np.flatnonzero(np.ptp(bounds, axis=1)).tolist() or [0]
-        return cls(axes, 1 / (np.ptp(bounds[axes], axis=1) + 1e-300), False, "ranges of the inputs")
+        ranges = np.ptp(bounds[axes], axis=1)
+        return cls(axes, 1 / np.where(ranges > 0, ranges, 1.0), False, "ranges of the inputs")
 
     def embedded(self, places: np.ndarray) -> np.ndarray:
         if not self.is_spherical:

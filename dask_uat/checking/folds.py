@@ -1,4 +1,4 @@
-"""Which fold each row is hidden in. It follows from the row alone, so any worker can tell."""
+"""Which fold each row is held out in. It follows from the row alone, so any worker can tell."""
 
 import heapq
 import math
@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dask_uat.checking.census import N_PICKED, Census, identities
+from dask_uat.checking.census import N_PICKED, identities
 from dask_uat.checking.places import place_axes, repeated_axes
 from dask_uat.cubes.geometry import periods
 from dask_uat.cubes.geometry.request import lengths
@@ -19,6 +19,8 @@ from dask_uat.runtime.arguments import bounded, one_of
 from dask_uat.samples import Block, Samples, Schema
 from dask_uat.samples.base import Label
 from dask_uat.samples.mapping import MappedSamples
+from dask_uat.surface.effects.census import Census
+from dask_uat.surface.effects.points import row_keys
 
 WAYS = ("auto", "group", "places", "blocks", "samples")
 #: Each is a whole fit, and all are held at once.
@@ -30,7 +32,7 @@ _DURATIONS = {"days": 86_400.0, "h": 3600.0, "min": 60.0, "s": 1.0}
 
 
 @dataclass(frozen=True, eq=False)
-class Hiding:
+class Splitting:
     """The arguments of ``check``, as far as they can be checked before any row is read."""
 
     by: str
@@ -38,7 +40,7 @@ class Hiding:
     n_folds: int
 
     @classmethod
-    def parse(cls, schema: Schema, by: str, block: Any, folds: Any) -> "Hiding":
+    def parse(cls, schema: Schema, by: str, block: Any, folds: Any) -> "Splitting":
         if one_of(by, "by", WAYS) == "auto" and block is None:
             by = "group" if schema.group_name else by
         elif by == "auto" and np.size(np.array(block, object)) > 1:
@@ -71,7 +73,7 @@ class Hiding:
 
 @dataclass(frozen=True, eq=False)
 class BySample:
-    """Copies of a row are hidden together, or each would give the other away."""
+    """Copies of a row are held out together, or each would give the other away."""
 
     by: ClassVar[str] = "samples"
     used: Sequence[int]
@@ -80,13 +82,13 @@ class BySample:
 
     @classmethod
     def of(cls, census: Census, n_folds: int) -> "BySample":
-        known = np.sort(census.identities)
+        known = np.sort(identities(census.keys))
         if (n_folds := min(n_folds, len(known))) < 2:
             raise ValueError("There is only one distinct sample, so none can be hidden.")
         return cls(range(n_folds), known[len(known) * np.arange(1, n_folds) // n_folds])
 
     def __call__(self, block: Block) -> np.ndarray:
-        return np.searchsorted(self.edges, identities(block), side="right")
+        return np.searchsorted(self.edges, identities(row_keys(block)), side="right")
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +124,7 @@ class ByGroup:
 
 @dataclass(frozen=True, eq=False)
 class ByBlock:
-    """Blocks take turns like a knight's moves, so that no two hidden ones share a face."""
+    """Blocks take turns like a knight's moves, so that no two of one fold share a face."""
 
     used: Sequence[int]
     n_folds: int
@@ -178,17 +180,17 @@ def in_order(census: Census) -> list[Label]:
 
 def without(samples: Samples, folds: Folds, number: int) -> Samples:
     """The samples with one fold left out, as ``where`` would."""
-    kept = MappedSamples(samples, partial(_hidden, folds, number), number)
+    kept = MappedSamples(samples, partial(_without_fold, folds, number), number)
     kept.is_filtered = True
     return kept
 
 
-def _hidden(folds: Folds, number: int, block: Block) -> Block:
+def _without_fold(folds: Folds, number: int, block: Block) -> Block:
     if not len(block):
         return block
-    is_hidden = folds(block) == number
+    is_held_out = folds(block) == number
     return replace(
-        block, excluded=is_hidden if block.excluded is None else is_hidden | block.excluded
+        block, excluded=is_held_out if block.excluded is None else is_held_out | block.excluded
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.checking.folds import Folds, Hiding
+from dask_uat.checking.folds import Folds, Splitting
 from dask_uat.checking.residuals import LEVEL, Judge, normal_crps
 from dask_uat.cubes.binning.row_status import USABLE, screen_values
 from dask_uat.models.protocol import RowFunction
@@ -16,13 +16,13 @@ from dask_uat.wide.resuming import Stash
 from dask_uat.wide.survey import Reading, survey
 
 
-def hiding(schema: Schema, by: str, block: Any, folds: Any) -> Hiding:
+def splitting(schema: Schema, by: str, block: Any, folds: Any) -> Splitting:
     if by in ("places", "blocks") or block is not None:
         raise ValueError(
             "A network is checked by 'group' or by 'samples', since a table has no map to cut into "
             "blocks. To hide whole places, name their column as the group."
         )
-    return Hiding.parse(
+    return Splitting.parse(
         schema, "samples" if by == "auto" and not schema.group_name else by, None, folds
     )
 
@@ -54,12 +54,12 @@ class _Comparison:
     def __call__(self, block: Block) -> np.ndarray:
         prediction, std, noise, _, high = np.split(self.predictor(block), 5, axis=1)
         residual = np.column_stack(block.outputs) - prediction
-        usual = spread = np.hypot(std, noise) + 1e-300
+        usual = spread = np.hypot(std, noise)
         if block.weight is not None:
-            spread = (
-                np.hypot(std, noise * np.sqrt(self.mean_weight / block.weight)[:, None]) + 1e-300
-            )
-        z = residual / spread
-        covered = np.abs(residual) <= (high - prediction) * spread / usual
+            spread = np.hypot(std, noise * np.sqrt(self.mean_weight / block.weight)[:, None])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            z = np.where(residual == 0, 0.0, residual / spread)
+            widening, share = np.where(spread > 0, [spread / usual, (std / spread) ** 2], 1.0)
+        covered = np.abs(residual) <= (high - prediction) * widening
         crps = normal_crps(residual, z, spread)
-        return np.hstack([prediction, residual, z, spread, crps, covered, (std / spread) ** 2])
+        return np.hstack([prediction, residual, z, spread, crps, covered, share])

@@ -4,12 +4,12 @@ from itertools import combinations
 
 import numpy as np
 
-from dask_uat.checking.census import Census
 from dask_uat.cubes.geometry.periods import wrapper
 from dask_uat.models.map_axes import axes_in_one_unit
 from dask_uat.models.seams import usual_bounds
 from dask_uat.samples import Schema
 from dask_uat.samples.axes import axis_roles
+from dask_uat.surface.effects.census import Census
 
 #: A place is one of this many cells for each sample. Few scattered samples share one, while a
 #: station whose position wavers still does.

@@ -48,7 +48,7 @@ def report_destination(
 
 
 class Report:
-    """The errors at hidden samples. Each figure is a number, or an array for several outputs.
+    """The errors at held-out samples. Each figure is a number, or an array for several outputs.
 
     ``print(report)`` says in words whether the error map held.
 
@@ -132,7 +132,7 @@ class Report:
 
     def __str__(self) -> str:
         schema = self._schema
-        lines = [f"{self._what_was_hidden()}."]
+        lines = [f"{self._held_out()}."]
         for output, label in enumerate(schema.output_labels):
             lines += [f"{label}:"] if schema.n_outputs > 1 else []
             lines += [self._errors(output), self._verdict(output), *self._worst(output)]
@@ -149,15 +149,15 @@ class Report:
     def _like_y(self, values: np.ndarray) -> Any:
         return values.item() if len(values) == 1 else values
 
-    def _what_was_hidden(self) -> str:
-        hidden = "single samples"
+    def _held_out(self) -> str:
+        held_out = "single samples"
         if self.block is not None:
-            hidden = f"blocks of {spelled(self.block, self._schema)}"
+            held_out = f"blocks of {spelled(self.block, self._schema)}"
             if along := list(compress(self._schema.input_labels, np.isinf(self.block))):
-                hidden = f"whole places, at every {' and '.join(along)}, in {hidden}"
+                held_out = f"whole places, at every {' and '.join(along)}, in {held_out}"
         elif self.by == "group":
-            hidden = f"whole groups of {self._schema.group_name}"
-        return f"Predicted {self.n_samples:,} samples in {self.folds} folds, hiding {hidden}"
+            held_out = f"whole groups of {self._schema.group_name}"
+        return f"Predicted {self.n_samples:,} samples in {self.folds} folds, hiding {held_out}"
 
     def _errors(self, output: int) -> str:
         unit = self._schema.output_unit(output)
@@ -222,7 +222,7 @@ class Report:
             Residuals(
                 schema=schema,
                 output=output,
-                title=f"{self._what_was_hidden()}. {self._errors(output)}\n{self._verdict(output)}",
+                title=f"{self._held_out()}. {self._errors(output)}\n{self._verdict(output)}",
                 where=where,
                 predictions=predictions[:, output],
                 values=residuals[:, output],

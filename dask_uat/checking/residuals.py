@@ -85,7 +85,7 @@ def _pinball(residual: np.ndarray, ends: list[np.ndarray], chance: float) -> np.
 
 @dataclass(frozen=True, eq=False)
 class Judge:
-    """Gives each row the ``FIGURES`` of the model that it was hidden from."""
+    """Gives each row the ``FIGURES`` of the model that it was held out of."""
 
     folds: Folds
     comparisons: Mapping[int, RowFunction]

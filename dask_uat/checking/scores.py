@@ -1,4 +1,4 @@
-"""The pass that sums the hidden samples' errors, over all and by group."""
+"""The pass that sums the held-out samples' errors, over all and by group."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from dask_uat.checking.census import N_PICKED, Census, over_parts
+from dask_uat.checking.census import N_PICKED, over_parts, picked
 from dask_uat.checking.residuals import FIGURES, Judge, ResidualLayout
 from dask_uat.runtime.reduction import tree_reduce
 from dask_uat.runtime.scheduling import compute
 from dask_uat.samples import Block, Part, Samples
 from dask_uat.samples.base import Label
+from dask_uat.surface.effects.census import Census
 
 #: What is summed, for each output.
 SUMS = ("count", "residual", "square", "crps", "covered", "std_share")
@@ -74,12 +75,12 @@ class Scoring:
         by_slot = partial(np.bincount, slots[is_known] % n_slots, minlength=n_slots)
         terms = (np.ones_like(residual), residual, np.square(residual), crps, covered, share)
         sums = [[by_slot(column) for column in term[is_known].T] for term in terms]
-        rows = self.census.picks(block)
+        rows = picked(self.census, block)
         some = block.take(rows := rows[is_known[rows]])
         figures = (each[rows] for each in (residual, z, spread, prediction))
-        picked = np.column_stack([*some.inputs, self.judge.folds(some), *figures])
+        shown = np.column_stack([*some.inputs, self.judge.folds(some), *figures])
         batches = [self.layout.batch(block, found)] if self.holds_rows else []
-        return Scores(np.array(sums), int((~is_known).sum()), picked, batches)
+        return Scores(np.array(sums), int((~is_known).sum()), shown, batches)
 
 
 def _merged(parts: list[Scores]) -> Scores:

@@ -7,8 +7,8 @@ from typing import Any
 from sklearn.base import clone
 
 from dask_uat.checking import networks
-from dask_uat.checking.census import Census
-from dask_uat.checking.folds import Folds, Hiding, in_order, without
+from dask_uat.checking.census import take_census
+from dask_uat.checking.folds import Folds, Splitting, in_order, without
 from dask_uat.checking.report import Report
 from dask_uat.checking.residuals import Judge, ResidualLayout
 from dask_uat.checking.scores import Scoring
@@ -17,6 +17,7 @@ from dask_uat.runtime.progress import stage
 from dask_uat.runtime.scheduling import in_threads
 from dask_uat.samples import Samples, as_samples
 from dask_uat.samples.classes import as_classed_samples
+from dask_uat.surface.effects.census import Census
 from dask_uat.surface.effects.points import have_numbers
 from dask_uat.surface.options import Options
 from dask_uat.surface.regressor import SurfaceRegressor
@@ -36,10 +37,10 @@ def check(
     block: Any = None,
     folds: int = 5,
 ) -> Report:
-    """Fit the model's arguments again with each fold hidden, and predict the hidden samples.
+    """Fit the model's arguments again with each fold held out, and predict its samples.
 
-    ``by`` hides each whole ``"group"``, ``"blocks"`` of the side ``block``, whole ``"places"``
-    that are sampled again and again, or single ``"samples"``. A network hides groups or else
+    ``by`` holds out each whole ``"group"``, ``"blocks"`` of the side ``block``, whole ``"places"``
+    that are sampled again and again, or single ``"samples"``. For a network it is groups or else
     samples. The model need not be fitted, and is not changed.
 
     >>> import numpy as np
@@ -55,14 +56,14 @@ def check(
         samples = as_samples(samples, y)
         options = Options.parse(model.get_params(), samples.schema, longitudes_of(samples))
         schema = options.request.resolve(samples.schema)
-        hiding = Hiding.parse(schema, by, block, folds)
+        splitting = Splitting.parse(schema, by, block, folds)
         samples = screened_as_given(samples, options).samples
     else:
         samples = as_classed_samples(samples, y, None)[0]
-        schema, hiding = samples.schema, networks.hiding(samples.schema, by, block, folds)
+        schema, splitting = samples.schema, networks.splitting(samples.schema, by, block, folds)
         samples = networks.screened(samples)
-    census = Census.of(samples, have_numbers if is_map else networks.have_targets)
-    split, groups = hiding.folds(census, schema), in_order(census)
+    census = take_census(samples, have_numbers if is_map else networks.have_targets)
+    split, groups = splitting.folds(census, schema), in_order(census)
     models = _fitted_folds(model, samples, split, census)
     judge = (Judge.of if is_map else networks.judge)(
         split, models, census.weight / census.n_samples

@@ -34,7 +34,7 @@ class Options:
     limits: np.ndarray | None
     transform: str | None
     margin: np.ndarray
-    #: From n × d inputs to the number of the group there, so that trials can hide whole groups.
+    #: From n × d inputs to the number of the group there, so that whole groups are held out.
     groups_at: Callable[[np.ndarray], np.ndarray] | None = None
 
     @classmethod

@@ -143,7 +143,7 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         source = source_or_shards(X, y, sample_weight)
         options = Options.parse(self.get_params(), source.schema, longitudes_of(source))
         remainder = Remainder.of(source, options)
-        fitted = remainder.corrected(fitting.fit(remainder.source, remainder.options))
+        fitted = fitting.fit(remainder.source, remainder.options)
         self._effects = remainder.effects(fitted)
         return self._adopt(fitted)
 

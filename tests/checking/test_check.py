@@ -9,9 +9,9 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 
 from dask_uat import SurfaceRegressor, UniformRegressor, check, denoise, open_samples
 from dask_uat.checking import scores
-from dask_uat.checking.census import Census
+from dask_uat.checking.census import take_census
 from dask_uat.checking.distances import Ruler, Search
-from dask_uat.checking.folds import Hiding
+from dask_uat.checking.folds import Splitting
 from tests.command.running import refused, run
 
 COLUMNS = {"inputs": ["x", "y"], "target": "depth"}
@@ -35,7 +35,9 @@ def curve(n_rows=200):
 
 def folds_of(frame, by="auto", block=None, folds=5, **columns):
     samples = open_samples(frame, **(COLUMNS | columns))
-    split = Hiding.parse(samples.schema, by, block, folds).folds(Census.of(samples), samples.schema)
+    split = Splitting.parse(samples.schema, by, block, folds).folds(
+        take_census(samples), samples.schema
+    )
     blocks = samples.part(range(samples.n_pieces)).blocks()
     return np.concatenate([split(block) for block in blocks]), split, samples
 
@@ -112,7 +114,7 @@ def test_blocks_do_not_see_the_date_line():
     for west in (20, 179.5):
         samples = open_samples(frame.assign(lon=(frame.x + west + 180) % 360 - 180), **columns)
         schema = replace(samples.schema, periods=(360, None))
-        split = Hiding.parse(schema, "blocks", None, 5).folds(Census.of(samples), schema)
+        split = Splitting.parse(schema, "blocks", None, 5).folds(take_census(samples), schema)
         found.append(split(next(samples.part(range(1)).blocks())))
     assert np.mean(found[0] == found[1]) > 0.98
 

@@ -1,25 +1,16 @@
-"""Blunders: samples that are far from what their neighbours say, when the neighbours agree."""
+"""Blunders: samples that are far from their kriged values, where the neighbours agree."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from dask_uat.surface.effects.hiding import FEWEST_ROWS, Kriger, nearest, packed
+from dask_uat.surface.effects import tuning
+from dask_uat.surface.effects.factors import MEDIAN_SIZE
+from dask_uat.surface.effects.innovations import FEWEST_ROWS, Kriger
+from dask_uat.surface.effects.neighbours import nearest, packed
 from dask_uat.surface.effects.points import Points
 
-#: A sample is predicted from this many neighbours, and judged by the errors of that many.
-_N_PREDICTING, _N_JUDGING = 12, 24
-#: In local standard errors. Normal noise goes past it in one sample of several thousand.
-_FAR = 3.5
-#: The median size of a normal error, over its standard deviation.
-_MEDIAN_SIZE = 0.6745
-#: Of a sample's nearest few, one supports it if it is off the same way: by so many standard errors,
-#: and by this share as much. The sample is then on a peak or a cliff, which is the field's doing.
-_N_NEAREST, _OFF, _SUPPORT = 6, 2.5, 0.15
-#: It takes two supporters, or so many that chance spares at most this number of blunders or this
-#: share of all the samples: each that is spared is a spike on the map.
-_FEWEST_SUPPORTERS, _FEW_SPARED, _SPARED_SHARE = 2, 0.1, 1e-5
 _MOST_PASSES = 6
 #: Against the values' spread: smaller errors may be rounding.
 _ROUNDING = 1e-6
@@ -30,11 +21,14 @@ class Judge:
     """Of one column of values."""
 
     kriger: Kriger
-    #: No smaller error is a blunder: values that are rounded must be free to flicker.
+    #: No smaller error is a blunder: rounded values differ by whole steps.
     least_error: float
 
     def neighbours(self, points: Points) -> np.ndarray:
-        return nearest(self.kriger.layout.places(points, self.kriger.anisotropy), _N_JUDGING)
+        return nearest(
+            self.kriger.layout.places(points.inputs, points.keys, self.kriger.anisotropy),
+            tuning.NEIGHBOURS,
+        )
 
     def suspects(
         self, points: Points, values: np.ndarray, neighbours: np.ndarray, is_out: np.ndarray
@@ -44,12 +38,12 @@ class Judge:
         least = max(self.least_error, _ROUNDING * self.kriger.spread)
         is_spared = np.zeros(len(points), bool)
         for number in range(1, _MOST_PASSES + 1):
-            others = packed(neighbours[rows], ~is_out[neighbours[rows]], _N_PREDICTING)
+            others = packed(neighbours[rows], ~is_out[neighbours[rows]], tuning.NEIGHBOURS)
             others[:, 0] = np.where(others[:, 0] < 0, neighbours[rows, 0], others[:, 0])
-            guesses = self.kriger.guess(points, values, rows, others)
-            errors[rows], sizes[rows] = guesses.errors, guesses.errors / np.sqrt(guesses.variance)
-            usual = np.median(np.abs(sizes[~is_out])) / _MEDIAN_SIZE
-            far = np.flatnonzero((np.abs(sizes) > _FAR * usual) & (np.abs(errors) > least))
+            kriged = self.kriger.held_out(points, values, rows, others)
+            errors[rows], sizes[rows] = kriged.errors, kriged.errors / np.sqrt(kriged.variance)
+            usual = np.median(np.abs(sizes[~is_out])) / MEDIAN_SIZE
+            far = np.flatnonzero((np.abs(sizes) > tuning.FAR * usual) & (np.abs(errors) > least))
             is_alone, is_supported = _verdicts(sizes, usual, far, neighbours[far])
             # A peak's flanks show their support only while its top is out.
             is_spared[far] |= is_supported & is_out[far]
@@ -72,14 +66,17 @@ def _verdicts(
     own, theirs = np.abs(sizes[rows]), sizes[neighbours] * np.sign(sizes[rows, None])
     # Blunders push their neighbours' errors the other way, which must not excuse them.
     local = np.minimum(np.median(np.abs(theirs), axis=1), np.quantile(theirs, 0.75, axis=1))
-    is_alone = own > _FAR * local / _MEDIAN_SIZE
-    supports = theirs[:, :_N_NEAREST] > np.maximum(_OFF * usual, _SUPPORT * own)[:, None]
+    is_alone = own > tuning.FAR * local / MEDIAN_SIZE
+    supports = (
+        theirs[:, : tuning.SUPPORTERS]
+        > np.maximum(tuning.SUPPORT_ERRORS * usual, tuning.SUPPORT_SHARE * own)[:, None]
+    )
     shares = np.bincount(sizes[rows[is_alone]] > 0, minlength=2) / len(sizes)
     counts = supports.sum(axis=1)
     share = shares[(sizes[rows] > 0).astype(int)]
-    spared = share * bdtrc(counts - 1, _N_NEAREST, share)
-    is_rare = spared <= max(_FEW_SPARED / len(sizes), _SPARED_SHARE)
-    return is_alone, (counts >= _FEWEST_SUPPORTERS) & is_rare
+    spared = share * bdtrc(counts - 1, tuning.SUPPORTERS, share)
+    is_rare = spared <= tuning.SPARED_SHARE
+    return is_alone, (counts > 1) & is_rare
 
 
 def rounding_of(values: np.ndarray) -> float:

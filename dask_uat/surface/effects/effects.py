@@ -30,6 +30,8 @@ class Effects:
     limits: np.ndarray | None = None
     trend: Trend | None = None
     offsets: Offsets | None = None
+    #: For each output: the samples' spread about the truth, over that about the fitted terms.
+    inflation: np.ndarray | None = None
     #: What the summary has besides the surface's own facts, or in their place.
     facts: dict[str, Any] = field(default_factory=dict)
 
@@ -37,6 +39,15 @@ class Effects:
     def changes_values(self) -> bool:
         """If not, ``restore`` gives the fields as they are."""
         return self.transform.name is not None or self.limits is not None or self.trend is not None
+
+    def absorbing(self, shares: np.ndarray) -> "Effects":
+        """With further terms, which took these shares of the samples' degrees of freedom."""
+        before = 1.0 if self.inflation is None else self.inflation
+        return replace(self, inflation=before / np.sqrt(1 - shares))
+
+    def inflated(self, spread: np.ndarray) -> np.ndarray:
+        """The surface's std or noise, with what the terms absorbed given back."""
+        return spread if self.inflation is None else spread * self.inflation
 
     def remove(self, block: Block) -> np.ndarray:
         """What the surface is fitted to: the target transformed, less the trend and the offsets."""
@@ -90,7 +101,8 @@ class Effects:
         if not self.facts:
             return record
         fields = {"schema": asdict(self.schema), "transform": self.transform.name}
-        arrays = {"bounds": self.bounds} | ({} if self.limits is None else {"limits": self.limits})
+        named = {"bounds": self.bounds, "limits": self.limits, "inflation": self.inflation}
+        arrays = {name: each for name, each in named.items() if each is not None}
         parts = {"effects": store.Record(fields | {"facts": self.facts}, arrays)}
         terms = {"trend": self.trend, "offsets": self.offsets}
         parts |= {name: each.to_record() for name, each in terms.items() if each is not None}
@@ -109,5 +121,6 @@ class Effects:
             limits=own.arrays.get("limits"),
             trend=None if trend is None else Trend.from_record(trend.load()),
             offsets=None if offsets is None else Offsets.from_record(offsets.load()),
+            inflation=own.arrays.get("inflation"),
             facts=own.fields["facts"],
         )

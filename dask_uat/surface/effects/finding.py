@@ -13,38 +13,38 @@ from dask_uat.runtime.progress import stage
 from dask_uat.runtime.warning import warn
 from dask_uat.samples import Samples, Schema
 from dask_uat.samples.base import Label
-from dask_uat.surface.effects import regression
+from dask_uat.surface.effects import tuning
 from dask_uat.surface.effects.blunders import Judge, rounding_of, suspects_among
+from dask_uat.surface.effects.design import Design
 from dask_uat.surface.effects.effects import Effects
-from dask_uat.surface.effects.hiding import FEWEST_ROWS, Kriger, nearest_before, packed
+from dask_uat.surface.effects.factors import Role
+from dask_uat.surface.effects.innovations import FEWEST_ROWS, Kriger
+from dask_uat.surface.effects.layout import Layout
+from dask_uat.surface.effects.neighbours import nearest_before, packed
 from dask_uat.surface.effects.offsets import Offsets
 from dask_uat.surface.effects.points import PointReader, Points
 from dask_uat.surface.effects.regions import map_regions
-from dask_uat.surface.effects.regression import Design, Posterior, regress
-from dask_uat.surface.effects.subset import Census, Layout, draw_subset, with_numberings
+from dask_uat.surface.effects.regression import Posterior, regress
+from dask_uat.surface.effects.subset import (
+    THINNED_ROWS,
+    draw_subset,
+    label_names,
+    take_census,
+    with_numberings,
+)
 from dask_uat.surface.effects.trend import Trend
 from dask_uat.surface.options import Options
 
 #: Each round fits the variogram to what the last one left.
 _MOST_ROUNDS = 8
-#: In standard errors, as an RMS: terms that a round moves so far call for another. Offsets that
-#: dwarf the field take it up at first, and give it back slowly.
-_MOVED = 2.0
-#: A round that leaves this share of the hidden rows' variance has no more to teach the variogram.
-_UNCHANGED, _TRIAL_ROWS = 0.9, 2**14
-#: Groups lie apart, as lines do, if this share of the samples are nearest to one of their own.
-_APART = 0.75
-#: Values this many times the range of the middle 98% beyond it are left to the fit's own rule.
-_WILD, _TAIL = 20, 0.01
-#: Terms that take this share of the degrees of freedom leave the variogram too little noise. With
-#: less, a draw of their errors would only hide the field from it.
-_ABSORBING = 0.2
+#: The rows that show whether a round has changed anything, and whether groups mingle.
+_GLANCED_ROWS = 2**14
+#: In ranges of a covariate: the squares of values farther out would round the others' away.
+_FARTHEST = 1e3
 #: With more labels than this share of the samples, most of those are alone in theirs.
-_MOST_LABELS = 2 / 3
-#: The cells of the map of the offsets' doubt: for each group, and the range for all.
-_CELLS_PER_GROUP, _DOUBT_CELLS = 32, (2**10, 2**14)
-#: A cell has the doubt of the nearest few of this many rows.
-_DOUBT_ROWS, _DOUBT_NEAREST = 2**16, 8
+MOST_LABELS = 2 / 3
+#: The map of the offsets' variance has this many cells, and is made from that many rows.
+_MAP_CELLS, _MAP_ROWS = 2**12, 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +56,6 @@ class Findings:
     layout: Layout | None = None
     #: For each output: groups × draws of the offsets' errors.
     draws: tuple[np.ndarray, ...] = ()
-    #: For each output: the samples' error variance over that of what the terms leave of them.
-    inflation: np.ndarray | None = None
 
     def groups_at(self) -> Callable[[np.ndarray], np.ndarray] | None:
         """Gives the nearest sample's group. None if groups mingle, so that none leaves a gap."""
@@ -67,84 +65,102 @@ class Findings:
             return None
         space, groups = self.layout.space, self.points.labels[:, -1]
         place = partial(space.embedded, anisotropy=np.eye(len(space.axes)))
-        tree = KDTree(self.layout.places(self.points), balanced_tree=False)
-        others = tree.query(tree.data[:_TRIAL_ROWS], [2])[1][:, 0]
-        if np.mean(groups[others] == groups[:_TRIAL_ROWS]) < _APART:
+        tree = KDTree(self.layout.places(self.points.inputs, self.points.keys), balanced_tree=False)
+        # Along lines, most samples have one of their own group on either side.
+        others = tree.query(tree.data[:_GLANCED_ROWS], [2, 3])[1]
+        if not np.median((groups[others] == groups[:_GLANCED_ROWS, None]).all(axis=1)):
             return None
         return lambda inputs: groups[tree.query(place(inputs))[1]]
 
     def offsets_within(self, bounds: np.ndarray) -> Offsets | None:
-        """With their doubt mapped over the surface's d × 2 bounds."""
+        """With their variance mapped over the surface's d × 2 bounds."""
         from scipy.spatial import KDTree
 
         offsets, points, layout = self.effects.offsets, self.points, self.layout
         if offsets is None or points is None or layout is None:
             return offsets
-        some = points.take(np.arange(min(len(points), _DOUBT_ROWS)))
+        some = points.take(np.arange(min(len(points), _MAP_ROWS)))
         inputs = periods.wrapper(bounds, self.effects.schema)(tuple(some.inputs.T))
         scales, is_spread = layout.space.scales, np.ptp(bounds, axis=1) > 0
-        n_cells = np.clip(_CELLS_PER_GROUP * len(offsets.names), *_DOUBT_CELLS)
-        shape = np.where(is_spread, round(n_cells ** (1 / max(is_spread.sum(), 1))), 1)
+        shape = np.where(is_spread, round(_MAP_CELLS ** (1 / max(is_spread.sum(), 1))), 1)
         nodes = np.stack(np.meshgrid(*map(np.linspace, *bounds.T, shape), indexing="ij"), axis=-1)
-        ranks = np.arange(1, min(_DOUBT_NEAREST, len(some)) + 1)
+        ranks = np.arange(1, min(tuning.NEIGHBOURS, len(some)) + 1)
         rows = KDTree(np.transpose(inputs) * scales).query(nodes * scales, ranks)[1]
         groups, layers = some.labels[rows, -1], []
         for std, draws in zip(offsets.std.T, self.draws, strict=True):
             # Where groups mingle, their errors partly cancel.
             left = np.square(draws[groups].mean(axis=-2)).sum(axis=-1)
-            left /= np.square(draws[groups]).mean(axis=-2).sum(axis=-1) + 1e-300
+            whole = np.square(draws[groups]).mean(axis=-2).sum(axis=-1)
+            np.divide(left, whole, out=left, where=whole > 0)
             layers.append(left * np.square(std)[groups].mean(axis=-1))
         return replace(offsets, doubt=np.stack(layers, axis=-1), bounds=bounds)
 
 
 def find_effects(
-    samples: Samples, effects: Effects, options: Options, left_out: list[Span]
+    samples: Samples,
+    effects: Effects,
+    options: Options,
+    left_out: list[Span],
+    place_axes: list[int] | None = None,
 ) -> Findings:
+    """``place_axes`` are the inputs that make a place, if places are sampled again."""
     schema, bounds = effects.schema, options.request.bounds
     reader = PointReader(effects, None if bounds is None else np.array(bounds))
-    census = Census.of(samples, reader)
-    if census.scattered is None:
+    if (census := take_census(samples, reader)) is None:
         _refuse_lacking(schema, "No usable sample has them")
         return Findings(effects, np.empty(0, np.uint64))
-    layout, names = Layout.of(census.scattered, schema), census.names(schema)
-    everything = draw_subset(
-        samples, with_numberings(reader, names), census, layout, options.robust
-    )
-    points = everything.take(_are_telling(everything, schema))
+    layout, names = Layout.of(census.places, schema), label_names(census, schema)
+    points = draw_subset(samples, with_numberings(reader, names), census, layout, options.robust)
+    points = points.take(_are_telling(points, schema))
     if len(points) < FEWEST_ROWS:
         _refuse_lacking(
             schema, f"Only {len(points)} samples have them, and {FEWEST_ROWS} are needed"
         )
         return Findings(effects, np.empty(0, np.uint64))
-    has_terms = bool(schema.covariate_names or schema.group_name)
     pairs = zip(census.counts, names, strict=True)
     counts = [np.array([each[name] for name in own]) for each, own in pairs]
     _refuse_small_labels(counts, schema)
-    design = Design.of(points, counts, bool(schema.group_name)) if has_terms else None
+    design = None
+    if schema.covariate_names or schema.group_name:
+        points, labels = _with_roles(points, counts, schema, place_axes)
+        design = Design.of(points, labels)
     with stage("Finding the effects"):
         judges, posteriors, masks = zip(
             *(_settle(points, n, layout, design, options) for n in range(points.values.shape[1])),
             strict=True,
         )
-    if design is not None and schema.covariate_names:
-        trend = _trend(points, design, posteriors, names, schema)
-        effects = replace(effects, trend=replace(trend, voids=_voids(left_out, schema)))
-    if design is not None and schema.group_name:
-        effects = replace(effects, offsets=_offsets(design, posteriors, names[-1], counts[-1]))
+    found = Findings(effects, np.empty(0, np.uint64), points, layout)
+    if design is not None:
+        if schema.covariate_names:
+            trend = _trend(points, design, posteriors, names, schema)
+            effects = replace(effects, trend=replace(trend, voids=_voids(left_out, schema)))
+        if schema.group_name:
+            effects = replace(effects, offsets=_offsets(design, posteriors, names[-1], counts[-1]))
+        taken = [each.freedom - each.taken[design.terms("place")].sum() for each in posteriors]
+        effects = effects.absorbing(np.clip(np.divide(taken, census.n_samples), 0, MOST_LABELS))
+        draws = tuple(each.steps.draws[design.terms("group")] for each in posteriors)
+        found = replace(found, draws=draws)
     suspects = [points.keys[np.any(masks, axis=0)]]
-    if options.robust and len(points) < census.n_rows:
+    if options.robust and len(points) < census.n_samples:
         judge, reader = partial(suspects_among, judges), replace(reader, effects=effects)
         suspects = map_regions(judge, samples, reader, census, layout)
-    draws = tuple(each.draws[design.groups] for each in posteriors) if design else ()
-    taken = np.array([each.freedom if each else 0.0 for each in posteriors]) / census.n_rows
-    if design and not all(each.has_converged for each in posteriors):
-        warn(
-            f"The solve for the {design.matrix.shape[1]:,} offsets and coefficients did not "
-            "settle, as happens where groups meet only in long chains. Their trend across the map, "
-            "and their std, are unreliable. Add tie lines, or merge neighbouring groups."
-        )
-    keys = np.sort(np.concatenate(suspects))
-    return Findings(effects, keys, points, layout, draws, 1 / (1 - taken.clip(0, _MOST_LABELS)))
+    return replace(found, effects=effects, suspects=np.sort(np.concatenate(suspects)))
+
+
+def _with_roles(
+    points: Points, counts: list[np.ndarray], schema: Schema, place_axes: list[int] | None
+) -> tuple[Points, list[tuple[Role, np.ndarray]]]:
+    """With a column of labels for the places, unless each group is at one place itself."""
+    n_classes = schema.covariate_kinds.count("text")
+    labels: list[tuple[Role, np.ndarray]] = [("class", each) for each in counts[:n_classes]]
+    labels += [("group", each) for each in counts[n_classes:]]
+    if place_axes is None:
+        return points, labels
+    places = np.unique(points.inputs[:, place_axes] @ [1, 1j], return_inverse=True)[1]
+    if schema.group_name and len(np.unique(places + 1j * points.labels[:, -1])) <= len(counts[-1]):
+        return points, labels
+    labels.insert(n_classes, ("place", np.bincount(places)))
+    return replace(points, labels=np.insert(points.labels, n_classes, places, axis=1)), labels
 
 
 def _settle(
@@ -153,55 +169,68 @@ def _settle(
     """One output's judge, its terms, and which of the rows are blunders."""
     values = left = shaken = points.values[:, output]
     posterior, is_out, anisotropy = None, np.zeros(len(points), bool), np.empty(0)
+    least_error = rounding_of(values) if options.robust else 0.0
+    # Rows that could not be thinned get fewer neighbours, since the work goes as their square.
+    n_before = tuning.NEIGHBOURS // (2 if len(points) > 2 * THINNED_ROWS else 1)
     for _ in range(_MOST_ROUNDS):
-        kriger = Kriger.fit(layout, points.take(~is_out), shaken[~is_out], options.seed)
-        judge = Judge(kriger, rounding_of(values))
+        kept = np.flatnonzero(~is_out)[:THINNED_ROWS]
+        kriger = Kriger.fit(layout, points.take(kept), shaken[kept], options.seed)
+        judge = Judge(kriger, least_error)
         if not np.array_equal(anisotropy, kriger.anisotropy):
-            anisotropy, places = kriger.anisotropy, layout.places(points, kriger.anisotropy)
-            before = nearest_before(places, regression.N_NEIGHBOURS) if design else None
+            anisotropy = kriger.anisotropy
+            places = layout.places(points.inputs, points.keys, anisotropy)
+            before = nearest_before(places, n_before) if design else None
             around = judge.neighbours(points) if options.robust else None
             near = around if before is None else before
         roughness, last = _roughness(kriger, points, left, is_out, near), posterior
         if design is not None and before is not None:
-            is_used = (before >= 0) & ~is_out[before] & ~is_out[:, None]
-            others = packed(before, is_used, len(before.T)) if is_out.any() else before
+            others = before
+            if is_out.any():
+                others = packed(
+                    before, (before >= 0) & ~is_out[before] & ~is_out[:, None], n_before
+                )
             posterior = regress(kriger, points, output, design, others, posterior)
-            left = values - design.matrix @ posterior.mean
-            # Terms absorb noise. A draw of their errors gives it back, for the variogram to see.
-            is_absorbing = posterior.freedom > _ABSORBING * len(points)
-            shaken = left + is_absorbing * (design.matrix @ posterior.draws[:, 0])
+            left = shaken = values - posterior.effect
+            if posterior.freedom > tuning.ABSORBED_SHARE * len(points):
+                # A draw of the terms' errors gives the variogram back the noise that they took.
+                shaken = left + posterior.error
         if around is not None:
             is_out = judge.suspects(points, left, around, is_out)
-        is_moving = bool(posterior and last and posterior.distance(last.mean) > _MOVED)
-        is_smoother = _roughness(kriger, points, left, is_out, near) < _UNCHANGED * roughness
-        if not (is_moving or is_smoother):
+        # Offsets that dwarf the field take it up at first, and give it back slowly.
+        is_moving = bool(posterior and last and posterior.distance(last) > tuning.FAR)
+        change = _roughness(kriger, points, left, is_out, near)
+        if not is_moving and change >= (1 - tuning.SETTLED) * roughness:
             break
-    if posterior and is_moving:
-        posterior = replace(posterior, has_converged=False)
-    return judge, posterior, is_out
+    if is_moving:
+        warn(
+            "The offsets and coefficients did not settle, as happens where groups meet only in "
+            "long chains. Their trend across the map, and their std, are unreliable. Add tie "
+            "lines, or merge neighbouring groups."
+        )
+    return judge, posterior and posterior.from_datums(), is_out
 
 
 def _roughness(
     kriger: Kriger, points: Points, values: np.ndarray, is_out: np.ndarray, neighbours: Any
 ) -> float:
-    """The mean squared error of some hidden rows, against what the variogram expects."""
-    rows = np.arange(0, len(points), len(points) // _TRIAL_ROWS + 1)
+    """The mean squared error of some held-out rows, against what the variogram expects."""
+    rows = np.arange(0, len(points), len(points) // _GLANCED_ROWS + 1)
     is_used = (neighbours[rows] >= 0) & ~is_out[neighbours[rows]] & ~is_out[rows, None]
-    others = packed(neighbours[rows], is_used, regression.N_NEIGHBOURS)
-    guesses = kriger.guess(points, values, rows[others[:, 0] >= 0], others[others[:, 0] >= 0])
-    return float(np.mean(guesses.errors**2 / guesses.variance))
+    others = packed(neighbours[rows], is_used, tuning.NEIGHBOURS)
+    kriged = kriger.held_out(points, values, rows[others[:, 0] >= 0], others[others[:, 0] >= 0])
+    return float(np.mean(kriged.errors**2 / kriged.variance))
 
 
 def _are_telling(points: Points, schema: Schema) -> np.ndarray:
     """The rows that have a group if there is one, and no wild value."""
     import pandas as pd
 
-    columns = np.hstack([points.numbers, points.values])
-    low, high = np.quantile(columns, [_TAIL, 1 - _TAIL], axis=0, method="nearest")
-    reach = np.where(high > low, _WILD * (high - low), np.inf)
+    columns, own = np.hstack([points.numbers, points.values]), slice(points.numbers.shape[1], None)
+    low, high = np.quantile(columns, [tuning.TAIL, 1 - tuning.TAIL], axis=0, method="nearest")
+    ranges = np.where(np.arange(len(low)) < own.start, _FARTHEST, tuning.WILD)
+    reach = np.where(high > low, ranges * (high - low), np.inf)
     is_wild = (columns < low - reach) | (columns > high + reach)
     # A whole group or class may be that far off, and its step is then the one that matters most.
-    own = slice(points.numbers.shape[1], None)
     for labels in points.labels.T if is_wild[:, own].any() else ():
         middles = pd.DataFrame(points.values).groupby(labels).transform("median").to_numpy()
         is_wild[:, own] &= np.abs(points.values - middles) > reach[own] / 2
@@ -233,7 +262,7 @@ def _refuse_small_labels(counts: list[np.ndarray], schema: Schema) -> None:
     kinds = zip(schema.covariate_names, schema.covariate_kinds, strict=True)
     roles = [f"covariate {name!r}" for name, kind in kinds if kind == "text"]
     for role, own in zip([*roles, f"group {schema.group_name!r}"], counts, strict=False):
-        if len(own) > _MOST_LABELS * own.sum():
+        if len(own) > MOST_LABELS * own.sum():
             raise ValueError(
                 f"The {role} has {len(own):,} values in {own.sum():,} samples, so its effect "
                 "cannot be told from noise. Name a column that several rows share, or drop it."
@@ -249,21 +278,25 @@ def _trend(
 ) -> Trend:
     texts = iter(names)
     classes = [next(texts) if kind == "text" else None for kind in schema.covariate_kinds]
-    terms = slice(design.groups.start)
-    units = np.ones((design.groups.start, 1))
-    units[: len(design.scales), 0] = 1 / design.scales
-    covariance = np.array([each.covariance for each in posteriors])
-    covariance /= np.outer(design.scales, design.scales)
-    numbers = points.numbers - design.centres
-    return Trend(
+    n_numbers, solutions = len(design.centres), [each.solution for each in posteriors]
+    is_used = np.any([each.priors > 0 for each in solutions], axis=0)
+    scales, terms = design.scales[is_used], design.terms("class")
+    weights = np.column_stack([each.weights[is_used] / scales for each in solutions])
+    covariance = np.array([each.covariance[np.ix_(is_used, is_used)] for each in solutions])
+    covariance /= np.outer(scales, scales)
+    steps = np.column_stack([each.steps.mean[terms] for each in posteriors])
+    variances = np.column_stack([each.steps.variance[terms] for each in posteriors])
+    trend = Trend(
         classes=classes,
         centres=design.centres,
-        values=units * np.column_stack([each.mean[terms] for each in posteriors]),
-        std=units * np.sqrt(np.column_stack([each.variance[terms] for each in posteriors])),
+        values=np.vstack([weights[:n_numbers], steps]),
+        std=np.sqrt(np.vstack([covariance.diagonal(0, 1, 2).T[:n_numbers], variances])),
         covariance=covariance,
-        seen=np.einsum("dni,ni->dn", numbers @ covariance, numbers).max(axis=1),
-        ends=np.array([numbers.min(axis=0), numbers.max(axis=0)]),
+        seen=np.zeros(len(posteriors)),
+        bends=design.bends.to_array()[is_used[n_numbers:]],
+        bend_weights=weights[n_numbers:],
     )
+    return trend.over(points.numbers)
 
 
 def _voids(left_out: list[Span], schema: Schema) -> np.ndarray:
@@ -276,11 +309,12 @@ def _voids(left_out: list[Span], schema: Schema) -> np.ndarray:
 def _offsets(
     design: Design, posteriors: tuple[Posterior, ...], names: list[Label], counts: np.ndarray
 ) -> Offsets:
+    groups = design.terms("group")
     return Offsets(
         names=names,
         counts=counts,
-        values=np.column_stack([each.mean[design.groups] for each in posteriors]),
-        std=np.sqrt(np.column_stack([each.variance[design.groups] for each in posteriors])),
+        values=np.column_stack([each.steps.mean[groups] for each in posteriors]),
+        std=np.sqrt(np.column_stack([each.steps.variance[groups] for each in posteriors])),
         spread=np.sqrt([each.spreads[-1] for each in posteriors]),
         doubt=np.empty(0),
         bounds=np.empty(0),

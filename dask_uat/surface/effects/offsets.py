@@ -1,4 +1,4 @@
-"""Each group's own level, and the doubt that the levels leave on the map."""
+"""Each group's own level, and the variance that their errors leave on the map."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -53,10 +53,13 @@ class PointReader:
     #: For each column of ``labels_of``, its labels' numbers. Without them, all are −1.
     numberings: Sequence[dict[Label, int]] = field(default=())
 
-    def blocks(self, part: Part) -> Iterator[tuple[Points, Block]]:
+    def usable(self, part: Part) -> Iterator[Block]:
         """The rows that a fit would use."""
-        for block in small_blocks(part, 4):
-            block = block.take(np.flatnonzero(self._are_usable(block)))
+        for block in small_blocks(part, 2):
+            yield block.take(np.flatnonzero(self._are_usable(block)))
+
+    def points(self, part: Part) -> Iterator[Points]:
+        for block in self.usable(part):
             numbers = [each for each in block.covariates if isinstance(each, np.ndarray)]
             labels = np.full((len(block), len(labels_of(block))), -1, np.int32)
             for at, numbering in enumerate(self.numberings):
@@ -64,7 +67,7 @@ class PointReader:
             weight = np.ones(len(block)) if block.weight is None else block.weight.astype(float)
             inputs, values = _matrix(block.inputs, len(block)), self.effects.remove(block)
             columns = inputs, weight, values, _matrix(numbers, len(block)), labels
-            yield Points(row_keys(block), *columns), block
+            yield Points(row_keys(block), *columns)
 
     def _are_usable(self, block: Block) -> np.ndarray:
         is_usable = have_numbers(block)

@@ -15,8 +15,10 @@ from dask_uat.cubes.passes.graphs import each, map_parts, partitions_of, shuffle
 from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import compute, parallelism
 from dask_uat.samples import Samples
+from dask_uat.surface.effects.census import Census
+from dask_uat.surface.effects.layout import JITTER, Layout
 from dask_uat.surface.effects.points import PointReader, Points
-from dask_uat.surface.effects.subset import JITTER, Census, Layout, chained, points_of
+from dask_uat.surface.effects.subset import chained, points_of
 
 #: The bytes that work on a region takes for each row, mostly for its neighbours.
 _WORKING_BYTES = 1024
@@ -33,9 +35,9 @@ class Regions:
     cuts: np.ndarray
 
     @classmethod
-    def of(cls, points: Points, layout: Layout, depth: int) -> "Regions":
+    def of(cls, census: Census, layout: Layout, depth: int) -> "Regions":
         axes, cuts = np.zeros(2**depth, int), np.zeros(2**depth)
-        places = {1: _places(points, layout)}
+        places = {1: _places(census.places, census.keys, layout)}
         for node in range(1, 2**depth):
             own = places.pop(node)
             if len(own):
@@ -46,7 +48,7 @@ class Regions:
         return cls(layout, axes, cuts)
 
     def numbers(self, points: Points) -> np.ndarray:
-        places, nodes = _places(points, self.layout), np.ones(len(points), int)
+        places, nodes = _places(points.inputs, points.keys, self.layout), np.ones(len(points), int)
         for _ in range(len(self.cuts).bit_length() - 1):
             is_above = places[np.arange(len(points)), self.axes[nodes]] > self.cuts[nodes]
             nodes = 2 * nodes + is_above
@@ -68,9 +70,8 @@ def map_regions(
     census: Census,
     layout: Layout,
 ) -> list[np.ndarray]:
-    assert census.scattered is not None
-    n_regions = census.n_rows * _WORKING_BYTES / settings.task_memory()
-    regions = Regions.of(census.scattered, layout, max(math.ceil(math.log2(n_regions)), 0))
+    n_regions = census.n_samples * _WORKING_BYTES / settings.task_memory()
+    regions = Regions.of(census, layout, max(math.ceil(math.log2(n_regions)), 0))
     at_once = min(len(regions.cuts), 1 << (_REGIONS_PER_THREAD * parallelism()).bit_length() - 1)
     results: list[np.ndarray] = []
     for first in range(0, len(regions.cuts), at_once):
@@ -83,9 +84,9 @@ def map_regions(
     return results
 
 
-def _places(points: Points, layout: Layout) -> np.ndarray:
-    places = (points.inputs - layout.origin) * layout.space.scales
-    return places + JITTER * (points.keys % np.uint64(2**32) / 2.0**32)[:, None]
+def _places(inputs: np.ndarray, keys: np.ndarray, layout: Layout) -> np.ndarray:
+    places = (inputs - layout.origin) * layout.space.scales
+    return places + JITTER * (keys % np.uint64(2**32) / 2.0**32)[:, None]
 
 
 def _of_region(

@@ -50,25 +50,6 @@ class Remainder:
             source = _removed(source, found)
         return cls(source, replace(own, groups_at=found.groups_at()), options, found)
 
-    def corrected(self, fitted: Fitted) -> Fitted:
-        """With the noise that the terms absorbed given back to the surface's errors."""
-        if (inflation := self.found.inflation) is None:
-            return fitted
-        shares = ("unsure", "unseen", "floor", "of_mean")
-        errors = {name: inflation * getattr(fitted.errors, name) for name in shares}
-        facts = {
-            name: storable(
-                _finite_or_none(np.sqrt(inflation) * np.array(fitted.facts[name], float))
-            )
-            for name in _ERRORS
-        }
-        return replace(
-            fitted,
-            errors=replace(fitted.errors, **errors),
-            noise=np.array([inflation * fitted.noise[0], fitted.noise[1]]),
-            facts=fitted.facts | facts,
-        )
-
     def effects(self, fitted: Fitted) -> Effects:
         """What puts back all that was taken out, for the surface that was fitted to this."""
         found, sheet = self.found, self.given.request
@@ -109,6 +90,8 @@ class _Removal:
 def _removed(samples: Samples, found: Findings) -> Samples:
     schema, effects = samples.schema, found.effects
     terms = [each.values for each in (effects.trend, effects.offsets) if each is not None]
+    if effects.trend is not None and len(effects.trend.bends):
+        terms += [effects.trend.bends, np.asarray(effects.trend.bend_weights)]
     if not (effects.transform.name or terms or len(found.suspects)):
         return samples
     if effects.transform.width > 1:
@@ -124,6 +107,9 @@ def _removed(samples: Samples, found: Findings) -> Samples:
 def _facts(fitted: Fitted, effects: Effects, options: Options, n_suspects: int) -> dict[str, Any]:
     """Empty for a plain surface."""
     facts: dict[str, Any] = {}
+    if effects.inflation is not None:
+        errors = {name: effects.inflated(np.array(fitted.facts[name], float)) for name in _ERRORS}
+        facts |= {name: _finite_or_none(each) for name, each in errors.items()}
     if options.transform:
         facts["transform"] = options.transform
     if options.transform == "angle":
@@ -140,6 +126,8 @@ def _facts(fitted: Fitted, effects: Effects, options: Options, n_suspects: int) 
         terms = zip(trend.terms(effects.schema), trend.values, trend.std, strict=True)
         facts["covariates"] = effects.schema.covariate_names
         facts["coefficients"] = {name: {"value": value, "std": std} for name, value, std in terms}
+        numbers = zip(trend.terms(effects.schema), trend.bent(), strict=False)
+        facts["bent"] = [name for name, is_bent in numbers if is_bent.any()]
     if (offsets := effects.offsets) is not None:
         worst = np.argmax(np.abs(offsets.values / offsets.spread).max(axis=1))
         facts["group"] = {

@@ -14,7 +14,7 @@ def restored(predictor: Predictor, effects: Effects) -> RowFunction:
     """It gives the same columns as the predictor."""
     if predictor.gradient:
         effects.refuse("A gradient", "angle")
-    if effects.changes_values or (predictor.std and effects.offsets is not None):
+    if effects.changes_values or ((predictor.std or predictor.noise) and effects.offsets):
         return _Restored(predictor, effects)
     return predictor
 
@@ -24,6 +24,7 @@ def on_fitted_scale(asked: Predictor, effects: Effects, block: Block) -> list[np
     edges = asked.fitted.schema.n_outputs * np.arange(1, 2 + asked.std + asked.noise)
     parts = np.split(replace(asked, value=True)(block), edges, axis=1)
     parts[0] = effects.with_trend(parts[0], block)
+    parts[1:-1] = map(effects.inflated, parts[1:-1])
     if asked.std:
         parts[1] = np.hypot(parts[1], np.sqrt(effects.variance(block)))
     return parts

@@ -93,8 +93,8 @@ class Angle(Transform):
         return (np.degrees(np.arctan2(sines, cosines)) + 360) % 360
 
     def std(self, fields: np.ndarray, std: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return np.minimum(np.degrees(_length(std) / (_length(fields) + 1e-300)), _ANY_DIRECTION)
+        with np.errstate(all="ignore"):
+            return np.minimum(np.degrees(_length(std) / _length(fields)), _ANY_DIRECTION)
 
     def noise(self, fields: np.ndarray, noise: np.ndarray) -> np.ndarray:
         # The two variances of a wrapped normal sum to 1 − exp(−σ²).

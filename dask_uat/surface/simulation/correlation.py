@@ -15,21 +15,17 @@ import numpy as np
 from dask_uat.runtime.hashing import mix
 from dask_uat.runtime.jit import kernel
 from dask_uat.samples import Block
+from dask_uat.surface.effects import tuning
 from dask_uat.surface.effects.effects import Effects
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.simulation.density import Density
 from dask_uat.surface.splines import cubic
 
-#: With no noise, an error is still common to the area of this many samples, and to this multiple
-#: of the area that is empty. Both are as known fields bear out: see ``benchmarks/proof.py``.
-_OWN_SAMPLES, _GAP_AREAS = 0.5, 2.0
 #: In knots: the integral of a random cubic spline's correlation along an axis.
 CORRELATION_LENGTH = 315 / 151
-#: The scales in one point's error, and those that are wider than the domain or finer than a cube.
-_N_SCALES, _N_WIDER, _N_FINER = 6, 2, 12
-#: The errors of coefficients and offsets vary across the map about as this level does.
-_LEVEL_OF_EFFECTS = 1
+#: The scales that are wider than the domain, and those that are finer than a cube.
+_N_WIDER, _N_FINER = 2, 12
 #: In widths of the domain: farther points share one error.
 _FARTHEST = 2.0**10
 
@@ -86,13 +82,14 @@ class Correlation:
         positions = np.nan_to_num(fitted.frame.positions(block.inputs))
         points = lattices.inside(positions)
         positions = np.where(lattices.periodic, points, positions.clip(-reach, reach))
+        std, noise = self.effects.inflated(std), self.effects.inflated(noise)
         with np.errstate(all="ignore"):
-            counts = np.nan_to_num(np.square(noise / std), posinf=0.0) + _OWN_SAMPLES
+            counts = np.nan_to_num(np.square(noise / std), posinf=0.0) + tuning.OWN_SAMPLES
         holding, empty = self.density.areas(points, counts)
         beyond = np.linalg.norm((positions - points) / lattices.spacing(0), axis=1, keepdims=True)
         sides = np.minimum(beyond * lattices.spacing(0), lattices.extent)
         empty += beyond.any(axis=1, keepdims=True) * sides.clip(self._least).prod(1, keepdims=True)
-        logs = -np.log(holding + _GAP_AREAS * empty)
+        logs = -np.log(holding + tuning.GAP_AREAS * empty)
         widest = [np.interp(each, *self._areas(column)) for column, each in enumerate(logs.T)]
         std = np.hypot(std, np.sqrt(self.effects.variance(block)))
         common = np.minimum(np.sqrt(self.effects.variance(block, whole=True)), std)
@@ -104,10 +101,12 @@ class Correlation:
         widest, of_effects = errors.widest[:, column], errors.effects_share[:, column]
         firsts, shares = _shares(widest, self.roughness[column])
         shares *= 1 - of_effects[:, None]
-        own = range(firsts.min(initial=len(self.spacings)), firsts.max(initial=0) + _N_SCALES)
-        for scale in sorted({*own, _N_WIDER + _LEVEL_OF_EFFECTS}):
-            share = of_effects * (scale == _N_WIDER + _LEVEL_OF_EFFECTS)
-            rows = np.flatnonzero((firsts <= scale) & (scale < firsts + _N_SCALES))
+        own = range(
+            firsts.min(initial=len(self.spacings)), firsts.max(initial=0) + tuning.ERROR_OCTAVES
+        )
+        for scale in sorted({*own, _N_WIDER}):
+            share = of_effects * (scale == _N_WIDER)
+            rows = np.flatnonzero((firsts <= scale) & (scale < firsts + tuning.ERROR_OCTAVES))
             share[rows] += shares[rows, scale - firsts[rows]]
             if len(rows := np.flatnonzero(share > 0)):
                 yield scale, rows, np.sqrt(share[rows])
@@ -146,15 +145,17 @@ class Correlation:
         """For some widest scales: minus the logarithm of the area in the domain that they give."""
         lengths, extent = CORRELATION_LENGTH * self.spacings, self.density.lattices.extent
         areas = (lengths * extent / np.hypot(lengths, extent)).prod(axis=1)
-        widest = np.arange(0, len(areas) - _N_SCALES + 0.01, 0.125)
+        widest = np.arange(0, len(areas) - tuning.ERROR_OCTAVES + 0.01, 0.125)
         firsts, shares = _shares(widest, self.roughness[column])
-        return -np.log((shares * areas[firsts[:, None] + np.arange(_N_SCALES)]).sum(1)), widest
+        return -np.log(
+            (shares * areas[firsts[:, None] + np.arange(tuning.ERROR_OCTAVES)]).sum(1)
+        ), widest
 
 
 def _shares(widest: np.ndarray, roughness: float) -> tuple[np.ndarray, np.ndarray]:
     """The first scale of each point, and n × scales of its variance. Those at the ends fade."""
     firsts = widest.astype(np.int64)
-    shares = np.tile(roughness ** np.arange(_N_SCALES), (len(widest), 1))
+    shares = np.tile(roughness ** np.arange(tuning.ERROR_OCTAVES), (len(widest), 1))
     # As squares, since a draw takes their roots, and would have a crease where one reaches 0.
     shares[:, 0] *= np.square(1 - (widest - firsts))
     shares[:, -1] *= np.square(widest - firsts)

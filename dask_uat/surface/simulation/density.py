@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_uat.store import Record
+from dask_uat.surface.effects import tuning
 from dask_uat.surface.model.evidence import EvidenceCodec, coarser
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.parts import RegionalParts
@@ -12,12 +13,6 @@ from dask_uat.surface.splines.knots import REACH, Knots
 from dask_uat.surface.splines.lattices import Box, Lattices
 from dask_uat.surface.table.frame import Frame
 
-#: A scale is in a gap as far as less than this share of its cells round about hold samples. It is
-#: well under the half that the straight edge of a survey shows.
-_COVERED_SHARE = 0.3
-#: A gap among cells that hold more than this many samples is no chance one. It is wider than the
-#: way to its nearest edge suggests, by up to this multiple of the area.
-_CROWD, _WALLED = 1.5, 6.0
 #: In cells: the width of the even window that has the weight of a cell's spline at its middle.
 _WINDOW = 1.6
 
@@ -72,14 +67,16 @@ class Density:
             area = np.minimum(self.lattices.spacing(level), self.lattices.extent).prod()
             own, covered = self._around(points.take(rows, axis=0), level)
             found, wanted = np.maximum(own, before), counts.take(rows, axis=0)
-            with np.errstate(over="ignore"):
-                share = np.maximum(wanted - before, 0.0) / (found - before + 1e-300)
+            with np.errstate(all="ignore"):
+                share = np.where(wanted > before, (wanted - before) / (found - before), 0.0)
             holding[rows] += (area - smaller) * (np.minimum(share, 1.0) if level else share)
-            crowding = np.clip(own / (covered + 0.01) / _CROWD - 1, 0.0, 1.0)
-            empty[rows] += gap * (_WALLED * crowding)
-            gap = area * np.maximum(1 - covered / _COVERED_SHARE, 0.0)
+            crowding = np.clip(
+                np.divide(own, covered, out=0 * own, where=covered > 0) / tuning.CROWD - 1, 0.0, 1.0
+            )
+            empty[rows] += gap * (tuning.WALLED_AREAS * crowding)
+            gap = area * np.maximum(1 - covered / tuning.COVERED_SHARE, 0.0)
             empty[rows] += gap
-            goes_on = ((found < wanted) | (covered < _COVERED_SHARE)).any(axis=1)
+            goes_on = ((found < wanted) | (covered < tuning.COVERED_SHARE)).any(axis=1)
             rows, before, gap, smaller = rows[goes_on], found[goes_on], gap[goes_on], area
         return holding, empty
 

@@ -8,9 +8,9 @@ import pytest
 
 from dask_uat import SurfaceRegressor, open_samples
 from dask_uat.samples import Block
-from dask_uat.surface.effects import subset
+from dask_uat.surface.effects import subset, tuning
 from dask_uat.surface.effects.blunders import _verdicts
-from dask_uat.surface.effects.hiding import nearest, nearest_before
+from dask_uat.surface.effects.neighbours import nearest, nearest_before
 from dask_uat.surface.effects.points import row_keys
 from dask_uat.surface.effects.removal import Remainder
 from dask_uat.surface.options import Options
@@ -48,7 +48,7 @@ def test_blunders_that_lie_together_by_chance_do_not_pass_for_a_peak():
 
 def test_past_memory_a_cluster_finds_blunders_and_offsets_and_spares_a_peak(client, monkeypatch):
     monkeypatch.setattr(subset, "MOST_ROWS", 1500)
-    monkeypatch.setattr(subset, "_CUBE_ROWS", 32)
+    monkeypatch.setattr(tuning, "PATCH_ROWS", 32)
     X, clean = scatter(8000, 0.05)
     peak, groups = 2 * np.exp(-np.square(X - 0.3).sum(axis=1) / 0.02**2), np.arange(8000) % 3
     y, is_bad = with_blunders(clean + peak + groups)

@@ -7,14 +7,16 @@ import xarray as xr
 
 from dask_uat import SurfaceRegressor, load, open_samples
 from dask_uat.samples import Labels, Schema
-from dask_uat.surface.effects import regression
-from dask_uat.surface.effects.drift import Exposure
-from dask_uat.surface.effects.hiding import Kriger, nearest_before
+from dask_uat.surface.effects import equations
+from dask_uat.surface.effects.crossovers import Crossovers
+from dask_uat.surface.effects.design import Design
+from dask_uat.surface.effects.innovations import Kriger
+from dask_uat.surface.effects.layout import Layout
+from dask_uat.surface.effects.neighbours import nearest_before
 from dask_uat.surface.effects.offsets import Offsets
 from dask_uat.surface.effects.points import Points
-from dask_uat.surface.effects.regression import Design, regress
+from dask_uat.surface.effects.regression import regress
 from dask_uat.surface.effects.removal import Remainder
-from dask_uat.surface.effects.subset import Layout
 from dask_uat.surface.kriging.variogram import Variogram
 from dask_uat.surface.options import Options
 from dask_uat.surface.splines.lattices import Lattices
@@ -138,7 +140,7 @@ def test_the_datum_is_where_most_samples_agree(counts, offsets):
 
 @pytest.mark.parametrize("dense_terms", [1200, 0])
 def test_errors_hold_for_groups_of_two(dense_terms, monkeypatch):
-    monkeypatch.setattr(regression, "_DENSE_TERMS", dense_terms)
+    monkeypatch.setattr(equations, "DENSE_TERMS", dense_terms)
     offsets = np.random.default_rng(1).normal(0, 0.3, 250)
     model = grouped(np.arange(500) // 2, offsets - offsets.mean())
     errors = model.offsets_.offset - offsets + offsets.mean()
@@ -168,9 +170,9 @@ def test_a_label_for_each_row_is_refused(role):
 
 
 def test_a_solve_that_does_not_settle_says_so(monkeypatch):
-    monkeypatch.setattr(regression, "_DENSE_TERMS", 0)
-    monkeypatch.setattr(regression, "_MOST_ITERATIONS", 1)
-    with pytest.warns(UserWarning, match="did not settle"):
+    monkeypatch.setattr(equations, "DENSE_TERMS", 0)
+    monkeypatch.setattr(equations, "_MOST_ITERATIONS", 1)
+    with pytest.warns(UserWarning, match="long chains"):
         grouped(np.arange(100) % 10, np.arange(10))
 
 
@@ -196,17 +198,22 @@ def test_ties_that_wander_stripe_the_lines_less_for_being_known_to(monkeypatch):
         return rms(np.diff(found - OFFSETS)[:39])
 
     ours = stripes()
-    monkeypatch.setattr(Exposure, "drift", lambda *_: 0.0)
+    monkeypatch.setattr(Crossovers, "variance", lambda *_: 0.0)
     assert ours < 0.85 * stripes()
 
 
-def test_a_drift_is_found_only_where_there_is_one():
+def test_a_crossover_error_is_found_only_where_there_is_one():
     random, loads = np.random.default_rng(0), np.tile([0, 0.1, 1, 0.5], 1000)
     pairs = np.tile([[0, 1, 0, 2], [1, 0, 1, 0]], 1000)
-    exposure = Exposure.of(loads, np.ones(4000), np.arange(4000, dtype=np.uint64) // 4 << 8, pairs)
-    assert exposure.shared[:4] == pytest.approx([1.1, 1.1, 1.1, 0.5])
-    for drift in (0, 16):
-        assert exposure.drift(random.standard_t(4, 4000) ** 2 * (1 + drift * loads)) == drift
+    crossovers = Crossovers.of(
+        loads, np.ones(4000), np.arange(4000, dtype=np.uint64) // 4 << 8, pairs
+    )
+    assert crossovers.shared[:4] == pytest.approx([1.1, 1.1, 1.1, 0.5])
+    for variance in (0, 16):
+        assert (
+            crossovers.variance(random.standard_t(4, 4000) ** 2 * (1 + variance * loads))
+            == variance
+        )
 
 
 def test_groups_that_agree_do_not_widen_the_interval():
@@ -221,9 +228,10 @@ def test_groups_that_agree_do_not_widen_the_interval():
 def test_groups_that_cross_at_a_pole_are_neighbours():
     longitudes, latitudes = np.linspace(-180, 180, 200), np.linspace(89.99, 60, 200)
     inputs = np.vstack([[[0, 89.9], [180, 89.9], [0, 89]], np.c_[longitudes, latitudes]])
-    points = Points(np.arange(203, dtype=np.uint64), inputs, *[None] * 4)
     schema = Schema(2, 1, input_names=("lon", "lat"), periods=(360, None))
-    first, across, down = Layout.of(points, schema).places(points)[:3]
+    first, across, down = Layout.of(inputs, schema).places(inputs, np.arange(203, dtype=np.uint64))[
+        :3
+    ]
     assert np.linalg.norm(across - first) / np.linalg.norm(down - first) == pytest.approx(
         2 / 9, 1e-3
     )
@@ -280,25 +288,29 @@ def brownian():
     keys = np.arange(n, dtype=np.uint64)
     points = Points(keys, X, np.ones(n), values[:, None] + 2 * numbers, numbers, groups[:, None])
     order = random.permutation(n)
-    layout = Layout.of(points.take(np.arange(380)), open_samples(flown(), **COLUMNS).schema)
+    layout = Layout.of(X[:380], open_samples(flown(), **COLUMNS).schema)
     return points.take(order), covariance[np.ix_(order, order)], Kriger(layout, variogram, 1, 1)
 
 
 @pytest.mark.parametrize("dense_terms", [100, 0])
 def test_the_regression_is_generalised_least_squares(brownian, monkeypatch, dense_terms):
-    monkeypatch.setattr(regression, "_DENSE_TERMS", dense_terms)
+    monkeypatch.setattr(equations, "DENSE_TERMS", dense_terms)
     points, covariance, kriger = brownian
-    design = Design.of(points, [np.ones(31)], has_group=True)
-    found = regress(kriger, points, 0, design, nearest_before(points.inputs, 16), None)
+    design = Design.of(points, [("group", np.ones(31))])
+    found = regress(
+        kriger, points, 0, design, nearest_before(points.inputs, 16), None
+    ).from_datums()
 
-    columns = design.matrix.toarray()
+    columns = np.c_[design.curves[:, 0], design.steps.toarray()]
     weighted = np.linalg.solve(covariance + 1e4, columns).T
     inverse = np.linalg.inv(weighted @ columns + np.diag([0] + [1 / found.spreads[0]] * 31))
     centring = np.eye(32) - np.pad(np.full((31, 31), 1 / 31), (1, 0))
     mean = centring @ inverse @ weighted @ points.values[:, 0]
     std = np.sqrt(np.diag(centring @ inverse @ centring))
-    assert rms((found.mean - mean) / std) < 0.6
-    np.testing.assert_allclose(np.sqrt(found.variance), std, rtol=0.35)
+    ours = np.r_[found.solution.weights[0], found.steps.mean]
+    variance = np.r_[found.solution.covariance[0, 0], found.steps.variance]
+    assert rms((ours - mean) / std) < 0.6
+    np.testing.assert_allclose(np.sqrt(variance), std, rtol=0.35)
     # The group that meets no other is shrunk to zero, and is as unsure as a new one.
-    assert abs(found.mean[-1]) < 0.1
-    assert found.variance[-1] == pytest.approx(found.spreads[0], rel=0.15)
+    assert abs(ours[-1]) < 0.1
+    assert variance[-1] == pytest.approx(found.spreads[0], rel=0.15)
