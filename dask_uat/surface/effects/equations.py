@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 #: Up to this many steps have their covariance worked out, and more have it drawn.
 DENSE_TERMS, N_DRAWS = 1200, 16
 #: In standard errors: the residual that conjugate gradients leave of each step, and of a draw.
-_MOST_ITERATIONS, _STEP_RESIDUAL, _DRAW_RESIDUAL = 2000, 1e-3, 1e-2
+_MOST_ITERATIONS, _STEP_RESIDUAL, _DRAW_RESIDUAL = 2000, 1e-3, 2e-3
 #: Against the diagonal: keeps a system of exact data within what float64 can solve.
 RIDGE = 1e-12
 
@@ -48,7 +48,7 @@ class Steps:
     @property
     def given(self) -> np.ndarray:
         """Each one's variance, given the others."""
-        return 1 / (self._matrix.diagonal() + self._ridge)
+        return 1 / (self._diagonal + self._ridge)
 
     def explain(self, targets: np.ndarray, start: np.ndarray) -> np.ndarray:
         """Labels × k: the steps that fit n × k targets best. ``start`` is a guess at them."""
@@ -76,8 +76,12 @@ class Steps:
         return self.columns.T.tocsr() @ self.columns
 
     @cached_property
+    def _diagonal(self) -> np.ndarray:
+        return self._matrix.diagonal()
+
+    @cached_property
     def _ridge(self) -> np.ndarray:
-        return 1 / self.prior + RIDGE * self._matrix.diagonal()
+        return 1 / self.prior + RIDGE * self._diagonal
 
     def _iterated(self, sides: np.ndarray, residual: float) -> np.ndarray:
         """All the right-hand sides as one system, which reads the matrix once a step."""
@@ -87,7 +91,7 @@ class Steps:
         return conjugate_gradients(
             lambda vector: (self._matrix @ vector.reshape(sides.shape)).ravel(),
             sides.ravel(),
-            self._matrix.diagonal().repeat(sides.shape[1]),
+            self._diagonal.repeat(sides.shape[1]),
             self._ridge.repeat(sides.shape[1]),
             residual / size,
             _MOST_ITERATIONS,

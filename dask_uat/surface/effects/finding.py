@@ -63,9 +63,12 @@ class Findings:
 
         if self.effects.offsets is None or self.points is None or self.layout is None:
             return None
-        space, groups = self.layout.space, self.points.labels[:, -1]
+        space, groups = self.layout.space, self.points.labels[:THINNED_ROWS, -1]
         place = partial(space.embedded, anisotropy=np.eye(len(space.axes)))
-        tree = KDTree(self.layout.places(self.points.inputs, self.points.keys), balanced_tree=False)
+        places = self.layout.places(
+            self.points.inputs[: len(groups)], self.points.keys[: len(groups)]
+        )
+        tree = KDTree(places, balanced_tree=False)
         # Along lines, most samples have one of their own group on either side.
         others = tree.query(tree.data[:_GLANCED_ROWS], [2, 3])[1]
         if not np.median((groups[others] == groups[:_GLANCED_ROWS, None]).all(axis=1)):

@@ -55,7 +55,7 @@ class PointReader:
 
     def usable(self, part: Part) -> Iterator[Block]:
         """The rows that a fit would use."""
-        for block in small_blocks(part, 2):
+        for block in small_blocks(part):
             yield block.take(np.flatnonzero(self._are_usable(block)))
 
     def points(self, part: Part) -> Iterator[Points]:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 #: The reweightings of one regression. It has fewer if their rows would pass the second in all.
-_MOST_STEPS, _REWEIGHTED_ROWS = 12, 2**21
+_MOST_STEPS, _REWEIGHTED_ROWS = 12, 2**20
 #: The rows whose median variance is taken for a sample's usual one.
 _USUAL_ROWS = 2**10
 
@@ -105,7 +105,7 @@ def regress(
     # The variances are summed over the steps, so many need few draws.
     n_draws = min(N_DRAWS, -(-N_DRAWS * max(equations.DENSE_TERMS, 1) // max(n_steps, 1)))
     weight, scale = np.ones(n_rows), 1.0
-    for step in range(min(_MOST_STEPS, max(_REWEIGHTED_ROWS // len(points), 2))):
+    for step in range(min(_MOST_STEPS, max(_REWEIGHTED_ROWS // len(points), 2 if before else 1))):
         if (last := found) is not None:
             solution, prior, spreads = last.solution, last.prior, last.spreads
             priors, start = solution.priors, solution.explained
@@ -166,6 +166,10 @@ def _innovations(
     for labels in points.labels.T:
         is_telling |= ((labels[neighbours] != labels[:, None]) & (neighbours >= 0)).any(axis=1)
     rows = np.flatnonzero(is_telling & (neighbours[:, 0] >= 0))
+    # With close rows together, what they share stays in the cache.
+    cubes = kriger.layout.cubes(points.inputs[rows], tuning.CROSSOVER_SIDE)
+    order = np.argsort(cubes.astype(np.uint16), kind="stable")
+    rows, cubes = rows[order], cubes[order]
     others = neighbours[rows]
     kriged = kriger.held_out(points, values - (before.effect if before else 0.0), rows, others)
     least = RIDGE * kriger.spread**2
@@ -185,7 +189,7 @@ def _innovations(
         crossovers = Crossovers.of(
             squares @ is_group,
             kriged.scale,
-            kriger.layout.cubes(points.inputs[rows], tuning.CROSSOVER_SIDE),
+            cubes,
             np.array([own, theirs[np.arange(len(rows)), heaviest]]),
         )
     targets = whitening @ np.column_stack([values - values.mean(), design.curves])

@@ -38,7 +38,7 @@ def label_names(census: Census, schema: Schema) -> list[list[Label]]:
     kinds = zip(schema.covariate_names, schema.covariate_kinds, strict=True)
     columns = [*(name for name, kind in kinds if kind == "text"), schema.group_name]
     for column, labels in zip(columns, names, strict=False):
-        warn_of_spellings(str(column), labels)
+        warn_of_spellings(str(column), [name for name in labels if type(name) is str])
     for n in range(schema.covariate_kinds.count("text")):
         commonest = max(names[n], key=census.counts[n].__getitem__)
         names[n] = list(dict.fromkeys([commonest, *names[n]]))
