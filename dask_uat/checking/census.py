@@ -14,7 +14,7 @@ from dask_uat.runtime.scheduling import parallelism
 from dask_uat.samples import Block, Labels, Part, Samples
 from dask_uat.samples.base import Label, short_blocks
 from dask_uat.surface.effects.census import Census, Counting, luck
-from dask_uat.surface.effects.points import have_numbers, row_keys
+from dask_uat.surface.effects.points import have_a_target, row_keys
 
 #: Enough for quantiles, and about as many dots as a picture can show.
 N_PICKED = 2**14
@@ -24,7 +24,7 @@ _MOST_GROUPS = 10**6
 Screen = Callable[[Block], np.ndarray]
 
 
-def take_census(samples: Samples, are_usable: Screen = have_numbers) -> Census:
+def take_census(samples: Samples, are_usable: Screen = have_a_target) -> Census:
     blocks = partial(usable_blocks, are_usable=are_usable)
     if (census := Counting(blocks, _group_of, _check_groups, N_PICKED).over(samples)) is None:
         raise ValueError("No row has both a position and a target, so there is nothing to check.")
@@ -42,7 +42,7 @@ def over_parts(samples: Samples, function: Callable[..., Any], shared: Any) -> l
     return [delayed(function)(once, delayed(samples.part(run), traverse=False)) for run in runs]
 
 
-def usable_blocks(part: Part, are_usable: Screen = have_numbers) -> Iterator[Block]:
+def usable_blocks(part: Part, are_usable: Screen = have_a_target) -> Iterator[Block]:
     """The rows that a fit would use, wherever they lie."""
     for block in filter(len, short_blocks(part, BLOCK_ROWS)):
         if len(rows := np.flatnonzero(are_usable(block))):

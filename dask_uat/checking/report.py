@@ -74,7 +74,7 @@ class Report:
         self._is_map = is_map
         self.by, self.folds = by, len(folds.used)
         self.block = folds.sides if isinstance(folds, ByBlock) else None
-        self.n_samples = int(scores.total("count")[0])
+        self.n_samples = int(scores.total("count").max())
         self.rmse = self._like_y(np.sqrt(scores.mean("square")))
         self.bias = self._like_y(scores.mean("residual"))
         self.crps = self._like_y(scores.mean("crps"))
@@ -98,9 +98,10 @@ class Report:
     def groups(self) -> pd.DataFrame:
         """Each group's ``count``, ``bias`` and ``rmse``. It is empty if the samples have none."""
         schema, (counts, sums, squares) = self._schema, self._scores.sums[:3, :, :-1]
-        is_met = counts[0] > 0
-        columns = {"count": counts[0, is_met].astype(np.int64)}
-        bias, square = (each[:, is_met] / counts[:, is_met] for each in (sums, squares))
+        is_met = counts.any(axis=0)
+        columns = {"count": counts.max(axis=0)[is_met].astype(np.int64)}
+        known = np.where(counts > 0, counts, np.nan)[:, is_met]
+        bias, square = sums[:, is_met] / known, squares[:, is_met] / known
         for stem, values in (("bias", bias), ("rmse", np.sqrt(square))):
             columns |= dict(zip(per_output(stem, schema), values, strict=True))
         names = self._scoring.layout.typed(list(self._scoring.numbers)).to_pandas()
@@ -170,7 +171,7 @@ class Report:
     def _verdict(self, output: int) -> str:
         covered = np.ravel(self.covered)[output]
         share = f"{covered:.1%} of the hidden samples fell inside their {LEVEL:.0%} intervals"
-        chance = 2 * math.sqrt(LEVEL * (1 - LEVEL) / self.n_samples)
+        chance = 2 * math.sqrt(LEVEL * (1 - LEVEL) / self._scores.total("count")[output])
         errors = "The error map" if self._is_map else "The errors"
         held, limit = f"{errors} held", ""
         if not np.ravel(self.tests_std)[output]:
@@ -182,6 +183,7 @@ class Report:
         if abs(covered - LEVEL) <= max(_NEAR_ENOUGH, chance):
             return f"{held}: {share}.{limit}"
         sizes = np.abs(self._picked[3][:, output])
+        sizes = sizes[~np.isnan(sizes)]
         ratio = np.quantile(sizes, LEVEL, method="closest_observation") if len(sizes) else np.nan
         ratio /= NormalDist().inv_cdf(0.5 + LEVEL / 2)
         needed = f"Intervals {ratio:.2g} times as wide would hold {LEVEL:.0%}."
@@ -212,24 +214,24 @@ class Report:
         from dask_uat.export.drawing.residuals import Residuals, Whereabouts, draw_residuals
 
         schema, (places, folds, residuals, _, spreads, predictions) = self._schema, self._picked
-        where = None
+        located = None
         if self._is_map:
             ruler = Ruler.of(schema, self._scoring.census.places)
             search = Search(ruler, self._scoring.judge.folds, places, folds[:, 0])
             columns = wrapper(usual_bounds(places, schema), schema)(tuple(places.T))
-            where = Whereabouts(np.column_stack(columns), search.over(self._samples), ruler.unit)
+            located = np.column_stack(columns), search.over(self._samples)
         shown = [
             Residuals(
                 schema=schema,
                 output=output,
                 title=f"{self._held_out()}. {self._errors(output)}\n{self._verdict(output)}",
-                where=where,
-                predictions=predictions[:, output],
-                values=residuals[:, output],
-                spreads=spreads[:, output],
+                where=located and Whereabouts(located[0][rows], located[1][rows], ruler.unit),
+                predictions=predictions[rows, output],
+                values=residuals[rows, output],
+                spreads=spreads[rows, output],
                 groups=self._of_output(output),
             )
-            for output in range(min(schema.n_outputs, plots.MOST_OUTPUTS))
+            for output, rows in enumerate(np.isfinite(residuals).T[: plots.MOST_OUTPUTS])
         ]
         plots.save_figure(partial(draw_residuals, shown), destination)
 

@@ -17,8 +17,9 @@ from dask_uat.models.wrapping import wrapped
 from dask_uat.samples import Block, Part, Schema
 from dask_uat.samples.base import Label
 from dask_uat.surface.effects.effects import Effects
-from dask_uat.surface.effects.points import have_numbers
+from dask_uat.surface.effects.points import have_a_target
 from dask_uat.surface.effects.restoring import on_fitted_scale
+from dask_uat.surface.members import Member
 from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.regressor import SurfaceRegressor
 
@@ -38,6 +39,7 @@ class Comparison:
     effects: Effects
     #: ``noise`` is that of a sample of this weight.
     mean_weight: float
+    outputs: slice
 
     def __call__(self, block: Block) -> np.ndarray:
         effects, transform = self.effects, self.effects.transform
@@ -45,7 +47,7 @@ class Comparison:
         if block.weight is not None:
             noise = noise * np.sqrt(self.mean_weight / block.weight)[:, None]
         noise = effects.with_offset(noise, block)
-        measured = np.column_stack(block.outputs).astype(np.float64)
+        measured = np.column_stack(block.outputs[self.outputs]).astype(np.float64)
         prediction = effects.limited(transform.back(fields))
         residual = transform.residuals(measured, prediction)
 
@@ -91,14 +93,16 @@ class Judge:
     comparisons: Mapping[int, RowFunction]
     #: Gives which rows lie in the bounds, if any were asked for.
     is_inside: RowFunction | None
-    are_usable: Screen = have_numbers
+    are_usable: Screen = have_a_target
 
     @classmethod
     def of(cls, folds: Folds, models: Sequence[SurfaceRegressor], mean_weight: float) -> "Judge":
-        comparisons = {}
-        for number, model in zip(folds.used, models, strict=True):
-            predictor = Predictor(model._fitted.for_tasks(), std=True, noise=True)
-            comparisons[number] = model._wrapped(Comparison(predictor, model.effects, mean_weight))
+        def compare(each: Member) -> Comparison:
+            predictor = each.predictor(std=True, noise=True)
+            return Comparison(predictor, each.effects, mean_weight, each.outputs)
+
+        pairs, model = zip(folds.used, models, strict=True), models[-1]
+        comparisons = {number: each._members.joined(compare) for number, each in pairs}
         is_inside = wrapped(_Inside(model.bounds_), model.schema_, model.bounds_)
         return cls(folds, comparisons, None if model.bounds is None else is_inside)
 

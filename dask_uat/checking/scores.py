@@ -1,7 +1,6 @@
 """The pass that sums the held-out samples' errors, over all and by group."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -68,19 +67,20 @@ class Scoring:
         prediction, residual, z, spread, crps, covered, share = np.split(
             found, len(FIGURES), axis=1
         )
-        is_known, n_slots = np.isfinite(residual).all(axis=1), len(self.numbers) + 1
+        is_known, n_slots = np.isfinite(residual), len(self.numbers) + 1
         slots = (
             np.full(len(block), -1) if block.group is None else block.group.numbered(self.numbers)
         )
-        by_slot = partial(np.bincount, slots[is_known] % n_slots, minlength=n_slots)
         terms = (np.ones_like(residual), residual, np.square(residual), crps, covered, share)
-        sums = [[by_slot(column) for column in term[is_known].T] for term in terms]
+        columns = np.where(is_known, terms, 0.0).transpose(0, 2, 1)
+        sums = [[np.bincount(slots % n_slots, each, n_slots) for each in term] for term in columns]
+        n_unanswered = int((np.isfinite(block.outputs).T & ~is_known).any(axis=1).sum())
         rows = picked(self.census, block)
-        some = block.take(rows := rows[is_known[rows]])
+        some = block.take(rows := rows[is_known[rows].any(axis=1)])
         figures = (each[rows] for each in (residual, z, spread, prediction))
         shown = np.column_stack([*some.inputs, self.judge.folds(some), *figures])
         batches = [self.layout.batch(block, found)] if self.holds_rows else []
-        return Scores(np.array(sums), int((~is_known).sum()), shown, batches)
+        return Scores(np.array(sums), n_unanswered, shown, batches)
 
 
 def _merged(parts: list[Scores]) -> Scores:

@@ -18,7 +18,7 @@ from dask_uat.runtime.scheduling import in_threads
 from dask_uat.samples import Samples, as_samples
 from dask_uat.samples.classes import as_classed_samples
 from dask_uat.surface.effects.census import Census
-from dask_uat.surface.effects.points import have_numbers
+from dask_uat.surface.effects.points import have_a_target
 from dask_uat.surface.options import Options
 from dask_uat.surface.regressor import SurfaceRegressor
 from dask_uat.surface.table.tables import longitudes_of, screened_as_given
@@ -62,7 +62,7 @@ def check(
         samples = as_classed_samples(samples, y, None)[0]
         schema, splitting = samples.schema, networks.splitting(samples.schema, by, block, folds)
         samples = networks.screened(samples)
-    census = take_census(samples, have_numbers if is_map else networks.have_targets)
+    census = take_census(samples, have_a_target if is_map else networks.have_targets)
     split, groups = splitting.folds(census, schema), in_order(census)
     models = _fitted_folds(model, samples, split, census)
     judge = (Judge.of if is_map else networks.judge)(

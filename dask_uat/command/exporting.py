@@ -79,11 +79,12 @@ def predict(
 @options.map_systems
 @options.like_and_mask
 @options.covariate_maps
+@options.question
 @click.option(
     "--variable",
     metavar="NAME",
-    help="Write one alone: a surface's prediction, std, noise, slope or hillshade, or a table's "
-    "mean, count, p95 and so on. "
+    help="Only a surface's prediction, std, noise, probability, slope or hillshade, or a "
+    "table's mean, count, p95 and so on. "
     "[default: prediction and std, or all of a table's; for .tif, "
     "prediction or mean]",
 )
@@ -110,12 +111,15 @@ def grid(model_path: str, out: str, storage: dict[str, Any], **settings: Any) ->
 @click.option(
     "--variable",
     metavar="NAME",
-    help="A surface's noise, slope or hillshade, or a table's statistic. "
+    help="A surface's noise, probability, slope, hillshade, variogram or effects, or a table's "
+    "statistic. "
     "[default: prediction or mean]",
 )
 @options.map_systems
 @options.like_and_mask
 @options.covariate_maps
+@options.question
+@options.relief
 @options.max_distance
 @options.storage
 @on_cluster
@@ -123,7 +127,7 @@ def plot(model_path: str, out: str, storage: dict[str, Any], **settings: Any) ->
     """Draw a model or a table.
 
     One input gives a curve with its band, two give maps, and more give slices. A surface is drawn
-    shaded beside its error map, and anything else beside its counts of samples. Of a network, it
+    beside its error map, and anything else beside its counts of samples. Of a network, it
     draws the error at each width, and the inputs' importances.
     """
     protect_inputs(out, model_path, *map_files(settings), storage=storage)

@@ -10,6 +10,7 @@ from dask_uat.command.values import (
     BOUNDS,
     COVARIATE_MAP,
     LENGTHS,
+    MEAN_OVER,
     NAMES,
     NUMBERS,
     PERIODS,
@@ -134,6 +135,19 @@ covariate_maps = click.option(
     multiple=True,
     callback=lambda _, __, pairs: dict(pairs),
     help="A covariate at the map's cells: a raster or a value, as in height=dem.tif. Repeatable.",
+)
+mean_over = click.option(
+    "--mean-over",
+    type=MEAN_OVER,
+    help="Means over periods of an input: time=MS, time=YS, day=7, or edges as in day=0,31,59.",
+)
+question = together(
+    click.option("--above", type=NUMBERS, help="Map the probability of a sample above this."),
+    click.option("--below", type=NUMBERS, help="The same below this; with --above, between."),
+    mean_over,
+)
+relief = click.option(
+    "--relief/--no-relief", default=None, help="Shade a picture. [default: only of a height]"
 )
 map_systems = together(
     click.option("--crs", metavar="EPSG:N", help="The samples' system. [default: their own]"),

@@ -24,9 +24,10 @@ from dask_uat.export.destination import Destination
 from dask_uat.maps.covariates import check_maps
 from dask_uat.maps.regions import hull_of, is_hull, opened_mask
 from dask_uat.maps.template import read_template
-from dask_uat.maps.variables import OF_GRADIENT, chosen_variables
+from dask_uat.maps.variables import OF_GRADIENT, Question
 from dask_uat.models.protocol import Model
 from dask_uat.samples import Samples
+from dask_uat.surface.effects.chances import thresholds
 
 #: Given to ``--out``, .zarr is a model.
 _GRID_SUFFIXES = set(grids.SUFFIXES) - {".zarr"}
@@ -46,6 +47,8 @@ class Products:
     cells: dict[str, Any]
     #: The files that ``view`` was read from.
     map_paths: list[str]
+    question: Question
+    relief: bool | None
 
     @classmethod
     def checked(cls, source: Source, flags: dict[str, Any]) -> "Products":
@@ -57,16 +60,18 @@ class Products:
         view["mask"] = opened_mask(view["mask"], source.storage)
         if view["like"] is not None:
             view["like"] = read_template(view["like"], source.storage)
-        products = cls(
-            source, [], [], [], flags["overwrite"], flags["variable"], view, cells, map_files(flags)
-        )
+        question = Question(flags["above"], flags["below"], flags["mean_over"])
+        variable = flags["variable"] or ("probability" if question.has_thresholds else None)
+        shown = variable, view, cells, map_files(flags), question, flags["relief"]
+        products = cls(source, [], [], [], flags["overwrite"], *shown)
         error_maps = [] if flags["error_map"] is None else [flags["error_map"]]
         require_apart([*flags["outs"], *error_maps], source.storage)
         for path in flags["outs"]:
-            products._add(path, flags["variable"])
+            products._add(path, None if variable in plots.OF_MODEL else variable)
         for path in error_maps:
             products._add_grid(path, "std")
-        for name in () if products.grids or products.pictures else ("max_distance", "like", "mask"):
+        unused = ("max_distance", "like", "mask", *vars(question))
+        for name in () if products.grids or products.pictures else unused:
             if flags[name] is not None:
                 flag = name.replace("_", "-")
                 warn(f"--{flag} is not kept in a model. Give it when the model is used.")
@@ -82,13 +87,20 @@ class Products:
         grids.check_surface_grids(self.grids, schema, None, None)
         if self.grids or self.source.crs is not None:
             preview.check_crs(samples, bounds)
-        variables = chosen_variables(self.variable, schema)
+        is_of_model = self.variable in plots.OF_MODEL
+        variables = self.question.variables(None if is_of_model else self.variable, schema)
+        if self.variable == "effects":
+            plots.require_covariates(schema)
+        if self.question.has_thresholds:
+            thresholds(self.question.above, self.question.below, schema.n_outputs)
+        if transform == "angle" and any(each is not None for each in vars(self.question).values()):
+            raise ValueError("--above, --below and --mean-over do not go with --transform angle.")
         if transform == "angle" and self.variable in OF_GRADIENT:
             raise ValueError(
                 f"--variable {self.variable} does not go with --transform angle. Leave one out."
             )
         sheet = preview.checked_sheet(samples, bounds, period, self.view)
-        if self.grids or self.pictures:
+        if self.grids or (self.pictures and not is_of_model):
             maps = sheet.with_covariates(self.view["covariates"], self.source.storage).covariates
             check_maps(maps, None, variables)
         if sheet.template is not None and schema.n_inputs == 2:
@@ -100,7 +112,7 @@ class Products:
         lengths(spacing, schema, "spacing")
         extent = preview.extent_of(samples, bounds, period)
         try:
-            grids.check_surface_grids(self.grids, schema, extent, spacing)
+            grids.check_surface_grids(self.grids, schema, extent, spacing, self.question.mean_over)
         except ValueError as error:
             if bounds is not None or not isinstance(samples, Samples):
                 raise
@@ -120,12 +132,15 @@ class Products:
             # The spacing and the bounds were for the fit.
             cells = {}
         for grid, variable in self.grids:
-            options = cells | view | self._options(grid.name)
+            options = cells | view | self._options(grid.name) | vars(self.question)
+            options |= {} if variable == "probability" else {"above": None, "below": None}
             grids.write_grid(model, grid.name, variable=variable, **options)
             yield grid.name
         for picture in self.pictures:
-            options = view | self._options(picture.name)
-            plots.plot_model(model, picture.name, variable=self.variable, **options)
+            options = view | self._options(picture.name) | vars(self.question)
+            plots.plot_model(
+                model, picture.name, variable=self.variable, relief=self.relief, **options
+            )
             yield picture.name
 
     def _add(self, path: str, variable: str | None) -> None:

@@ -121,7 +121,13 @@ def _surface_lines(facts: Facts) -> Facts:
         f"from {counted(facts['n_cubes'], 'occupied cube')}"
     )
     settings = _settings(facts, "statistic", "spacing", "smoothing", "tolerance")
-    return _explained(facts, figures) | settings | _effect_lines(facts) | {"size": size}
+    return (
+        _explained(facts, figures)
+        | settings
+        | _variogram_lines(facts)
+        | _effect_lines(facts)
+        | {"size": size}
+    )
 
 
 def _network_lines(facts: Facts) -> Facts:
@@ -144,6 +150,53 @@ def _network_lines(facts: Facts) -> Facts:
     )
 
 
+def _variogram_lines(facts: Facts) -> Facts:
+    lines, units = {}, dict(zip(facts["inputs"], facts.get("input_units") or (), strict=False))
+    # Dates are text in the bounds.
+    dates = [
+        n for n, ends in zip(facts["inputs"], facts["bounds"], strict=True) if type(ends[0]) is str
+    ]
+    for name, found in zip(facts["outputs"], facts.get("variogram", ()), strict=False):
+        if found is None:
+            continue
+        ranges, words = dict(found["ranges"]), []
+        if found["angle"] is not None:
+            unit = "° of latitude" if facts.get("sphere") else f" {_map_unit(facts)}".rstrip()
+            longest, shortest = (_lag(ranges.pop(key)) + unit for key in ("longest", "shortest"))
+            words.append(
+                f"{longest} toward {found['angle']:.0f}° from north, and {shortest} across that "
+                f"({found['ratio']:.1f} to 1)"
+            )
+        for axis, lag in ranges.items():
+            amount = _duration(lag) if axis in dates else f"{_lag(lag)} {units.get(axis) or ''}"
+            words.append(f"{amount.strip()} along {axis}")
+        share = found["nugget"] / (found["nugget"] + found["sill"] or 1)
+        label = "variogram" + f" of {readable(name)}" * (len(facts["outputs"]) > 1)
+        lines[label] = (
+            f"samples are alike for {', and for '.join(words)}; the nugget is "
+            f"{readable(found['nugget'])}, or {share:.0%} of the variance"
+        )
+    return lines
+
+
+def _map_unit(facts: Facts) -> str:
+    from dask_uat.samples.crs import axis_units
+
+    units = [unit for unit in facts.get("input_units") or () if unit]
+    shared = [unit for unit in units if units.count(unit) > 1]
+    return shared[0] if shared else axis_units(facts.get("crs")).get("x") or ""
+
+
+def _lag(value: float) -> str:
+    return readable(float(f"{value:.2g}"))
+
+
+def _duration(seconds: float) -> str:
+    units = {"days": 86_400, "hours": 3600, "minutes": 60}
+    name = next((name for name, size in units.items() if seconds >= 2 * size), "seconds")
+    return f"{_lag(seconds / units.get(name, 1))} {name}"
+
+
 def _effect_lines(facts: Facts) -> Facts:
     lines: Facts = {}
     if sphere := facts.get("sphere"):
@@ -163,10 +216,21 @@ def _effect_lines(facts: Facts) -> Facts:
 
 def _found_lines(facts: Facts) -> Facts:
     lines = {}
+    if known := facts.get("n_known"):
+        pairs = zip(facts["outputs"], known, strict=True)
+        lines["samples of each target"] = ", ".join(
+            f"{n:,} of {readable(name)}" for name, n in pairs
+        )
+    if lasting := facts.get("lasting"):
+        lines["lasting part"] = (
+            f"{counted(lasting['n_places'], 'place')} keep their levels along "
+            f"{readable(lasting['along'])}, with the spread {readable(lasting['spread'])}, of "
+            f"which {readable(lasting['own_spread'])} is each place's own"
+        )
     for name, term in list(facts.get("coefficients", {}).items())[:_MOST_TERMS]:
         lines[f"coefficient of {readable(name)}"] = (
             f"{readable(term['value'])} (std {readable(term['std'])})"
-        )
+        ) + " on average, and it bends" * (name in facts.get("bent", ()))
     if (n_more := len(facts.get("coefficients", ())) - _MOST_TERMS) > 0:
         lines["other coefficients"] = f"{n_more:,}, which `info --json` lists"
     if group := facts.get("group"):

@@ -80,9 +80,13 @@ settings = options.together(
 @options.max_distance
 @options.like_and_mask
 @options.covariate_maps
+@options.question
+@options.relief
 @click.option(
     "--variable",
-    type=click.Choice(["prediction", "std", "noise", "slope", "hillshade"]),
+    type=click.Choice(
+        ["prediction", "std", "noise", "probability", "slope", "hillshade", "variogram", "effects"]
+    ),
     help="What --out shows. [default: prediction and std; for .tif, prediction]",
 )
 @options.checkpoint

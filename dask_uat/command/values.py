@@ -105,6 +105,11 @@ def _assignment(text: str) -> tuple[str, str]:
     return name, value
 
 
+def _periods(text: str) -> dict[str, Any]:
+    name, rule = _assignment(text)
+    return {name: [_end(edge) for edge in rule.split(",")] if "," in rule else rule}
+
+
 def _names(text: str) -> list[str]:
     names = [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
     if not names or not all(names):
@@ -150,5 +155,6 @@ BOUNDS = Parsed(
 )
 LIMITS = Parsed("lo:hi", _all_limits, "LOW:HIGH, where either may be left out, as in 0: or 0:100")
 COVARIATE_MAP = Parsed("name=raster", _assignment, "NAME=RASTER or NAME=VALUE")
+MEAN_OVER = Parsed("input=period", _periods, "INPUT=PERIOD, as in time=MS, day=7 or day=0,31,59")
 NAMES = Parsed("a[,b...]", _names, 'names with commas between, such as x,y or x,"depth, m"')
 STORAGE_OPTION = _StorageOption()

@@ -1,14 +1,20 @@
 """The command that measures how much there is under a surface, or between two."""
 
+import json
 from typing import Any
 
 import click
 
 from dask_uat.command import options
 from dask_uat.command.cluster import on_cluster
-from dask_uat.command.locations import saved_kind
+from dask_uat.command.locations import (
+    options_for,
+    protect_inputs,
+    require_writable_folder,
+    saved_kind,
+)
 from dask_uat.command.reading import load_model
-from dask_uat.command.reporting import print_json, print_lines, readable
+from dask_uat.command.reporting import counted, note, print_json, print_lines, readable
 from dask_uat.command.values import LENGTHS
 
 
@@ -20,6 +26,10 @@ from dask_uat.command.values import LENGTHS
     metavar="FILE",
     help="A GIS file of polygons, or hull for the samples' outline. [default: the bounds]",
 )
+@click.option("--by", metavar="FIELD", help="Give a row for each polygon, named by this field.")
+@options.mean_over
+@click.option("--out", "-o", metavar="FILE", help="Write the figures to .csv or .parquet.")
+@options.overwrite
 @click.option("--spacing", type=LENGTHS, help="Between values. [default: as the detail needs]")
 @options.covariate_maps
 @options.as_json
@@ -29,6 +39,10 @@ def volume(
     model_path: str,
     minus: str | None,
     within: str | None,
+    by: str | None,
+    mean_over: Any,
+    out: str | None,
+    overwrite: bool,
     spacing: Any,
     covariate_maps: dict[str, str],
     as_json: bool,
@@ -38,19 +52,53 @@ def volume(
 
     \b
     dask-uat volume after.zip --minus before.zip --within pit.geojson
+    dask-uat volume soil.zip --within fields.gpkg --by name --out fields.csv
     """
+    from dask_uat.export.frames import flat, frame_destination, write_frame
+
+    destination = None
+    if out is not None:
+        protect_inputs(out, *filter(None, [model_path, minus, within]), storage=storage)
+        require_writable_folder(out)
+        destination = frame_destination(out, overwrite, options_for(out, storage))
     model = _surface(model_path, storage)
     found = model.integrate(
         within,
+        by=by,
+        mean_over=mean_over,
         minus=None if minus is None else _level_or_surface(minus, storage),
         spacing=spacing,
         covariates=covariate_maps,
         storage_options=storage,
     )
+    is_frame = hasattr(found, "columns")
+    rows = flat(found if is_frame else _as_frame(found, model.schema_))
     if as_json:
-        print_json(found.summary())
-    else:
+        print_json(
+            {
+                "rows": json.loads(
+                    rows.to_json(orient="records", date_format="iso", double_precision=15)
+                )
+            }
+            if is_frame
+            else found.summary()
+        )
+    elif not is_frame:
         print_lines(_lines(model, found))
+    elif destination is None:
+        click.echo("\n".join(map(readable, rows.to_string(index=False).split("\n"))))
+    if destination is not None:
+        write_frame(rows, destination)
+        note(f"Wrote {out}: {counted(len(rows), 'row')}.")
+
+
+def _as_frame(found: Any, schema: Any) -> Any:
+    import numpy as np
+
+    from dask_uat.surface.measuring import by_output
+
+    shape = (1, schema.n_outputs)
+    return by_output(schema, None, {k: np.broadcast_to(v, shape) for k, v in vars(found).items()})
 
 
 def _surface(path: str, storage: dict[str, Any]) -> Any:

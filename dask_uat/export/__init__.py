@@ -5,13 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dask_uat.export.grids import write_grid
-    from dask_uat.export.plots import plot_model
+    from dask_uat.export.plots import plot_effects, plot_model, plot_variogram
     from dask_uat.export.predictions import write_predictions
 
-__all__ = ["plot_model", "write_grid", "write_predictions"]
+__all__ = ["plot_effects", "plot_model", "plot_variogram", "write_grid", "write_predictions"]
 
 # Each is imported on first use, so that a grid does not wait for matplotlib.
-_HOMES = {"plot_model": "plots", "write_grid": "grids", "write_predictions": "predictions"}
+_HOMES = dict.fromkeys(__all__, "plots") | {
+    "write_grid": "grids",
+    "write_predictions": "predictions",
+}
 
 
 def __getattr__(name: str) -> Any:

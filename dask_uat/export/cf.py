@@ -1,7 +1,7 @@
 """A raster as the CF conventions lay it out: legal names, axes in order, and attributes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from dask_uat.cubes.geometry.raster import Raster
 from dask_uat.export.destination import GRID_KIND, KIND_ATTRIBUTE
 from dask_uat.export.meanings import STD_CAVEAT, long_name, units_of
 from dask_uat.export.names import array_name, distinct
+from dask_uat.maps.variables import Question
 from dask_uat.runtime.version import __version__
 from dask_uat.samples.axes import axis_roles, is_latitude, is_longitude
 from dask_uat.samples.crs import GRID_MAPPING, grid_mapping
@@ -45,7 +46,9 @@ class Dataset:
     wkt: str | None
 
 
-def describe(raster: Raster, names: Sequence[str], std_has_bias: bool, n_samples: int) -> Dataset:
+def describe(
+    raster: Raster, names: Sequence[str], std_has_bias: bool, n_samples: int, question: Question
+) -> Dataset:
     """The layout of the named variables."""
     schema, grid, crs = raster.schema, raster.grid, raster.schema.crs
     order = _order(schema)
@@ -53,13 +56,20 @@ def describe(raster: Raster, names: Sequence[str], std_has_bias: bool, n_samples
     dims = distinct([*ours, *schema.input_labels], array_name)[len(ours) :]
     coordinates = [_coordinate(raster, axis, dim) for axis, dim in enumerate(dims)]
     sizes = dict(zip(dims, grid.q, strict=True))
-    variables = []
+    variables, methods = [], {}
+    if periods := getattr(raster, "periods", None):
+        axis, ends = periods[0].axis, np.array([each.ends for each in periods])
+        *_, pair, name = distinct([*ours, *dims, "bnds", f"{dims[axis]}_bnds"], array_name)
+        coordinates[axis], bounds = _with_bounds(coordinates[axis], ends, name, pair)
+        sizes[pair], methods["cell_methods"] = 2, f"{dims[axis]}: mean"
+        coordinates.append(bounds)
     for name in names:
         values = raster.variables[name]
         has_outputs = values.ndim > grid.n_axes and not schema.flat_output
-        attributes = {"long_name": long_name(name, schema)} | _units(
+        attributes = {"long_name": long_name(name, schema, question)} | _units(
             units_of(name, schema, raster.ground_unit)
         )
+        attributes |= methods
         if name == "std" and not std_has_bias:
             attributes["comment"] = STD_CAVEAT
         if crs is not None:
@@ -128,6 +138,17 @@ def _coordinate(raster: Raster, axis: int, dim: str) -> Variable:
             if described.get("axis") == role:
                 attributes |= {key: described[key] for key in ("standard_name", "units")}
     return Variable(dim, (dim,), centres.dtype, attributes, centres)
+
+
+def _with_bounds(
+    coordinate: Variable, ends: np.ndarray, name: str, pair: str
+) -> tuple[Variable, Variable]:
+    """The coordinate, and its bounds in its own unit."""
+    if "calendar" in coordinate.attributes:
+        ticks = 10**6 if coordinate.attributes["units"].startswith("micro") else 1
+        ends = np.rint(ends * ticks).astype(np.int64)
+    bounds = Variable(name, (coordinate.name, pair), ends.dtype, {}, ends)
+    return replace(coordinate, attributes=coordinate.attributes | {"bounds": name}), bounds
 
 
 def _ticks(seconds: np.ndarray) -> tuple[np.ndarray, str]:

@@ -16,10 +16,11 @@ from dask_uat.export.crs import check_range, sheet_for
 from dask_uat.export.destination import GRID_KIND, Destination
 from dask_uat.export.meanings import choose_variable
 from dask_uat.export.tiles import Tiles
+from dask_uat.maps.cells import without_periods
 from dask_uat.maps.gridding import masked
 from dask_uat.maps.regions import opened_mask
 from dask_uat.maps.slices import in_months
-from dask_uat.maps.variables import USUAL, chosen_variables
+from dask_uat.maps.variables import USUAL, Question, chosen_variables
 from dask_uat.models.protocol import Subject, Surface, schema_of
 from dask_uat.samples.schema import Schema
 
@@ -41,6 +42,9 @@ def write_grid(
     crs: Any = None,
     covariates: Any = None,
     variable: str | Sequence[str] | None = None,
+    above: Any = None,
+    below: Any = None,
+    mean_over: Any = None,
     overwrite: bool = False,
     storage_options: dict[str, Any] | None = None,
 ) -> None:
@@ -63,6 +67,10 @@ def write_grid(
     variable
         One name or several; of a surface, also ``noise``, ``slope`` and ``hillshade``. A GeoTIFF
         holds one, with a band per output: by default ``prediction``, or a table's ``mean``.
+    above, below
+        The thresholds of a surface's variable ``probability``, which is then the default.
+    mean_over
+        An input and its periods, as in ``{"time": "MS"}``. A surface's cells are means over them.
 
     Examples
     --------
@@ -81,7 +89,7 @@ def write_grid(
         raise ValueError(
             "A network has no grid. Predict at the points that you need, or fit a surface."
         )
-    is_surface = summary["kind"] == "surface"
+    is_surface, question = summary["kind"] == "surface", Question(above, below, mean_over)
     if is_geotiff:
         geotiff.check_possible(schema_of(model))
     sheet = sheet_for(model, crs, like, to_crs, storage_options)
@@ -95,12 +103,18 @@ def write_grid(
             # Even the graph of a grid that is far too fine would take long to build.
             extent = surface.bounds_ if bounds is None else parse_bounds(bounds, sheet.schema)
             extent = sheet.extent(extent) if bounds is None else extent
-            check_surface_grids([(destination, variable)], sheet.schema, extent, spacing)
-        wanted = asked or (USUAL[0] if is_geotiff else None)
+            check_surface_grids([(destination, variable)], sheet.schema, extent, spacing, mean_over)
+        wanted = question.variables(asked, sheet.source, USUAL[: 1 if is_geotiff else None])
         raster = surface.raster(
-            **cells, sheet=sheet, mask=mask, invert_mask=invert_mask, variable=wanted
+            **cells,
+            sheet=sheet,
+            mask=mask,
+            invert_mask=invert_mask,
+            variable=wanted,
+            **vars(question),
         )
     else:
+        question.refuse(f"a {summary['kind']}")
         raster = masked(model.raster(**cells), sheet, model, mask, invert_mask)
     raster, grid = replace(raster, schema=sheet.schema), raster.grid
     names = list(raster.variables)
@@ -117,7 +131,7 @@ def write_grid(
             is_angle = summary.get("transform") == "angle" and names == ["prediction"]
             side_file = geotiff.write_geotiff(raster, names[0], is_surface, is_angle, draft)
         else:
-            dataset = cf.describe(raster, names, is_surface, summary.get("n_samples", 0))
+            dataset = cf.describe(raster, names, is_surface, summary.get("n_samples", 0), question)
             WRITERS[destination.suffix](dataset, Tiles.of(raster, names), draft)
     destination.replace_side_files(side_file)
 
@@ -149,6 +163,7 @@ def check_surface_grids(
     schema: Schema,
     extent: np.ndarray | None,
     spacing: Any,
+    mean_over: Any = None,
 ) -> None:
     """Refuse, before there is a surface, files of its variables that could not be written."""
     demands = []
@@ -161,7 +176,9 @@ def check_surface_grids(
         else:
             demands.append(Demand(destination, len(names) * schema.n_outputs))
     if extent is not None and spacing is not None:
-        sides = lengths(in_months(spacing, schema)[0], schema, "spacing")
+        sides = lengths(
+            in_months(without_periods(spacing, schema, mean_over), schema)[0], schema, "spacing"
+        )
         with np.errstate(over="ignore"):
             q = np.clip(np.ceil(np.ptp(extent, axis=1) / sides), 1, 1e30)
         require_room(demands, q, sides)

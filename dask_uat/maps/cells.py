@@ -1,6 +1,8 @@
 """The cells of a surface's grid: those that are asked for, or round ones that suit the samples."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,14 @@ from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.cubes.geometry.raster import Raster
 from dask_uat.cubes.geometry.request import GridRequest
 from dask_uat.maps.footprint import usual_gap
+from dask_uat.maps.periods import Period, parse_mean_over, periods_of
 from dask_uat.maps.projection import MapProjection, nearest_turn
 from dask_uat.maps.sheet import Sheet
 from dask_uat.maps.slices import in_months, month_starts, sampled_dates
 from dask_uat.models.map_axes import axes_in_one_unit, map_scales
 from dask_uat.models.protocol import Surface
+from dask_uat.runtime.arguments import one_or_each
+from dask_uat.samples import Schema
 
 #: An automatic grid has at most so many cells for each sample, and between these many in all; the
 #: upper limit is for more than two inputs.
@@ -31,18 +36,31 @@ _MOST_REGIONS = 3
 _PROBES = 9
 
 
-def cells_of(model: Surface, sheet: Sheet, spacing: Any, bounds: Any, align: str) -> Raster:
+@dataclass(frozen=True, eq=False)
+class PeriodRaster(Raster):
+    """Along one axis, its cells are means over periods."""
+
+    periods: Sequence[Period] = ()
+
+
+def cells_of(
+    model: Surface, sheet: Sheet, spacing: Any, bounds: Any, align: str, mean_over: Any = None
+) -> Raster:
     """A raster with no variables yet. ``spacing`` and ``bounds`` are in the sheet's system."""
     schema, template = sheet.schema, sheet.template
     sheet.check_cells(spacing, bounds)
     given = GridRequest.parse(schema, None, None, bounds).bounds
     extent = sheet.extent(model.bounds_) if given is None else np.array(given)
+    periods = [] if mean_over is None else periods_of(model, mean_over, extent)
+    labels = {periods[0].axis: np.array([each.label for each in periods])} if periods else {}
     if spacing is None:
-        dates = _sampled_dates(model, extent)
+        dates = _sampled_dates(model, extent) | labels
         sides = _default_spacing(model, sheet, extent, dates)
     else:
-        sides, months = in_months(spacing, schema)
-        dates = {axis: month_starts(extent[axis], n) for axis, n in months.items()}
+        sides, months = in_months(without_periods(spacing, schema, mean_over), schema)
+        dates = {axis: month_starts(extent[axis], n) for axis, n in months.items()} | labels
+    for axis in labels:
+        sides[axis] = float(np.mean([np.ptp(each.ends) for each in periods]))
     request = GridRequest.parse(schema, None, sides, bounds, align=align)
     grid = request.grid(extent if request.bounds is None else np.array(request.bounds))
     is_flat = np.ptp(extent, axis=1) == 0
@@ -57,7 +75,26 @@ def cells_of(model: Surface, sheet: Sheet, spacing: Any, bounds: Any, align: str
         ends[sheet.axes], q[sheet.axes] = template.bounds, [len(each) for each in template.centers]
         exact |= dict(zip(sheet.axes, template.sides, strict=True))
         centers |= dict(zip(sheet.axes, template.centers, strict=True))
-    return Raster(Grid.over(ends, q.tolist()), schema, {}, sides=exact, centers=centers)
+    grid = Grid.over(ends, q.tolist())
+    if periods:
+        return PeriodRaster(grid, schema, {}, sides=exact, centers=centers, periods=periods)
+    return Raster(grid, schema, {}, sides=exact, centers=centers)
+
+
+def without_periods(spacing: Any, schema: Schema, mean_over: Any) -> Any:
+    """A spacing for each axis, which is as wide as can be along that of ``mean_over``.
+
+    The one that is given may leave that axis out.
+    """
+    if mean_over is None or spacing is None:
+        return spacing
+    axis = parse_mean_over(mean_over, schema)[0]
+    sides = list(spacing) if isinstance(spacing, list | tuple | np.ndarray) else [spacing]
+    if len(sides) == schema.n_inputs - 1:
+        sides.insert(axis, None)
+    sides = one_or_each(sides, schema.n_inputs, "spacing")
+    sides[axis] = float(np.finfo(np.float32).max)
+    return sides
 
 
 def _sampled_dates(model: Surface, extent: np.ndarray) -> dict[int, np.ndarray]:
@@ -85,7 +122,7 @@ def _default_spacing(
         sides[axes] = _projected(sheet.projection.reversed(), model.bounds_[axes], sides[axes])
         is_rounded[axes] = True
     for axis, each in dates.items():
-        sides[axis], is_rounded[axis] = each[1] - each[0], False
+        sides[axis], is_rounded[axis] = each[1] - each[0] if len(each) > 1 else 1.0, False
     return [
         _round(side, axis in schema.time_inputs) if is_rounded[axis] else side
         for axis, side in enumerate(sides.tolist())

@@ -10,13 +10,15 @@ import numpy as np
 from dask_uat.cubes.geometry.chunks import Window, chunk_sides, lazy_grid
 from dask_uat.cubes.geometry.raster import Raster
 from dask_uat.maps.cells import cells_of
+from dask_uat.maps.periods import Period
 from dask_uat.maps.sheet import Sheet
-from dask_uat.maps.variables import OF_GRADIENT, Painter, chosen_variables
+from dask_uat.maps.variables import OF_GRADIENT, Painter, PeriodPainter, Question, painter_of
 from dask_uat.models.map_axes import ground_unit
 from dask_uat.models.protocol import RowFunction, Subject, Surface
 from dask_uat.models.streaming import block_rows
 from dask_uat.runtime.scheduling import active_client
 from dask_uat.samples.crs import GRID_MAPPING, grid_mapping
+from dask_uat.samples.times import to_dates
 
 if TYPE_CHECKING:
     import xarray
@@ -45,6 +47,9 @@ class Gridded:
         invert_mask: bool = False,
         variable: str | Sequence[str] | None = None,
         covariates: Any = None,
+        above: Any = None,
+        below: Any = None,
+        mean_over: Any = None,
         draws: int | None = None,
         random_state: Any = 0,
     ) -> "xarray.Dataset":
@@ -55,20 +60,27 @@ class Gridded:
         lazily. The other arguments are those of ``dask_uat.export.write_grid``.
         """
         model = cast(Surface, self)
-        names = chosen_variables(variable, model.schema_)
+        question = Question(above, below, mean_over)
+        names = question.variables(variable, model.schema_)
+        if draws is not None and mean_over is not None:
+            raise ValueError("draws does not go with mean_over. Average the draws of the slices.")
         drawer = None if draws is None else model.drawer(draws, random_state, max_distance)
         sheet = Sheet.of(model.schema_, like, to_crs).checked(model.bounds_)
         sheet = sheet.with_covariates(covariates)
-        blank = cells_of(model, sheet, spacing, bounds, align)
+        blank = cells_of(model, sheet, spacing, bounds, align, mean_over)
         sheet = sheet.masked(mask, invert_mask, blank.grid.bounds, model)
-        is_large = blank.grid.n_cells * model.schema_.n_outputs >= _LAZY_VALUES
+        is_large = blank.grid.n_cells * _values_per_cell(blank) >= _LAZY_VALUES
         variables: dict[str, Any] = {}
+        periods = getattr(blank, "periods", None)
         # Lazy ones are kept apart, so that using one does not compute the others.
         for group in [[name] for name in names] if is_large else [names]:
-            variables |= painted(blank, Painter.of(model, sheet, group, max_distance)).variables
+            painter = painter_of(model, sheet, group, max_distance, question, periods)
+            variables |= painted(blank, painter).variables
         dataset = replace(blank, variables=variables).to_xarray()
         if sheet.schema.crs and (like is not None or to_crs is not None):
             dataset.coords[GRID_MAPPING] = ((), 0, grid_mapping(sheet.schema.crs))
+        if periods:
+            _describe_periods(dataset, periods, periods[0].axis in sheet.schema.time_inputs)
         dataset = dataset if is_large else dataset.compute()
         if drawer is not None and draws is not None:
             dims = dataset[names[0]].dims
@@ -87,27 +99,51 @@ class Gridded:
         mask: Any = None,
         invert_mask: bool = False,
         variable: str | Sequence[str] | None = None,
+        above: Any = None,
+        below: Any = None,
+        mean_over: Any = None,
     ) -> Raster:
         """What ``to_xarray`` labels. For the package's own writers."""
         model = cast(Surface, self)
-        names, sheet = chosen_variables(variable, model.schema_), sheet or Sheet.of(model.schema_)
-        blank = cells_of(model, sheet, spacing, bounds, align)
+        question, sheet = Question(above, below, mean_over), sheet or Sheet.of(model.schema_)
+        names = question.variables(variable, model.schema_)
+        blank = cells_of(model, sheet, spacing, bounds, align, mean_over)
         sheet = sheet.masked(mask, invert_mask, blank.grid.bounds, model)
-        raster = painted(blank, Painter.of(model, sheet, names, max_distance))
+        periods = getattr(blank, "periods", None)
+        raster = painted(blank, painter_of(model, sheet, names, max_distance, question, periods))
         tolerance = np.array(model.summary()["tolerance"], float)
-        if set(names) <= set(OF_GRADIENT):
+        if set(names) <= {*OF_GRADIENT, "probability"}:
             tolerance = np.full_like(tolerance, _ANY_ROUNDING)
         unit = ground_unit(sheet.source, model.bounds_) if "slope" in names else None
         return replace(raster, tolerance=tolerance, ground_unit=unit)
 
 
-def painted(blank: Raster, painter: Painter) -> Raster:
+def _values_per_cell(blank: Raster) -> int:
+    """Those that are worked out for it."""
+    instants = (len(each.instants) for each in getattr(blank, "periods", ()))
+    return blank.schema.n_outputs * max(instants, default=1)
+
+
+def _describe_periods(dataset: "xarray.Dataset", periods: Sequence[Period], is_date: bool) -> None:
+    """With CF's ``cell_methods`` and bounds."""
+    dim = next(iter(dataset.values())).dims[periods[0].axis]
+    for variable in dataset.values():
+        variable.attrs["cell_methods"] = f"{dim}: mean"
+    ends = np.array([each.ends for each in periods])
+    dataset.coords[f"{dim}_bnds"] = (dim, "bnds"), to_dates(ends) if is_date else ends
+    dataset[dim].attrs["bounds"] = f"{dim}_bnds"
+    if is_date:
+        # xarray writes the two in one unit only if it is given one.
+        dataset[dim].encoding["units"] = "seconds since 1970-01-01"
+
+
+def painted(blank: Raster, painter: Painter | PeriodPainter) -> Raster:
     grid, width = blank.grid, blank.schema.n_outputs
     paint = partial(_on_window, painter, blank)
-    if grid.n_cells * width <= _FEW_VALUES and active_client() is None:
+    if grid.n_cells * _values_per_cell(blank) <= _FEW_VALUES and active_client() is None:
         values = paint(tuple(map(range, grid.q)))
     else:
-        sides = chunk_sides(grid, width)
+        sides = chunk_sides(grid, _values_per_cell(blank))
         values = lazy_grid("grid", grid, sides, paint, np.empty(painter.n_columns))
     names = enumerate(painter.variables)
     return replace(blank, variables={v: values[..., n * width : (n + 1) * width] for n, v in names})

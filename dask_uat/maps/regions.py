@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from importlib.util import find_spec
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from dask_uat.samples.crs import crs_text, is_geographic
 from dask_uat.samples.errors import UnreadableError, reading
 from dask_uat.samples.formats.files import without_secrets
 from dask_uat.samples.formats.recognising import one_file
+from dask_uat.samples.selection import fold, listed
 
 HULL = "hull"
 #: So few points are tested one by one, and more are first tested by their box.
@@ -32,7 +33,7 @@ _FEW_POINTS = 2**10
 _TURN = 360.0
 _MOST_DEGREES = (720, 91, 720, 91)
 #: An edge that is straight in one system is bent in another, so it is cut in pieces first.
-_PIECES_ACROSS = 1024
+PIECES_ACROSS = 1024
 #: In turns: how far past its seam an outline that goes all round is traced.
 _PAST_SEAM = 0.25
 
@@ -78,14 +79,14 @@ class Region:
 
     def meets(self, box: np.ndarray) -> bool:
         """Whether any of it may lie in the 2 × 2 bounds."""
-        return any(self.geometry.intersects(each) for each in self._own_boxes(box))
+        return any(self.geometry.intersects(each) for each in self.own_boxes(box))
 
     def covers(self, box: np.ndarray) -> bool:
-        return any(self.geometry.covers(each) for each in self._own_boxes(box))
+        return any(self.geometry.covers(each) for each in self.own_boxes(box))
 
     def share_within(self, box: np.ndarray) -> float:
         """Of its area in its own system, roughly if that is not the map's."""
-        areas = (self.geometry.intersection(own).area for own in self._own_boxes(box))
+        areas = (self.geometry.intersection(own).area for own in self.own_boxes(box))
         return min(sum(areas) / self.geometry.area, 1.0)
 
     def within(self, box: np.ndarray) -> Any:
@@ -93,13 +94,13 @@ class Region:
         import shapely
 
         pieces = []
-        for own in self._own_boxes(box):
+        for own in self.own_boxes(box):
             piece = self.geometry.intersection(own)
             if self.projection is None:
                 shift = [box[0, 0] - own.bounds[0], 0]
                 pieces.append(shapely.transform(piece, partial(np.add, shift)))
             else:
-                piece = shapely.segmentize(piece, own.length / 4 / _PIECES_ACROSS)
+                piece = shapely.segmentize(piece, own.length / 4 / PIECES_ACROSS)
                 pieces.append(self.projection.reversed().polygons(piece, box[0, 0]))
         return shapely.union_all(pieces).intersection(shapely.box(*box.T.ravel()))
 
@@ -107,7 +108,7 @@ class Region:
         box = np.reshape(self.geometry.bounds, (2, 2)).T
         return f"{self.label} covers {spelled_box(box, self.crs)}"
 
-    def _own_boxes(self, box: np.ndarray) -> Iterator[Any]:
+    def own_boxes(self, box: np.ndarray) -> Iterator[Any]:
         import shapely
 
         own = self.projection.box(box) if self.projection else box
@@ -217,28 +218,55 @@ def read_region(mask: Any, storage_options: dict[str, Any] | None = None) -> Reg
     """The polygons of a GIS file, a shapely geometry, a list of those or a GeoPandas object."""
     if isinstance(mask, Region):
         return mask
-    _require_geo()
-    import shapely
+    geometries, _, label, crs = read_shapes(mask, storage_options)
+    return region_in(_polygons(geometries, label), label, crs)
 
-    if isinstance(mask, str | os.PathLike):
-        label = os.fspath(mask)
-        geometries, crs = _read_file(label, storage_options or {})
-    else:
-        label, crs = "the geometry", getattr(mask, "crs", None)
-        geometries = np.ravel(np.array(getattr(mask, "geometry", mask), object))
-        if not shapely.is_valid_input(geometries).all():
-            raise TypeError(
-                f"mask is a {type(mask).__name__}. Give {HULL!r}, the path of a GIS file, or a "
-                "shapely polygon."
-            )
-    polygons, crs = _polygons(geometries, label), None if crs is None else crs_text(crs)
+
+def region_in(polygons: Any, label: str, crs: Any) -> Region:
+    crs = None if crs is None else crs_text(crs)
     # GeoJSON counts as degrees unless it says otherwise, and is often saved in a map's own units.
     if crs and is_geographic(crs) and (np.abs(polygons.bounds) > _MOST_DEGREES).any():
         crs = None
     return Region(polygons, label, crs)
 
 
-def _read_file(url: str, options: dict[str, Any]) -> tuple[np.ndarray, str | None]:
+class Shapes(NamedTuple):
+    geometries: np.ndarray
+    #: Each one's value of a field, if one was asked for.
+    values: Any
+    label: str
+    crs: Any
+
+
+def read_shapes(
+    mask: Any, storage_options: dict[str, Any] | None, field: str | None = None
+) -> Shapes:
+    _require_geo()
+    import shapely
+
+    if isinstance(mask, str | os.PathLike):
+        return _read_file(os.fspath(mask), storage_options or {}, field)
+    geometries = np.ravel(np.array(getattr(mask, "geometry", mask), object))
+    if not shapely.is_valid_input(geometries).all():
+        raise TypeError(
+            f"mask is a {type(mask).__name__}. Give {HULL!r}, the path of a GIS file, or a "
+            "shapely polygon."
+        )
+    names = list(getattr(mask, "columns", ()))
+    values = None if field is None else mask[_field(field, names, "the geometry")].to_numpy()
+    return Shapes(geometries, values, "the geometry", getattr(mask, "crs", None))
+
+
+def _field(field: str, names: list[str], label: str) -> str:
+    for name in [field] * (field in names) + [
+        each for each in names if fold(str(each)) == fold(field)
+    ]:
+        return name
+    has = f"the fields {listed(names)}" if names else "no fields. Give a GIS file that has some"
+    raise ValueError(f"by is {field!r}, but {label} has {has}.")
+
+
+def _read_file(url: str, options: dict[str, Any], field: str | None) -> Shapes:
     from dask_uat.samples.formats.gis.vectors import layers_of
 
     label = without_secrets(url)
@@ -264,11 +292,14 @@ def _read_file(url: str, options: dict[str, Any]) -> tuple[np.ndarray, str | Non
             "its own."
         )
     if not layers:
-        return np.array([], object), None
-    layer = [*areas, *layers][0]
-    with reading(label), layer.batches((), has_shapes=True) as batches:
-        shapes = np.concatenate([batch.shapes() for batch in batches])
-    return shapes, layer.crs(shapes)
+        return Shapes(np.array([], object), [], url, None)
+    layer, shapes, values = [*areas, *layers][0], [], []
+    fields = [] if field is None else [_field(field, list(layer.info["fields"]), label)]
+    with reading(label), layer.batches(fields, has_shapes=True) as batches:
+        for batch in batches:
+            shapes.append(batch.shapes())
+            values += batch.fields[0].to_pylist() if fields else []
+    return Shapes(np.concatenate(shapes), values, url, layer.crs(np.concatenate(shapes)))
 
 
 def _polygons(geometries: np.ndarray, label: str) -> Any:

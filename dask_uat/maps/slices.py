@@ -34,13 +34,43 @@ def month_starts(ends: np.ndarray, n_months: int) -> np.ndarray:
 
 def sampled_dates(model: Surface, axis: int) -> np.ndarray | None:
     """Every step from the first date to the last, if all samples lie on such steps."""
-    (first, last), times, side = model.bounds_[axis], np.empty(0), 0.0
+    return _even_steps(model.bounds_[axis], *_occupied(model, axis))
+
+
+def sampled_steps(model: Surface, axis: int) -> np.ndarray | None:
+    """Those, or else the same day of each month, quarter or year, if the samples keep to that."""
+    import pandas as pd
+
+    if "spacing" not in model.summary()["automatic"]:
+        return None
+    (first, last), (times, side) = model.bounds_[axis], _occupied(model, axis)
+    if axis in model.schema_.time_inputs and len(times) > 1 and side < _MEAN_MONTH / 4:
+        n_months = round(np.diff(times).min() / _MEAN_MONTH)
+        months = np.arange(0, round((last - first) / _MEAN_MONTH) + 1, max(n_months, 1))
+        start = pd.Timestamp(to_dates([first])[0])
+        starts = to_seconds(np.datetime64(start, "M") + months)
+        ends = to_seconds(np.datetime64(start, "M") + months + 1) - DAY + first % DAY
+        dates = ends if start.is_month_end else np.minimum(starts + (first - starts[0]), ends)
+        # Mid-month stamps wander by a day or two.
+        if n_months and np.abs(times[:, None] - dates).min(axis=1).max() <= side + 2 * DAY:
+            return dates.clip(first, last)
+    return _even_steps(model.bounds_[axis], times, side)
+
+
+def _occupied(model: Surface, axis: int) -> tuple[np.ndarray, float]:
+    """The centres of the cubes that held samples, or none if they are many; and their side."""
+    times, side = np.empty(0), 0.0
     for cubes in (read() for read in model.occupied()):
         times, side = np.union1d(times, cubes.centers()[:, axis]), cubes.sides[axis]
         if len(times) > _MOST_SLICES:
-            return None
+            return np.empty(0), side
+    return times, side
+
+
+def _even_steps(ends: np.ndarray, times: np.ndarray, side: float) -> np.ndarray | None:
     if len(times) < 2:
         return None
+    first, last = ends
     gaps = np.diff(times)
     usual = np.median(gaps[gaps < 1.5 * gaps.min()])
     n_steps = int(np.rint(gaps / usual).sum())

@@ -82,8 +82,25 @@ class Surface(Model, Protocol):
         """Gives n draws of each output, one output after another."""
         ...
 
+    def chancer(self, above: Any, below: Any, max_distance: Any = None) -> RowFunction:
+        """Gives the chance that a new sample of each output is beyond or between thresholds."""
+        ...
+
+    def averagers(
+        self, periods: Sequence[Any], has_std: bool, above: Any, below: Any, max_distance: Any
+    ) -> list[RowFunction]:
+        """Each takes a row at each of its period's instants, place after place.
+
+        For each place it gives D means, then any D errors, and then any D chances.
+        """
+        ...
+
+    def stations(self) -> np.ndarray | None:
+        """X and Y of the places, if they have a part that lasts."""
+        ...
+
     def raster(self, **request: Any) -> Raster:
-        """It also takes a ``sheet``, a ``mask`` and the ``variable``."""
+        """It also takes a ``sheet``, a ``mask``, the ``variable`` and a ``Question``'s fields."""
         ...
 
     def occupied(self) -> Sequence[Callable[[], CubeKeys]]:

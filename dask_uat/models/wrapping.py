@@ -25,8 +25,16 @@ class Wrapped:
 
 def wrapped(function: RowFunction, schema: Schema, bounds: np.ndarray) -> RowFunction:
     """The function, taking queries in any turn of a model with these d × 2 bounds."""
+    return Wrapped(function, _with_turns(schema, bounds), bounds)
+
+
+def wrapped_inputs(inputs: periods.Columns, schema: Schema, bounds: np.ndarray) -> periods.Columns:
+    return periods.wrapper(bounds, _with_turns(schema, bounds))(inputs)
+
+
+def _with_turns(schema: Schema, bounds: np.ndarray) -> Schema:
     turns = tuple(_turn(schema, axis, *ends) for axis, ends in enumerate(bounds.tolist()))
-    return Wrapped(function, replace(schema, periods=turns), bounds)
+    return replace(schema, periods=turns)
 
 
 def _turn(schema: Schema, axis: int, lo: float, hi: float) -> float | None:

@@ -36,6 +36,8 @@ class Options:
     margin: np.ndarray
     #: From n × d inputs to the number of the group there, so that whole groups are held out.
     groups_at: Callable[[np.ndarray], np.ndarray] | None = None
+    #: The fit is of one part of a field, so its values say nothing of the settings that it needs.
+    is_part: bool = False
 
     @classmethod
     def parse(cls, params: dict[str, Any], schema: Schema, longitudes: list[int]) -> "Options":

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, Self
@@ -11,30 +12,31 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from dask_uat import store
-from dask_uat.cubes.geometry.request import lengths
 from dask_uat.maps.gridding import Gridded
+from dask_uat.maps.periods import Period
 from dask_uat.models.estimator import Estimator
 from dask_uat.models.keys import CubeKeys
 from dask_uat.models.protocol import Coverage, RowFunction
 from dask_uat.models.sources import source_or_shards
 from dask_uat.runtime.arguments import bounded, draw_seed
 from dask_uat.samples import Schema
-from dask_uat.surface import fitting
+from dask_uat.samples.selection import fold, listed
+from dask_uat.samples.times import to_dates, to_seconds
+from dask_uat.surface.effects.bounding import WholeBound
+from dask_uat.surface.effects.chances import Chance, thresholds
 from dask_uat.surface.effects.effects import Effects
-from dask_uat.surface.effects.removal import Remainder
 from dask_uat.surface.effects.restoring import Interval, restored
+from dask_uat.surface.members import Member, Members
 from dask_uat.surface.model.bound import Bound
 from dask_uat.surface.model.fitted import Fitted
-from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.options import Options
-from dask_uat.surface.simulation.correlation import Correlation
+from dask_uat.surface.simulation.averages import Average
 from dask_uat.surface.simulation.draws import MOST_DRAWS, Draws
+from dask_uat.surface.simulation.uncertainty import Uncertainty
 from dask_uat.surface.table.tables import longitudes_of
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from dask_uat.surface.simulation.volumes import Volume
 
 _DIAGNOSTICS = ("noise", "error", "gap_error", "std_near")
 _FEWEST_FOR_SIGMA = 30
@@ -142,10 +144,7 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         """Fit to arrays, to ``open_samples(...)``, or to a table from ``denoise``."""
         source = source_or_shards(X, y, sample_weight)
         options = Options.parse(self.get_params(), source.schema, longitudes_of(source))
-        remainder = Remainder.of(source, options)
-        fitted = fitting.fit(remainder.source, remainder.options)
-        self._effects = remainder.effects(fitted)
-        return self._adopt(fitted)
+        return self._with_members(Members.fit(source, options))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R². It takes what ``fit`` takes. Directions have none: ``check`` gives their errors."""
@@ -158,10 +157,51 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
 
     def interval(self, X: Any, level: float = 0.95) -> tuple[Any, Any]:
         """``(low, high)``, between which a new sample falls with the chance ``level``."""
-        predictor = Predictor(self._fitted.for_tasks(), std=True, noise=True)
         n_sigmas = NormalDist().inv_cdf(0.5 + self._level(level) / 2)
-        low, high = self._map(X, Interval(predictor, self.effects, n_sigmas), 2)
+        ends = self._members.joined(
+            lambda each: Interval(each.predictor(std=True, noise=True), each.effects, n_sigmas)
+        )
+        low, high = self._map(X, ends, 2)
         return low, high
+
+    def probability(
+        self, X: Any, *, above: Any = None, below: Any = None, noise: bool = True
+    ) -> Any:
+        """The chance that a new sample is above, below or between; or without noise, the field.
+
+        >>> X = np.linspace(0, 1, 200)[:, None]
+        >>> y = 10 * X[:, 0] + np.random.default_rng(0).normal(0, 1, 200)
+        >>> SurfaceRegressor().fit(X, y).probability([[0.1], [0.5], [0.9]], above=5).round(1)
+        array([0. , 0.5, 1. ])
+        """
+        return self._map(X, self.chancer(above, below, noise=noise), 1)[0]
+
+    def chancer(
+        self, above: Any, below: Any, max_distance: Any = None, noise: bool = True
+    ) -> RowFunction:
+        """What ``probability`` applies to each block of rows. For the package's own maps."""
+        self.effects.refuse("A probability", "angle")
+        ends, distance = thresholds(above, below, self._width), self._distance(max_distance)
+
+        def chances(each: Member) -> Chance:
+            predictor = each.predictor(distance, std=True, noise=bool(noise))
+            return Chance(predictor, each.effects, ends[:, each.outputs])
+
+        return self._members.joined(chances)
+
+    def averagers(
+        self, periods: Sequence[Period], has_std: bool, above: Any, below: Any, max_distance: Any
+    ) -> list[RowFunction]:
+        """For each period, what gives its means at some places. For the package's own maps."""
+        self.effects.refuse("mean_over", "angle")
+        ends = None if above is None and below is None else thresholds(above, below, self._width)
+        errors = {m: self._uncertainty(m, "mean_over", max_distance) for m in self._members.each}
+
+        def average(period: Period, each: Member) -> Average:
+            own = None if ends is None else ends[:, each.outputs]
+            return Average(errors[each], period, has_std or own is not None, own)
+
+        return [self._members.joined(partial(average, period)) for period in periods]
 
     def draws(self, X: Any, n: int, *, random_state: Any = 0) -> Any:
         """N × n, or N × D × n: fields that the samples allow, whose spread is ``std``.
@@ -178,23 +218,32 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
     def drawer(self, n: int, random_state: Any, max_distance: Any = None) -> RowFunction:
         """What ``draws`` applies to each block of rows. For the package's own maps."""
         n, seed = bounded(n, "The number of draws", most=MOST_DRAWS), draw_seed(random_state)
-        errors = Correlation.of(self._fitted, self.effects, "A draw", self._distance(max_distance))
-        return self._wrapped(Draws(errors, n, seed))
+
+        def draws(each: Member) -> Draws:
+            errors = self._uncertainty(each, "A draw", max_distance)
+            return Draws(errors, n, seed, each.outputs.start)
+
+        return self._members.joined(draws, [n])
 
     def integrate(
         self,
         region: Any = None,
         *,
+        by: str | None = None,
+        mean_over: Any = None,
         minus: Any = None,
         spacing: Any = None,
         covariates: Any = None,
         storage_options: dict[str, Any] | None = None,
-    ) -> "Volume":
-        """The volume under a surface of two inputs, less a level or another surface, with errors.
+    ) -> Any:
+        """The volume under a surface, less a level or another surface, with errors.
 
         ``region`` is ``"hull"``, a GIS file or a shapely geometry, and by default the bounds.
         Values are taken as close as the detail needs, or about ``spacing`` apart. ``covariates``
         are as for a grid.
+
+        ``by`` names a field of the file, and gives a frame with a row for each polygon. A third
+        input gives a row for each of its slices, or for each period of ``mean_over``.
 
         >>> X = np.random.default_rng(0).random((50, 2))
         >>> ramp = SurfaceRegressor(bounds=[(0, 1), (0, 1)]).fit(X, 8 * X[:, 0])
@@ -202,15 +251,48 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         >>> round(found.value, 2), round(found.above, 2), round(found.below, 2)
         (2.0, 2.25, 0.25)
         """
-        from dask_uat.surface.simulation.extent import Extent
-        from dask_uat.surface.simulation.volumes import Integrand
+        from dask_uat.surface.measuring import integrate
 
         models = [self, minus] if isinstance(minus, SurfaceRegressor) else [self]
-        errors = [Correlation.of(each._fitted, each.effects, "A volume") for each in models]
-        level = 0.0 if minus is None or len(models) > 1 else minus
-        integrand = Integrand.of(errors, level, covariates, storage_options)
-        sides = None if spacing is None else lengths(spacing, self.schema_, "spacing")
-        return integrand.over(Extent.of(models, region, storage_options), sides)
+        return integrate(
+            models,
+            [each._members for each in models],
+            0.0 if minus is None or len(models) > 1 else minus,
+            region=region,
+            by=by,
+            mean_over=mean_over,
+            spacing=spacing,
+            covariates=covariates,
+            storage_options=storage_options,
+        )
+
+    def effect(self, name: str, values: Any) -> "pd.DataFrame":
+        """``value`` and ``std``: what a numeric covariate adds at some values, against its mean."""
+        import pandas as pd
+
+        from dask_uat.surface.measuring import by_output
+
+        at, is_date = self._numeric_covariate(name)
+        index = pd.Index(np.ravel(values) if np.ndim(values) != 1 else values, name=name)
+        try:
+            numbers = to_seconds(pd.to_datetime(index)) if is_date else index.to_numpy(float)
+        except (TypeError, ValueError):
+            kind = "dates" if is_date else "numbers"
+            raise ValueError(f"values is {values!r:.60}. Give {kind} for {name!r}.") from None
+        trends = [each.effects.trend for each in self._members.each if each.effects.trend]
+        value, std = np.concatenate([each.effect(at, numbers) for each in trends], axis=-1)
+        return by_output(self.schema_, index, {"value": value, "std": std})
+
+    def covariate_quantiles(self, name: str) -> np.ndarray:
+        """A numeric covariate's percentiles at the samples. For the package's own pictures."""
+        (at, is_date), trend = self._numeric_covariate(name), self.effects.trend
+        if trend is None or trend.quantiles is None:
+            raise ValueError(
+                "This model from an earlier release did not keep its covariates' ranges. Fit it "
+                "again."
+            )
+        values = trend.quantiles[:, at] + trend.centres[at]
+        return to_dates(values) if is_date else values
 
     def predictor(
         self,
@@ -222,11 +304,11 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
     ) -> RowFunction:
         """As for any model, with D columns of ``noise`` after the std's if they are asked for."""
         asked = {"std": bool(return_std), "gradient": gradient, "noise": noise}
-        return self._wrapped(self._restored(self._distance(max_distance), **asked))
+        return self._restored(self._distance(max_distance), **asked)
 
     def gradient(self, X: Any) -> Any:
         """The slope of ``predict`` along each input: N × d, or N × D × d for several outputs."""
-        function = self._wrapped(self._restored(value=False, gradient=True))
+        function = self._restored(value=False, gradient=True)
         return self._several(X, function, self.schema_.n_inputs)
 
     def error_bound(
@@ -241,11 +323,18 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         self.effects.refuse("error_bound", "log", "angle", "covariates", "group", "robust")
         assumed = self._assumptions(lipschitz, sigma, delta)
         sigmas = self._estimated_sigma() if assumed.sigma is None else assumed.sigma
-        bound = Bound(self._fitted.for_tasks(), assumed.lipschitz, sigmas, assumed.delta)
-        bound.check_slope()
+        bounds = {}
+        for each in self._members.each:
+            own = Bound(
+                each.fitted.for_tasks(), assumed.lipschitz, sigmas[each.outputs], assumed.delta
+            )
+            # The members share the chance of failing.
+            own = replace(own, delta=own.delta / len(self._members.each))
+            bounds[each] = WholeBound(own, each.effects.lasting)
+            bounds[each].check_slope()
         if X is None:
-            return self._like_y(bound.everywhere()[None])[0][0]
-        return self._map(X, bound, 1)[0]
+            return self._like_y(np.hstack([b.everywhere() for b in bounds.values()])[None])[0][0]
+        return self._map(X, self._members.joined(bounds.__getitem__), 1)[0]
 
     def occupied(self) -> Sequence[Callable[[], CubeKeys]]:
         """For each region, what reads its cubes that held samples. For the package's own maps."""
@@ -257,22 +346,25 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         coverage = self._fitted.coverage
         return Coverage(coverage[:, :-1], coverage[:, -1], None, is_smooth=True)
 
+    def stations(self) -> np.ndarray | None:
+        """X and Y of the places, if they have a part that lasts. For the package's own pictures."""
+        return None if self.effects.lasting is None else self.effects.lasting.places
+
     def summary(self) -> dict[str, Any]:
-        return deepcopy(self._fitted.facts | self.effects.facts)
+        return deepcopy(self._members.summary())
 
     @property
     def effects(self) -> Effects:
         """The way from the fitted scale to the user's values. For the package's own use."""
-        _ = self._fitted
-        return self._effects
+        return self._members.main.effects
 
     @property
     def schema_(self) -> Schema:
-        return self.effects.schema
+        return self._members.schema
 
     @property
     def bounds_(self) -> np.ndarray:
-        return self.effects.bounds
+        return self._members.bounds
 
     @property
     def spacing_(self) -> np.ndarray:
@@ -296,37 +388,92 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
     @property
     def coefficients_(self) -> "pd.DataFrame":
         """By covariate, ``value`` and ``std``: per unit, or against the commonest class."""
-        if (trend := self.effects.trend) is None:
+        frames = [
+            (trend.terms(self.schema_), {"value": trend.values, "std": trend.std})
+            for each in self._members.each
+            if (trend := each.effects.trend)
+        ]
+        if not frames:
             raise AttributeError("Only a surface fitted with covariates has coefficients_.")
-        terms = trend.terms(self.schema_)
-        return self._frame(terms, "covariate", value=trend.values, std=trend.std)
+        return self._frame("covariate", frames)
 
     @property
     def offsets_(self) -> "pd.DataFrame":
         """By group, ``offset``, ``std`` and ``count``. The datum is where most samples agree."""
-        if (found := self.effects.offsets) is None:
+        frames = [
+            (own.names, {"offset": own.values, "std": own.std, "count": own.counts_by_output})
+            for each in self._members.each
+            if (own := each.effects.offsets)
+        ]
+        if not frames:
             raise AttributeError("Only a surface fitted with a group has offsets_.")
-        counts = np.broadcast_to(found.counts[:, None], found.values.shape)
-        name = self.schema_.group_name
-        return self._frame(found.names, name, offset=found.values, std=found.std, count=counts)
+        return self._frame(self.schema_.group_name, frames)
 
-    def _frame(self, labels: list[Any], name: str | None, **columns: np.ndarray) -> "pd.DataFrame":
-        """With several outputs, the columns have two levels, and the output is the first."""
+    @property
+    def variogram_(self) -> Any:
+        """The fitted ``Semivariogram``; for several outputs, a dict of them by name."""
+        found = [each for member in self._members.each for each in member.variograms]
+        if not any(found):
+            raise AttributeError(
+                "This surface has no variogram_. A constant, a direction and a fit to under three "
+                "samples have none, and a model from an earlier release must be fitted again."
+            )
+        return (
+            found[0]
+            if len(found) == 1
+            else dict(zip(self.schema_.output_labels, found, strict=True))
+        )
+
+    def _frame(
+        self, name: str | None, each: list[tuple[list[Any], dict[str, np.ndarray]]]
+    ) -> "pd.DataFrame":
+        """From each member's labels and columns. Several outputs are the columns' first level."""
         import pandas as pd
 
-        index = pd.Index(labels, name=name)
-        frames = {
-            output: pd.DataFrame({key: each[:, n] for key, each in columns.items()}, index)
-            for n, output in enumerate(self.schema_.output_labels)
-        }
-        return pd.concat(frames, axis=1) if len(frames) > 1 else frames.popitem()[1]
+        from dask_uat.surface.measuring import by_output
+
+        pairs = zip(self._members.each, each, strict=True)
+        frames = [
+            by_output(m.effects.schema, pd.Index(own[0], name=name), own[1]) for m, own in pairs
+        ]
+        return (
+            frames[0]
+            if len(frames) == 1
+            else pd.concat(frames, axis=1, keys=self.schema_.output_labels)
+        )
+
+    def _numeric_covariate(self, name: str) -> tuple[int, bool]:
+        """Its position among the numbers, and whether it holds dates."""
+        schema = self.schema_
+        kinds = zip(schema.covariate_names, schema.covariate_kinds, strict=True)
+        numeric = {each: kind for each, kind in kinds if kind != "text"}
+        for at, each in enumerate(numeric):
+            if each == name or (name not in numeric and fold(each) == fold(str(name))):
+                return at, numeric[each] == "date"
+        has = f"Its numeric covariates are {listed(list(numeric))}" if numeric else "It has none"
+        raise ValueError(
+            f"The surface has no numeric covariate {name!r}. {has}, and coefficients_ has the "
+            "steps of any classes."
+        )
+
+    @property
+    def _members(self) -> Members:
+        _ = self._fitted
+        return self._all
+
+    def _with_members(self, members: Members) -> Self:
+        self._all = members
+        return self._adopt(members.main.fitted)
+
+    def _uncertainty(self, member: Member, what: str, max_distance: Any) -> Uncertainty:
+        return Uncertainty.of(member.fitted, member.effects, what, self._distance(max_distance))
 
     def _for_each_output(self, name: str) -> float | np.ndarray:
         values = np.array(self.summary()[name])
         return values.item() if self.schema_.flat_output else values
 
     def _estimated_sigma(self) -> np.ndarray:
-        facts = self._fitted.facts
+        facts = self.summary()
         if facts["statistic"] != "mean":
             raise ValueError(
                 f"sigma cannot be estimated from a surface of each cube's {facts['statistic']}, "
@@ -352,16 +499,22 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         return self._restored(max_distance, std=bool(return_std), gradient=gradient)
 
     def _restored(self, max_distance: np.ndarray | None = None, **asked: bool) -> RowFunction:
-        return restored(Predictor(self._fitted.for_tasks(), max_distance, **asked), self.effects)
+        singles = asked.get("value", True) + asked.get("std", False) + asked.get("noise", False)
+        return self._members.joined(
+            lambda each: restored(each.predictor(max_distance, **asked), each.effects),
+            [1] * singles + [self.schema_.n_inputs] * asked.get("gradient", False),
+        )
+
+    def _wrapped(self, function: RowFunction) -> RowFunction:
+        """Each member's function wraps its own queries."""
+        return function
 
     def _record(self) -> store.Record:
-        return self.effects.added_to(self._fitted.to_record())
+        return self._members.to_record()
 
     def _stored_params(self) -> dict[str, Any]:
         return self._params_with_seed(self._fitted.facts["random_state"])
 
 
 def surface_from_record(record: store.Record) -> SurfaceRegressor:
-    model, fitted = SurfaceRegressor(**record.fields["params"]), Fitted.from_record(record)
-    model._effects = Effects.from_record(record) or Effects(fitted.schema, fitted.bounds)
-    return model._adopt(fitted)
+    return SurfaceRegressor(**record.fields["params"])._with_members(Members.from_record(record))

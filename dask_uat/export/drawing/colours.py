@@ -30,6 +30,10 @@ def value_scale(values: np.ndarray, colours: str = "viridis") -> Scale:
     return Scale(Normalize(lo, hi), colours, {"extend": extend})
 
 
+def chance_scale(_: np.ndarray) -> Scale:
+    return Scale(Normalize(0, 1), "RdYlBu_r", {})
+
+
 def error_scale(errors: np.ndarray) -> Scale:
     _, most, extend = _limits(errors)
     least = _percentile(errors[errors > 0], _ROBUST_LIMITS[0])

@@ -24,7 +24,7 @@ def draw_curves(subject: Subject) -> Figure:
     panels = figure.subplots(len(subject.outputs), sharex=True, squeeze=False)[:, 0]
     for column, (panel, output) in enumerate(zip(panels, subject.outputs, strict=True)):
         value = values[rows, column]
-        if subject.variable == "noise":
+        if subject.variable in ("noise", "probability"):
             panel.plot(along, value, linewidth=1.2, label=subject.variable)
         elif errors is None:
             # Dots, since a line would not show a cube that has no neighbours.

@@ -1,11 +1,13 @@
 """The words on a picture."""
 
 import textwrap
+from collections.abc import Sequence
 
 import numpy as np
 
 from dask_uat.export.drawing.views import Cut
 from dask_uat.export.meanings import units_of
+from dask_uat.maps.periods import Period
 from dask_uat.samples.axes import axis_roles
 from dask_uat.samples.crs import axis_units
 from dask_uat.samples.schema import Schema
@@ -44,6 +46,17 @@ def cut_title(schema: Schema, cut: Cut) -> str:
             text = str(np.datetime_as_string(date, unit="D" if is_daily else "s"))
         lines.append(f"{short(schema.input_labels[axis.position])} = {text}")
     return "\n".join(lines + ["others at their medians"] * (len(cut) > _MOST_HELD))
+
+
+def period_title(schema: Schema, periods: Sequence[Period], cut: Cut) -> str:
+    (axis,) = (each for each in cut if each.position == periods[0].axis)
+    ends = axis.shown(np.array(next(each.ends for each in periods if each.label == cut[axis])))
+    first, last = (
+        np.datetime_as_string(ends, "auto") if axis.is_date else (f"{v:.7g}" for v in ends)
+    )
+    others = cut_title(schema, {each: at for each, at in cut.items() if each is not axis})
+    name = short(schema.input_labels[axis.position])
+    return f"mean over {name}\n{first} to {last}\n{others}".strip()
 
 
 def footnote(text: str) -> str:

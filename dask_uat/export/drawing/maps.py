@@ -11,8 +11,21 @@ from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from dask_uat.export.drawing.colours import Scale, count_scale, error_scale, relief, value_scale
-from dask_uat.export.drawing.labels import cut_title, input_label, input_unit, output_label
+from dask_uat.export.drawing.colours import (
+    Scale,
+    chance_scale,
+    count_scale,
+    error_scale,
+    relief,
+    value_scale,
+)
+from dask_uat.export.drawing.labels import (
+    cut_title,
+    input_label,
+    input_unit,
+    output_label,
+    period_title,
+)
 from dask_uat.export.drawing.subjects import Subject
 from dask_uat.export.drawing.views import Axis, Cut, sums_on, typical_values
 from dask_uat.models.map_axes import is_in_degrees
@@ -28,8 +41,10 @@ _SLICES = 4
 #: How far from square a panel may be: if its axes are known to share a unit, and if they only may.
 _LONGEST_MAP, _LONGEST_GUESS = 8, 3
 _PLAIN_ASPECT = 0.75
+_STATION: dict[str, Any] = {"ls": "", "marker": "o", "ms": 2.5, "mfc": "k", "mec": "w", "mew": 0.4}
 _SCALES: dict[str, Callable[[np.ndarray], Scale]] = {
     "noise": error_scale,
+    "probability": chance_scale,
     "hillshade": partial(value_scale, colours="gray"),
 }
 
@@ -49,6 +64,8 @@ class _Row:
 
 def draw_maps(subject: Subject) -> Figure:
     across, up, *others = _order(subject.schema)
+    if subject.periods and subject.periods[0].axis not in others:
+        raise ValueError("A picture takes no mean_over along its own axes. Write a grid instead.")
     is_smooth = subject.coverage.is_smooth
     cells = _SLICE_CELLS if others and is_smooth else _MAP_CELLS
     x, y = subject.axis(across, cells), subject.axis(up, cells)
@@ -63,7 +80,11 @@ def draw_maps(subject: Subject) -> Figure:
         _draw_row(figure, its_panels, row, subject.schema, aspect)
         for panel, cut in zip(its_panels, cuts, strict=True):
             title = cut_title(subject.schema, cut) if number == 0 and cut else row.title
+            if subject.periods and number == 0:
+                title = period_title(subject.schema, subject.periods, cut)
             panel.set_title(title, fontsize="medium")
+            if subject.stations is not None:
+                panel.plot(*subject.stations.T, scalex=False, scaley=False, **_STATION)
             if box_aspect != aspect:
                 # A strip keeps its shape, with room on either side.
                 panel.set_xlim(_widened(x, aspect / box_aspect))
@@ -77,8 +98,9 @@ def _value_rows(subject: Subject, x: Axis, y: Axis, cuts: list[Cut]) -> list[_Ro
     for column, output in enumerate(subject.outputs):
         layers = np.stack([layer[..., column] for layer in values])
         label = output_label(subject.schema, variable, output, subject.ground_unit)
+        label += f" {subject.question.in_words()}" * (variable == "probability")
         scale = _SCALES.get(variable, value_scale)(layers)
-        is_shaded = is_smooth and variable == "prediction"
+        is_shaded = is_smooth and subject.is_shaded and variable == "prediction"
         rows.append(_Row(variable, label, x, y, layers, scale, is_shaded))
         if is_smooth:
             layers = np.stack([layer[..., column] for layer in errors])
@@ -118,6 +140,9 @@ def _cuts(subject: Subject, held: list[int]) -> list[Cut]:
 def _held_values(subject: Subject, position: int, n: int) -> tuple[Axis, np.ndarray]:
     coverage = subject.coverage
     axis = subject.axis(position, _LAYERS_WITHOUT_GRID if coverage.grid is None else _EVERY_CUBE)
+    if subject.periods and position == subject.periods[0].axis:
+        labels = np.array([each.label for each in subject.periods])
+        return axis, np.unique(typical_values(labels, np.ones(len(labels)), n))
     values = typical_values(coverage.places[:, position], coverage.counts, n)
     if not coverage.is_smooth:
         return axis, np.unique(axis.centre(axis.cell(values)))

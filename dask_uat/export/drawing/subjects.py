@@ -4,7 +4,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import dask
 import numpy as np
@@ -13,18 +13,22 @@ from dask_uat.cubes import CubeTable, ShardedTable
 from dask_uat.cubes.passes.graphs import each
 from dask_uat.export.drawing.views import Axis, Cut, sums_on
 from dask_uat.export.meanings import choose_variable
+from dask_uat.maps.periods import Period, periods_of
 from dask_uat.maps.sheet import Sheet
-from dask_uat.maps.variables import Painter
+from dask_uat.maps.variables import Painter, PeriodPainter, Question, painter_of
 from dask_uat.models.map_axes import ground_unit
-from dask_uat.models.protocol import Coverage, Model
+from dask_uat.models.protocol import Coverage, Model, Surface
 from dask_uat.runtime.reduction import tree_reduce
 from dask_uat.runtime.scheduling import compute
 from dask_uat.samples import Schema
+from dask_uat.samples.axes import axis_roles
 
 #: A task draws a square of this side, so that it needs only a small part of a large model.
 _PATCH_CELLS = 256
 #: A large table's samples are counted in about this many boxes.
 _COVERAGE_BOXES = 2**22
+#: More dots would hide the map.
+_MOST_STATIONS = 1000
 
 
 class Subject(ABC):
@@ -39,6 +43,12 @@ class Subject(ABC):
     sheet: Sheet
     #: What a slope is per.
     ground_unit: str | None = None
+    question: Question = Question()
+    #: Those of ``mean_over``.
+    periods: Sequence[Period] | None = None
+    is_shaded: bool = False
+    #: X and Y of the samples' places on the sheet, if they are few.
+    stations: np.ndarray | None = None
 
     def axis(self, position: int, most_cells: int) -> Axis:
         return Axis.of(self.schema, self.bounds, self.coverage.grid, position, most_cells)
@@ -59,12 +69,25 @@ class Subject(ABC):
 
 class ModelSubject(Subject):
     def __init__(
-        self, model: Model, sheet: Sheet, outputs: Sequence[int], variable: str, max_distance: Any
+        self,
+        model: Model,
+        sheet: Sheet,
+        outputs: Sequence[int],
+        variable: str,
+        max_distance: Any,
+        question: Question,
+        is_shaded: bool,
     ) -> None:
         self.sheet, self.schema, self.bounds = sheet, sheet.schema, sheet.extent(model.bounds_)
         self.variable, self.outputs, self.coverage = variable, outputs, model.coverage()
         self._has_std = self.coverage.is_smooth or self.schema.n_inputs == 1
-        self._paint = Painter.of(model, sheet, [variable] + ["std"] * self._has_std, max_distance)
+        self.question, self.is_shaded = question, is_shaded
+        if self.coverage.is_smooth:
+            self.stations = _stations(cast(Surface, model), sheet)
+        if question.mean_over is not None:
+            self.periods = periods_of(cast(Surface, model), question.mean_over)
+        names = [variable] + ["std"] * self._has_std
+        self._paint = painter_of(model, sheet, names, max_distance, question, self.periods)
         if variable == "slope":
             self.ground_unit = ground_unit(sheet.source, model.bounds_)
 
@@ -85,7 +108,25 @@ class ModelSubject(Subject):
         return values, errors if self._has_std else None
 
 
-def _patch(paint: Painter, along: dict[int, np.ndarray], columns: list[int]) -> np.ndarray:
+def _stations(model: Surface, sheet: Sheet) -> np.ndarray | None:
+    facts, roles = model.summary(), axis_roles(model.schema_)
+    if (places := model.stations()) is None:
+        # The cubes of a given spacing are too coarse to show where their samples were.
+        is_few = facts["n_samples"] <= _MOST_STATIONS or model.schema_.n_inputs > 2
+        if not (is_few and "Y" in roles and "spacing" in facts["automatic"]):
+            return None
+        first, *others = model.occupied()
+        places = np.unique(first().centers()[:, [roles["X"], roles["Y"]]], axis=0)
+        if others:
+            return None
+    if len(places) > _MOST_STATIONS:
+        return None
+    return np.transpose(sheet.projection.reversed()(*places.T)) if sheet.projection else places
+
+
+def _patch(
+    paint: Painter | PeriodPainter, along: dict[int, np.ndarray], columns: list[int]
+) -> np.ndarray:
     """With its axes in the order of ``along``."""
     return paint([along[n] for n in sorted(along)]).transpose(*along, -1)[..., columns]
 

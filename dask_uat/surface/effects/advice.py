@@ -1,12 +1,15 @@
 """Warnings for a map that is plainly wrong for want of a setting."""
 
-import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from dask_uat.cubes import CubeTable, ShardedTable
 from dask_uat.models.glimpses import glimpse
-from dask_uat.samples import Block
+from dask_uat.models.protocol import RowFunction
+from dask_uat.runtime.warning import warn
+from dask_uat.samples import Block, Schema
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.options import Options
@@ -27,58 +30,77 @@ _NEARLY_A_TURN, _SHORT_WAY = 330, 0.25
 def warn_of_wanted_settings(
     whole: CubeTable | ShardedTable, fitted: Fitted, options: Options
 ) -> None:
-    schema = fitted.schema
-    if options.transform or schema.covariate_names:
+    if options.is_part:
         return
     table = glimpse(whole)
-    columns = table[options.statistic].reshape(len(table), -1).T
-    for output, values in enumerate(columns if len(table) >= _FEWEST_CUBES else ()):
+    values = table[options.statistic].reshape(len(table), -1)
+
+    def places(rows: np.ndarray) -> np.ndarray:
+        return table.grid.index(table.ids[rows]) / np.array(table.grid.q)
+
+    advise(Looks(fitted.schema, fitted.bounds, Predictor(fitted), values, places), options)
+
+
+@dataclass(frozen=True, eq=False)
+class Looks:
+    """A map, and the means of some cubes of its samples."""
+
+    schema: Schema
+    bounds: np.ndarray
+    predict: RowFunction
+    #: n × D; and what gives some rows' places, in widths of the map.
+    values: np.ndarray
+    places: Callable[[np.ndarray], np.ndarray]
+
+
+def advise(looks: Looks, options: Options) -> None:
+    schema = looks.schema
+    if options.transform or schema.covariate_names or len(looks.values) < _FEWEST_CUBES:
+        return
+    for output, values in enumerate(looks.values.T):
         name = repr(schema.output_names[output]) if schema.output_names else "The target"
-        if _are_directions(table, values):
-            warnings.warn(
+        if _are_directions(looks, values):
+            warn(
                 f"{name} seems to be a direction: neighbouring samples jump by nearly 360, and the "
                 "map between them points the wrong way. Give transform='angle' (--transform angle "
                 "in a command).",
-                stacklevel=4,
             )
-        elif options.limits is None and (share := _negative_share(fitted, output, values)):
+        elif options.limits is None and (share := _negative_share(looks, output, values)):
             other = ", or transform='log' if it spans orders of magnitude" * bool(values.min() > 0)
-            warnings.warn(
+            warn(
                 f"{name} is never negative in the samples, but is on {share:.0%} of the map. Give "
                 f"limits=(0, None) (--limits 0: in a command){other}.",
-                stacklevel=4,
             )
         elif options.limits is not None:
             low, high = options.limits[:, output]
             if (share := np.mean((values < low) | (values > high))) > 0.5:
-                warnings.warn(
+                warn(
                     f"{name} is outside the limits, {low:g} to {high:g}, at {share:.0%} of the "
                     "samples, so most of the map is at a limit. Check their sign and unit.",
-                    stacklevel=4,
                 )
 
 
-def _negative_share(fitted: Fitted, output: int, values: np.ndarray) -> float:
+def _negative_share(looks: Looks, output: int, values: np.ndarray) -> float:
     """That of the map, if the values are never negative and it plainly is; else 0."""
     if values.min() < 0:
         return 0.0
     some = values[:: len(values) // _N_LOOKS + 1]
     size = np.quantile(some, 0.99) or values.max()
     has_floor = bool(np.mean(some <= _NEAR_ZERO * size) >= _AT_FLOOR)
-    lo, hi = fitted.bounds.T
+    lo, hi = looks.bounds.T
     places = np.random.default_rng(0).uniform(lo, hi, (_N_LOOKS, len(lo)))
-    mapped = Predictor(fitted)(Block(tuple(places.T)))[:, output]
+    mapped = looks.predict(Block(tuple(places.T)))[:, output]
     is_plain = np.mean(mapped < -_DEPTHS[has_floor] * size) >= _WRONG_SHARE
     return float(np.mean(mapped < 0)) * is_plain
 
 
-def _are_directions(table: CubeTable, values: np.ndarray) -> bool:
+def _are_directions(looks: Looks, values: np.ndarray) -> bool:
     low, high = values.min(), values.max()
     if high - low < _NEARLY_A_TURN or low < -180 or high > (180 if low < 0 else 360):
         return False
     from scipy.spatial import KDTree
 
     rows = np.random.default_rng(0).choice(len(values), min(len(values), _N_LOOKS), replace=False)
-    places = table.grid.index(table.ids[rows]) / np.array(table.grid.q)
+    places = looks.places(rows)
     steps = values[rows] - values[rows][KDTree(places).query(places, [2])[1][:, 0]]
     return bool(np.square((steps + 180) % 360 - 180).sum() < _SHORT_WAY * np.square(steps).sum())

@@ -1,6 +1,6 @@
 """The way between a surface's fitted scale and the user's values.
 
-    transform(sample) = surface + trend(covariates) + offset(group) + noise
+    transform(sample) = surface + lasting(place) + trend(covariates) + offset(group) + noise
 
 Whatever gives values to a user, such as a prediction or a draw, passes them through ``restore``.
 """
@@ -13,6 +13,7 @@ import numpy as np
 from dask_uat import store
 from dask_uat.cubes.tables.table import with_tuples
 from dask_uat.samples import Block, Schema
+from dask_uat.surface.effects.lasting import Lasting
 from dask_uat.surface.effects.offsets import Offsets
 from dask_uat.surface.effects.transforms import TRANSFORMS, Transform
 from dask_uat.surface.effects.trend import Trend
@@ -30,6 +31,7 @@ class Effects:
     limits: np.ndarray | None = None
     trend: Trend | None = None
     offsets: Offsets | None = None
+    lasting: Lasting | None = None
     #: For each output: the samples' spread about the truth, over that about the fitted terms.
     inflation: np.ndarray | None = None
     #: What the summary has besides the surface's own facts, or in their place.
@@ -38,7 +40,7 @@ class Effects:
     @property
     def changes_values(self) -> bool:
         """If not, ``restore`` gives the fields as they are."""
-        return self.transform.name is not None or self.limits is not None or self.trend is not None
+        return bool(self.transform.name or self.limits is not None or self.trend or self.lasting)
 
     def absorbing(self, shares: np.ndarray) -> "Effects":
         """With further terms, which took these shares of the samples' degrees of freedom."""
@@ -50,7 +52,7 @@ class Effects:
         return spread if self.inflation is None else spread * self.inflation
 
     def remove(self, block: Block) -> np.ndarray:
-        """What the surface is fitted to: the target transformed, less the trend and the offsets."""
+        """What the surface is fitted to: the target transformed, less all the effects."""
         values = np.array(block.outputs, np.float64).T
         if block.excluded is not None:
             values[block.excluded] = np.nan
@@ -61,6 +63,8 @@ class Effects:
             fields -= self.trend.at(block.covariates)
         if self.offsets is not None and block.group is not None:
             fields -= self.offsets.of(block.group)
+        if self.lasting is not None:
+            fields -= self.lasting.at(block.inputs)
         return fields
 
     def restore(self, fields: np.ndarray, block: Block) -> np.ndarray:
@@ -68,7 +72,9 @@ class Effects:
         return self.limited(self.transform.back(self.with_trend(fields, block)))
 
     def with_trend(self, fields: np.ndarray, block: Block) -> np.ndarray:
-        return fields if self.trend is None else fields + self.trend.at(block.covariates)
+        """With the covariates' effects, and any part that lasts."""
+        fields = fields if self.trend is None else fields + self.trend.at(block.covariates)
+        return fields if self.lasting is None else fields + self.lasting.at(block.inputs)
 
     def with_offset(self, noise: np.ndarray, block: Block) -> np.ndarray:
         """The scatter of samples about the surface. With no group, they are of a new one."""
@@ -77,7 +83,12 @@ class Effects:
     def limited(self, values: np.ndarray) -> np.ndarray:
         return values if self.limits is None else np.clip(values, *self.limits)
 
-    def variance(self, block: Block, whole: bool = False) -> np.ndarray | float:
+    def variance(self, block: Block) -> np.ndarray | float:
+        """All that the fields' own variance lacks."""
+        lasting = () if self.lasting is None else self.lasting.variances_at(block.inputs)
+        return sum(lasting, self.terms_variance(block))
+
+    def terms_variance(self, block: Block, whole: bool = False) -> np.ndarray | float:
         """The coefficients' and offsets' variance: the ``whole``, or what the fields' lacks."""
         of_trend = 0.0 if self.trend is None else self.trend.variance(block.covariates, whole)
         return of_trend + (0.0 if self.offsets is None else self.offsets.variance(block.inputs))
@@ -106,7 +117,8 @@ class Effects:
         parts = {"effects": store.Record(fields | {"facts": self.facts}, arrays)}
         terms = {"trend": self.trend, "offsets": self.offsets}
         parts |= {name: each.to_record() for name, each in terms.items() if each is not None}
-        return replace(record, parts={**record.parts, **parts})
+        record = replace(record, parts={**record.parts, **parts})
+        return record if self.lasting is None else self.lasting.added_to(record)
 
     @classmethod
     def from_record(cls, record: store.Record) -> "Effects | None":
@@ -121,6 +133,7 @@ class Effects:
             limits=own.arrays.get("limits"),
             trend=None if trend is None else Trend.from_record(trend.load()),
             offsets=None if offsets is None else Offsets.from_record(offsets.load()),
+            lasting=Lasting.from_record(record),
             inflation=own.arrays.get("inflation"),
             facts=own.fields["facts"],
         )

@@ -24,6 +24,10 @@ class Offsets:
     doubt: np.ndarray
     bounds: np.ndarray
 
+    @property
+    def counts_by_output(self) -> np.ndarray:
+        return np.broadcast_to(self.counts[:, None], self.values.shape)
+
     def of(self, group: Labels) -> np.ndarray:
         """n × D: each row's offset, which is 0 for a new group."""
         numbers = group.numbered(self._numbers)

@@ -1,7 +1,7 @@
 """Samples one by one, as effects are found from them: a table would have pooled them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -70,10 +70,7 @@ class PointReader:
             yield Points(row_keys(block), *columns)
 
     def _are_usable(self, block: Block) -> np.ndarray:
-        is_usable = have_numbers(block)
-        for column in block.covariates:
-            if isinstance(column, Labels):
-                is_usable &= column.codes >= 0
+        is_usable = have_numbers(block) & _have_classes(block)
         if self.bounds is not None:
             inputs = periods.wrapper(self.bounds, self.effects.schema)(block.inputs)
             for column, (lo, hi) in zip(inputs, self.bounds, strict=True):
@@ -88,6 +85,20 @@ def have_numbers(block: Block) -> np.ndarray:
         if isinstance(column, np.ndarray):
             mark_missing(column, status)
     return status == USABLE
+
+
+def have_a_target(block: Block) -> np.ndarray:
+    """As ``have_numbers``, but some of the targets may be missing."""
+    return have_numbers(replace(block, outputs=())) & np.isfinite(block.outputs).any(axis=0)
+
+
+def have_all_but_targets(block: Block) -> np.ndarray:
+    return have_numbers(replace(block, outputs=())) & _have_classes(block)
+
+
+def _have_classes(block: Block) -> np.ndarray:
+    known = [each.codes >= 0 for each in block.covariates if isinstance(each, Labels)]
+    return np.all(known, axis=0)
 
 
 def labels_of(block: Block) -> list[Labels]:

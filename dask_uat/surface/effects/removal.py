@@ -10,12 +10,17 @@ from dask_uat.samples import Block, Samples, Schema
 from dask_uat.samples.mapping import MappedSamples
 from dask_uat.samples.times import to_dates
 from dask_uat.store.record import checksum
+from dask_uat.surface.effects.advice import Looks, advise
 from dask_uat.surface.effects.effects import Effects
 from dask_uat.surface.effects.finding import Findings, find_effects
 from dask_uat.surface.effects.margin import sheet_bounds, widened
-from dask_uat.surface.effects.points import row_keys
+from dask_uat.surface.effects.points import PointReader, row_keys
+from dask_uat.surface.effects.restoring import restored
+from dask_uat.surface.effects.separating import Fit, Separation, separate
+from dask_uat.surface.effects.stations import SlabTable, Stations
 from dask_uat.surface.effects.transforms import TRANSFORMS
 from dask_uat.surface.model.fitted import Fitted
+from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.options import Options
 from dask_uat.surface.table.tables import Table, screened_as_given
 
@@ -33,22 +38,38 @@ class Remainder:
     #: The options as they were given.
     given: Options
     found: Findings
+    #: If places repeat and something lasts: their table, and what was found in it.
+    table: SlabTable | None = None
+    separation: Separation | None = None
 
     @classmethod
-    def of(cls, source: Samples | Table, options: Options) -> "Remainder":
+    def of(cls, source: Samples | Table, options: Options, fit: Fit | None = None) -> "Remainder":
+        """``fit`` makes the map of a part that lasts. Without it there is none."""
         options.check_source(source)
         schema = options.request.resolve(source.schema)
         effects = Effects(schema, np.empty(0), TRANSFORMS[options.transform], options.limits)
         own, found = _for_fields(options, effects), Findings(effects, np.empty(0, np.uint64))
-        if isinstance(source, Samples):
-            has_terms = options.robust or schema.covariate_names or schema.group_name
-            if has_terms or options.transform:
-                screened = screened_as_given(source, own)
-                source = screened.samples
-            if has_terms:
-                found = find_effects(source, effects, own, screened.spans)
-            source = _removed(source, found)
-        return cls(source, replace(own, groups_at=found.groups_at()), options, found)
+        if not isinstance(source, Samples):
+            return cls(source, own, options, found)
+        bounds = None if own.request.bounds is None else np.array(own.request.bounds)
+        reader, stations = PointReader(Effects(schema, np.empty(0)), bounds), None
+        if options.transform != "angle" and options.statistic == "mean":
+            stations = Stations.of(source, reader)
+        has_terms = options.robust or schema.covariate_names or schema.group_name
+        if has_terms or options.transform or stations:
+            screened = screened_as_given(source, own)
+            source = screened.samples
+        if has_terms:
+            found = find_effects(source, effects, own, screened.spans, stations and stations.axes)
+        own = replace(own, groups_at=found.groups_at())
+        if stations and fit:
+            table = stations.table(_removed(source, found), reader)
+            if separation := separate(stations, table, schema, own, fit):
+                effects = replace(found.effects, lasting=separation.lasting)
+                found = replace(found, effects=effects.absorbing(separation.absorbed))
+                own = replace(own, is_part=True)
+                return cls(_removed(source, found), own, options, found, table, separation)
+        return cls(_removed(source, found), own, options, found)
 
     def effects(self, fitted: Fitted) -> Effects:
         """What puts back all that was taken out, for the surface that was fitted to this."""
@@ -60,6 +81,13 @@ class Remainder:
             offsets=found.offsets_within(fitted.bounds),
         )
         facts = _facts(fitted, effects, self.given, len(found.suspects))
+        if self.table is not None and self.separation is not None:
+            facts["lasting"], (places, values) = self.separation.facts, self.table.cells()
+            predict = restored(Predictor(fitted), replace(effects, limits=None))
+            advise(
+                Looks(effects.schema, fitted.bounds, predict, values, places.__getitem__),
+                self.given,
+            )
         return replace(effects, facts=storable(facts))
 
 
@@ -92,6 +120,8 @@ def _removed(samples: Samples, found: Findings) -> Samples:
     terms = [each.values for each in (effects.trend, effects.offsets) if each is not None]
     if effects.trend is not None and len(effects.trend.bends):
         terms += [effects.trend.bends, np.asarray(effects.trend.bend_weights)]
+    if effects.lasting is not None:
+        terms += [effects.lasting.offsets, effects.lasting.ends]
     if not (effects.transform.name or terms or len(found.suspects)):
         return samples
     if effects.transform.width > 1:
@@ -117,7 +147,10 @@ def _facts(fitted: Fitted, effects: Effects, options: Options, n_suspects: int) 
     if options.limits is not None:
         facts["limits"] = _finite_or_none(options.limits.T)
     if options.margin.any():
-        facts |= {"margin": options.margin, "bounds": _spelled(effects.bounds, effects.schema)}
+        facts |= {
+            "margin": options.margin,
+            "bounds": spelled_bounds(effects.bounds, effects.schema),
+        }
     if options.robust:
         dropped = dict(fitted.facts["dropped"])
         dropped["missing"] = max(dropped["missing"] - n_suspects, 0)
@@ -156,7 +189,7 @@ def _finite_or_none(values: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(values), values, np.array(None))
 
 
-def _spelled(bounds: np.ndarray, schema: Schema) -> list[np.ndarray]:
+def spelled_bounds(bounds: np.ndarray, schema: Schema) -> list[np.ndarray]:
     return [
         np.datetime_as_string(to_dates(ends), unit="auto") if axis in schema.time_inputs else ends
         for axis, ends in enumerate(bounds)

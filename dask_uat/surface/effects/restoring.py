@@ -27,6 +27,8 @@ def on_fitted_scale(asked: Predictor, effects: Effects, block: Block) -> list[np
     parts[1:-1] = map(effects.inflated, parts[1:-1])
     if asked.std:
         parts[1] = np.hypot(parts[1], np.sqrt(effects.variance(block)))
+    if asked.gradient and effects.lasting is not None:
+        parts[-1] = parts[-1] + effects.lasting.slopes(block.inputs).reshape(parts[-1].shape)
     return parts
 
 

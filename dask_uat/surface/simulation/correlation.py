@@ -12,11 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.runtime.hashing import mix
+from dask_uat.runtime.hashing import hash_ids, mix
 from dask_uat.runtime.jit import kernel
 from dask_uat.samples import Block
 from dask_uat.surface.effects import tuning
-from dask_uat.surface.effects.effects import Effects
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.simulation.density import Density
@@ -32,13 +31,12 @@ _FARTHEST = 2.0**10
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """At n points that have a prediction, on the fitted scale."""
+    """At n points that have a prediction."""
 
     #: n × d.
     positions: np.ndarray
-    #: n × D each. ``std`` includes the effects' share.
-    fields: np.ndarray
-    std: np.ndarray
+    #: n × D each: this surface's share of the whole variance, and the effects' share of that.
+    share: np.ndarray
     effects_share: np.ndarray
     #: The number of the widest scale, which is not whole.
     widest: np.ndarray
@@ -54,35 +52,25 @@ class Errors:
 @dataclass(frozen=True, eq=False)
 class Correlation:
     predictor: Predictor
-    effects: Effects
+    #: Its inputs, among the model's.
+    axes: list[int]
     density: Density
     #: For each column: a scale's variance over that of the next wider one.
     roughness: np.ndarray
 
     @classmethod
-    def of(
-        cls, fitted: Fitted, effects: Effects, what: str, max_distance: Any = None
-    ) -> "Correlation":
-        if "roughness" not in fitted.facts:
-            raise ValueError(
-                f"{what} needs to know how a surface's errors are correlated, which this model "
-                "from an earlier release did not keep. Fit it again."
-            )
+    def of(cls, fitted: Fitted, axes: list[int], max_distance: Any = None) -> "Correlation":
         fitted = fitted.for_tasks()
         predictor = Predictor(fitted, max_distance, std=True, noise=True)
-        return cls(predictor, effects, Density.of(fitted), np.array(fitted.facts["roughness"]))
+        return cls(predictor, axes, Density.of(fitted), np.array(fitted.facts["roughness"]))
 
-    def at(self, block: Block) -> tuple[np.ndarray, Errors]:
-        """The rows that have a prediction, and their errors."""
-        fitted = self.predictor.fitted
-        found, lattices = self.predictor(block), fitted.lattices
-        rows = np.flatnonzero(~np.isnan(found[:, 0]))
-        block, (fields, std, noise) = block.take(rows), np.split(found[rows], 3, axis=1)
+    def at(self, block: Block, std: np.ndarray, noise: np.ndarray) -> Errors:
+        """For rows of its own inputs, with what its predictor gives there."""
+        fitted, lattices = self.predictor.fitted, self.density.lattices
         reach = _FARTHEST * lattices.spacing(0)
         positions = np.nan_to_num(fitted.frame.positions(block.inputs))
         points = lattices.inside(positions)
         positions = np.where(lattices.periodic, points, positions.clip(-reach, reach))
-        std, noise = self.effects.inflated(std), self.effects.inflated(noise)
         with np.errstate(all="ignore"):
             counts = np.nan_to_num(np.square(noise / std), posinf=0.0) + tuning.OWN_SAMPLES
         holding, empty = self.density.areas(points, counts)
@@ -91,10 +79,7 @@ class Correlation:
         empty += beyond.any(axis=1, keepdims=True) * sides.clip(self._least).prod(1, keepdims=True)
         logs = -np.log(holding + tuning.GAP_AREAS * empty)
         widest = [np.interp(each, *self._areas(column)) for column, each in enumerate(logs.T)]
-        std = np.hypot(std, np.sqrt(self.effects.variance(block)))
-        common = np.minimum(np.sqrt(self.effects.variance(block, whole=True)), std)
-        share = np.square(np.divide(common, std, out=np.zeros(std.shape), where=std > 0))
-        return rows, Errors(positions, fields, std, share, np.column_stack(widest))
+        return Errors(positions, np.ones(std.shape), np.zeros(std.shape), np.column_stack(widest))
 
     def by_scale(self, errors: Errors, column: int) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """Each scale, the rows that have some of it, and the roots of their shares of it."""
@@ -108,21 +93,27 @@ class Correlation:
             share = of_effects * (scale == _N_WIDER)
             rows = np.flatnonzero((firsts <= scale) & (scale < firsts + tuning.ERROR_OCTAVES))
             share[rows] += shares[rows, scale - firsts[rows]]
+            share *= errors.share[:, column]
             if len(rows := np.flatnonzero(share > 0)):
                 yield scale, rows, np.sqrt(share[rows])
 
-    def knots(self, positions: np.ndarray, scale: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The ids of a scale's knots near some points, and each point's 4ᵈ of them and weights.
+    def knots(
+        self, positions: np.ndarray, scale: int, axes: list[int], salts: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The ids of a scale's knots near some points, and each point's 4ᵃ of them and weights.
 
-        Independent values of variance 1 on the knots give each point the variance 1.
+        Independent values of variance 1 on the knots give each point the variance 1. Only the
+        ``axes`` count, and points with different ``salts`` share no knot.
         """
         import pandas as pd
 
         lattices, spacing = self.density.lattices, self.spacings[scale]
         turns = np.where(lattices.periodic, np.rint(lattices.extent / spacing), 0).astype(np.int64)
-        ids = np.empty((len(positions), 4**lattices.n_axes), np.uint64)
+        salts = hash_ids(np.zeros(len(positions), np.uint64) if salts is None else salts, scale)
+        ids = np.empty((len(positions), 4 ** len(axes)), np.uint64)
         weights, work = np.empty(ids.shape), (np.empty(4, np.int64), np.empty(4))
-        _find_knots(positions / spacing, turns, np.uint64(scale + 1), ids, weights, *work)
+        places = np.ascontiguousarray((positions / spacing)[:, axes])
+        _find_knots(places, turns[axes], salts, ids, weights, *work)
         owners, distinct = pd.factorize(ids.ravel())
         return distinct, owners.reshape(ids.shape), weights
 
@@ -166,7 +157,7 @@ def _shares(widest: np.ndarray, roughness: float) -> tuple[np.ndarray, np.ndarra
 def _find_knots(
     places: np.ndarray,
     turns: np.ndarray,
-    salt: np.uint64,
+    salts: np.ndarray,
     ids: np.ndarray,
     weights: np.ndarray,
     numbers: np.ndarray,
@@ -174,7 +165,7 @@ def _find_knots(
 ) -> None:
     """``turns`` is the knots round each periodic axis, and 0 for the others."""
     for row in range(len(places)):
-        ids[row, 0], weights[row, 0], length = mix(salt), 1.0, 1
+        ids[row, 0], weights[row, 0], length = salts[row], 1.0, 1
         for axis in range(places.shape[1]):
             cell = np.floor(places[row, axis])
             own[0], own[1], own[2], own[3] = cubic.weights(places[row, axis] - cell)

@@ -15,6 +15,8 @@ from dask_uat.surface.table.frame import Frame
 
 #: In cells: the width of the even window that has the weight of a cell's spline at its middle.
 _WINDOW = 1.6
+#: Of a cell: keeps the samples in each covered one continuous where both fall to zero.
+_FRINGE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +72,7 @@ class Density:
             with np.errstate(all="ignore"):
                 share = np.where(wanted > before, (wanted - before) / (found - before), 0.0)
             holding[rows] += (area - smaller) * (np.minimum(share, 1.0) if level else share)
-            crowding = np.clip(
-                np.divide(own, covered, out=0 * own, where=covered > 0) / tuning.CROWD - 1, 0.0, 1.0
-            )
+            crowding = np.clip(own / (covered + _FRINGE) / tuning.CROWD - 1, 0.0, 1.0)
             empty[rows] += gap * (tuning.WALLED_AREAS * crowding)
             gap = area * np.maximum(1 - covered / tuning.COVERED_SHARE, 0.0)
             empty[rows] += gap

@@ -8,64 +8,83 @@ from dask_uat.runtime.hashing import hash_ids, mix
 from dask_uat.runtime.jit import kernel
 from dask_uat.samples import Block
 from dask_uat.surface.simulation.correlation import Correlation, Errors
+from dask_uat.surface.simulation.uncertainty import Spread, Uncertainty
 
 #: One point's draws are always held together.
 MOST_DRAWS = 10**6
 #: The values in a block of results, and in a table of knots.
 _HELD_VALUES = 2**22
+#: Two for each part, of which one is for the poles; and one for the places' own offsets.
+_N_STREAMS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
     """Gives each output's ``n_draws`` values, one output after another."""
 
-    correlation: Correlation
+    uncertainty: Uncertainty
     n_draws: int
     seed: int
+    #: The position of its first output among the model's, whose draws are all independent.
+    first: int = 0
 
     @property
     def block_rows(self) -> int:
-        return max(1, min(2**16, _HELD_VALUES // (self.n_draws * len(self.correlation.roughness))))
+        width = self.uncertainty.fitted.schema.n_outputs
+        return max(1, min(2**16, _HELD_VALUES // (self.n_draws * width)))
 
     def __call__(self, block: Block) -> np.ndarray:
-        effects = self.correlation.effects
+        effects = self.uncertainty.effects
         results = np.full((len(block), effects.schema.n_outputs, self.n_draws), np.nan)
-        rows, errors = self.correlation.at(block)
+        rows, spread = self.uncertainty.at(block)
         step = max(1, _HELD_VALUES // (4 ** len(block.inputs) * max(self.n_draws, 8)))
         for start in range(0, len(rows), step):
-            some, own = rows[start : start + step], errors.take(slice(start, start + step))
-            units = [self._on_globe(own, column).T for column in range(results.shape[1])]
+            some, own = rows[start : start + step], spread.take(slice(start, start + step))
+            units = [self._unit_errors(own, column).T for column in range(results.shape[1])]
             fields = effects.transform.drawn(own.fields, own.std, np.stack(units, axis=-1))
-            results[some] = effects.restore(fields, block.take(some)).transpose(1, 2, 0)
+            results[some] = effects.limited(effects.transform.back(fields)).transpose(1, 2, 0)
         return results.reshape(len(block), results.shape[1] * self.n_draws)
 
-    def _on_globe(self, errors: Errors, column: int) -> np.ndarray:
-        """The unit field, which near a pole gives way to another that has one value there."""
-        field, poles = self._unit_field(errors, column), self.correlation.predictor.fitted.poles
+    def _unit_errors(self, spread: Spread, column: int) -> np.ndarray:
+        """n × draws, with the variance 1."""
+        parts = enumerate(zip(self.uncertainty.parts, spread.parts, strict=True))
+        total = sum(self._on_globe(*part, column, 2 * number) for number, part in parts)
+        if self.uncertainty.effects.lasting is not None:
+            x, y = (spread.parts[-1].positions + 0.0).view(np.uint64).T
+            own = self._values(hash_ids(hash_ids(x.copy()) ^ y), column, _N_STREAMS - 1)
+            total += np.sqrt(spread.own_share[:, [column]]) * own
+        return np.asarray(total)
+
+    def _on_globe(self, part: Correlation, errors: Errors, column: int, stream: int) -> np.ndarray:
+        """A part's field, which near a pole gives way to another that has one value there."""
+        field, poles = self._field(part, errors, column, stream), part.predictor.fitted.poles
         for rows, at_pole, shares, _ in poles.near(errors.positions) if poles else ():
             assert poles is not None
             at_pole[:, poles.longitude] = 0.0
             own = errors.take(rows)
-            own = replace(own, positions=at_pole, effects_share=np.ones_like(own.std))
-            other = self._unit_field(own, column, stream=1)
+            own = replace(own, positions=at_pole, effects_share=np.ones_like(own.share))
+            other = self._field(part, own, column, stream + 1)
             field[rows] = np.sin(np.pi / 2 * (1 - shares)) * field[rows]
             field[rows] += np.sin(np.pi / 2 * shares) * other
         return field
 
-    def _unit_field(self, errors: Errors, column: int, stream: int = 0) -> np.ndarray:
-        """n × draws, with the variance 1. Each stream is independent of the others."""
+    def _field(self, part: Correlation, errors: Errors, column: int, stream: int) -> np.ndarray:
         from scipy.sparse import csr_array
 
-        total = np.zeros((len(errors.std), self.n_draws))
-        salts = hash_ids(np.arange(self.n_draws) + (2 * column + stream) * MOST_DRAWS, self.seed)
-        for scale, rows, shares in self.correlation.by_scale(errors, column):
-            ids, owners, weights = self.correlation.knots(errors.positions[rows], scale)
+        total, axes = np.zeros((len(errors.share), self.n_draws)), list(range(len(part.axes)))
+        for scale, rows, shares in part.by_scale(errors, column):
+            ids, owners, weights = part.knots(errors.positions[rows], scale, axes)
             starts = np.arange(0, weights.size + 1, weights.shape[1])
             basis = csr_array(((weights * shares[:, None]).ravel(), owners.ravel(), starts))
-            values = np.empty((len(ids), self.n_draws))
-            _fill_knots(ids, salts, values)
-            total[rows] += basis @ values
+            total[rows] += basis @ self._values(ids, column, stream)
         return total
+
+    def _values(self, ids: np.ndarray, column: int, stream: int) -> np.ndarray:
+        """Ids × draws, with the variance 1. Each stream is independent of the others."""
+        first = (_N_STREAMS * (self.first + column) + stream) * MOST_DRAWS
+        values = np.empty((len(ids), self.n_draws))
+        _fill_knots(ids, hash_ids(first + np.arange(self.n_draws), self.seed), values)
+        return values
 
 
 @kernel

@@ -1,7 +1,6 @@
 """What a volume is measured over: the surfaces' bounds, or polygons that lie mostly within them."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from dask_uat.maps.parcels import Parcels, areal
 from dask_uat.maps.projection import spelled_box
-from dask_uat.maps.regions import opened_mask
+from dask_uat.maps.regions import Region, opened_mask
 from dask_uat.maps.sheet import Sheet
 from dask_uat.models.map_axes import is_in_degrees, map_axes
 from dask_uat.models.protocol import Surface
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Schema
 from dask_uat.samples.agreement import agreed
 from dask_uat.samples.axes import axis_roles
 from dask_uat.samples.crs import axis_units, metres_in
-from dask_uat.surface.simulation.quadrature import Window, areal
+from dask_uat.surface.simulation.quadrature import Window
 
 #: A lake's shore lies beyond its soundings. A region may pass the bounds by this share of their
 #: width, and draws a warning if more than the second share of its area does.
@@ -35,6 +36,11 @@ def plane_axes(schema: Schema) -> list[int]:
     return list(map_axes(schema, "")) if has_map(schema) else [0, 1]
 
 
+def input_order(schema: Schema) -> list[int]:
+    """X, Y and any third."""
+    return list(dict.fromkeys([*plane_axes(schema), *range(schema.n_inputs)]))
+
+
 @dataclass(frozen=True, eq=False)
 class Extent:
     """In the first surface's system, with X first."""
@@ -42,6 +48,39 @@ class Extent:
     #: 2 × 2 bounds, and the polygons in them unless they are full.
     box: np.ndarray
     polygons: Any
+    area: float
+
+    @classmethod
+    def of_polygons(cls, polygons: np.ndarray) -> list["Extent"]:
+        import shapely
+
+        boxes, areas = shapely.bounds(polygons).reshape(-1, 2, 2), shapely.area(polygons)
+        is_full = areas >= np.ptp(boxes, axis=1).prod(axis=1) * (1 - 1e-12)
+        each = zip(boxes, np.where(is_full, np.array(None), polygons), areas.tolist(), strict=True)
+        return [cls(box.T, own, area) for box, own, area in each]
+
+    @classmethod
+    def of_parcels(cls, models: Sequence[Surface], parcels: Parcels) -> list["Extent | None"]:
+        """Each as it would be alone, or None if it misses the map."""
+        import shapely
+
+        model, box = models[0], _common_bounds(models)
+        region = _on_map(model, parcels.region, box)
+        polygons, is_whole = parcels.on_map(region, box, _widened(box, model))
+        areas, inside = (
+            shapely.area(polygons),
+            shapely.area(shapely.clip_by_rect(polygons, *box.T.ravel())),
+        )
+        is_met = inside > 0
+        if n_beyond := np.sum(~is_met | ~is_whole | (inside < (1 - _QUIET_SHARE) * areas)):
+            warn(
+                f"{n_beyond:,} of the {len(polygons):,} polygons reach beyond the map, "
+                f"{spelled_box(box, model.schema_.crs)}. {np.sum(~is_met):,} miss it and have no "
+                f"figures, {np.sum(is_met & ~is_whole):,} are cut to it, and the others are "
+                "extrapolated, with a larger std."
+            )
+        extents = iter(cls.of_polygons(polygons[is_met]))
+        return [next(extents) if each else None for each in is_met]
 
     @classmethod
     def of(
@@ -49,11 +88,8 @@ class Extent:
     ) -> "Extent":
         model, box = models[0], _common_bounds(models)
         if mask is None:
-            return cls(box, None)
-        bounds = box[np.argsort(plane_axes(model.schema_))]
-        mask = opened_mask(mask, storage_options)
-        region = Sheet.of(model.schema_).masked(mask, False, bounds, model).region
-        assert region is not None
+            return cls(box, None, float(np.ptp(box, axis=1).prod()))
+        region = _on_map(model, opened_mask(mask, storage_options), box)
         wider, outside = _widened(box, model), 1 - region.share_within(box)
         is_whole = region.share_within(wider) > 1 - 1e-9
         polygons = areal(region.within(wider if is_whole else box))
@@ -62,18 +98,10 @@ class Extent:
             raise ValueError(f"The region only touches the map: {where}")
         if outside > _QUIET_SHARE or not is_whole:
             fate = "extrapolated, with a larger std" if is_whole else "left out of the area too"
-            warnings.warn(
+            warn(
                 f"{100 * outside:.2g}% of the region lies beyond the map, and is {fate}: {where}",
-                stacklevel=4,
             )
-        box = np.reshape(polygons.bounds, (2, 2)).T
-        return cls(box, None if polygons.equals(polygons.envelope) else polygons)
-
-    @property
-    def area(self) -> float:
-        return float(
-            np.ptp(self.box, axis=1).prod() if self.polygons is None else self.polygons.area
-        )
+        return cls.of_polygons(np.array([polygons]))[0]
 
     def sides_for(self, n_cells: int) -> np.ndarray:
         """Those of about this many cells, each the shape of the box."""
@@ -82,6 +110,14 @@ class Extent:
 
     def cells(self, sides: np.ndarray) -> Window:
         return Window.over(self.box, self.polygons, sides)
+
+
+def _on_map(model: Surface, mask: Any, box: np.ndarray) -> Region:
+    bounds = model.bounds_.copy()
+    bounds[plane_axes(model.schema_)] = box
+    region = Sheet.of(model.schema_).masked(mask, False, bounds, model).region
+    assert region is not None
+    return region
 
 
 def _common_bounds(models: Sequence[Surface]) -> np.ndarray:
@@ -108,7 +144,7 @@ def _common_bounds(models: Sequence[Surface]) -> np.ndarray:
 
 
 def _with_x_first(schema: Schema) -> Schema:
-    return replace(schema, input_units=tuple(map(schema.input_unit, plane_axes(schema))))
+    return replace(schema, input_units=tuple(map(schema.input_unit, input_order(schema))))
 
 
 def _with_height_unit(schema: Schema, other: Schema) -> Schema:

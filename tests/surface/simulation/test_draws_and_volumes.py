@@ -9,7 +9,7 @@ import xarray as xr
 
 from dask_uat import SurfaceRegressor, UniformRegressor, load, open_samples
 from dask_uat.surface.simulation.correlation import Correlation
-from dask_uat.surface.simulation.quadrature import Window
+from dask_uat.surface.simulation.quadrature import Cells, Window
 from tests.command.running import facts, refused, run
 from tests.surface.fields import CUBIC, queries, rms, scatter, waves
 
@@ -81,9 +81,9 @@ def test_errors_are_shared_across_a_gap_and_less_among_samples(model):
 
 
 def test_the_random_splines_are_cubic_with_unit_variance(model):
-    correlation = Correlation.of(model._fitted, model.effects, "")
+    correlation = Correlation.of(model._fitted, [0, 1])
     places = 5 * queries(20) - 1
-    ids, owners, weights = correlation.knots(places * correlation.spacings[4], 4)
+    ids, owners, weights = correlation.knots(places * correlation.spacings[4], 4, [0, 1])
     found = np.zeros((20, len(ids)))
     np.put_along_axis(found, owners, weights, axis=1)
     plain = np.nan_to_num(CUBIC(places[:, None] - np.indices((12, 12)).reshape(2, -1).T + 4)).prod(
@@ -148,10 +148,9 @@ def test_the_errors_of_boxes_are_as_large_as_is_said(sigma):
 def test_cells_that_an_outline_cuts_count_in_part(shapely):
     ring = shapely.Point(0.4, 0.5).buffer(0.3, quad_segs=400) - shapely.box(0.3, 0.4, 0.45, 0.5)
     whole = Window.over(np.array(UNIT, float), ring, np.array([0.03, 0.02]))
-    found = [window.cells().gauss_points() for window in whole.split(500)]
-    points, weights = map(np.concatenate, zip(*found, strict=True))
-    assert weights.sum() == pytest.approx(ring.area, rel=1e-4)
-    assert weights @ points / weights.sum() == pytest.approx(ring.centroid.coords[0], rel=1e-4)
+    points, weights, _ = Cells.of(list(whole.split(500))).gauss_points()
+    assert weights.sum() == pytest.approx(ring.area, rel=1e-10)
+    assert weights @ points / weights.sum() == pytest.approx(ring.centroid.coords[0], rel=1e-10)
 
 
 def test_cut_and_fill_between_two_surfaces(model, ramp, client):
