@@ -19,7 +19,7 @@ from dask_uat.samples.crs import metres_in, metres_per_unit
 
 USUAL = ("prediction", "std")
 OF_GRADIENT = ("slope", "hillshade")
-VARIABLES = (*USUAL, "noise", "probability", *OF_GRADIENT)
+VARIABLES = (*USUAL, "noise", *OF_GRADIENT, "probability")
 
 _BLOCK_CELLS = 2**16
 #: The sun of every GIS stands in the north-west, 45 degrees high: east, north and up.

@@ -86,9 +86,9 @@ class Semivariogram:
             pairs = zip(("longest", "shortest"), self._ellipse[1].T, strict=True)
             steps = {name: self._step(*way) for name, way in pairs} | steps
         found, metric = {}, self._metric
-        widest = np.linalg.norm(metric, axis=1) @ np.ptp(self._bounds, axis=1)
+        widest = np.hypot.reduce(np.abs(metric), axis=1) @ np.ptp(self._bounds, axis=1)
         for name, step in steps.items():
-            lags = np.geomspace(1e-9, 1, _N_LAGS) * widest / np.linalg.norm(step @ metric)
+            lags = np.geomspace(1e-9, 1, _N_LAGS) * widest / np.hypot.reduce(np.abs(step @ metric))
             found[name] = float(np.interp(_OF_SILL * self.sill, self(np.outer(lags, step)), lags))
         return found
 
@@ -158,6 +158,7 @@ class Semivariogram:
     def _ellipse(self) -> tuple[np.ndarray, np.ndarray]:
         """The inverse squares of the two ranges, to a factor, and their east and north."""
         rows = self._metric[self._pair] / self._ground[:, None]
+        rows /= np.abs(rows).max()
         return np.linalg.eigh(rows @ rows.T)
 
     def _step(self, east: float, north: float) -> np.ndarray:

@@ -150,7 +150,8 @@ def test_many_residuals_are_lazy_and_stream_from_a_cluster(client, tmp_path, mon
     report.write(tmp_path / "rows.parquet")
     rows = report.residuals.compute().reset_index(drop=True)
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "rows.parquet"), rows)
-    assert rows["x"].tolist() == frame.dropna().query("kind > 0 and x <= 0.9")["x"].tolist()
+    assert rows["x"].tolist() == frame.query("kind > 0 and x <= 0.9")["x"].tolist()
+    assert rows[["residual_v", "residual_twice"]].isna().sum().tolist() == [1, 0]
     assert report.rmse == pytest.approx([0.1, 0.2], rel=0.2)
     assert report.groups.empty
 

@@ -39,7 +39,7 @@ class Trend:
     #: The table of ``Bends``, and bends × D. Older stores have none, nor the next two.
     bends: np.ndarray = field(default_factory=lambda: np.empty((0, 6)))
     bend_weights: np.ndarray | None = None
-    #: Even quantiles × numbers at the samples, less the centres; and numbers × D: the RMS slopes.
+    #: Even quantiles × numbers at the samples, less the centres; and numbers × D: the slopes' std.
     quantiles: np.ndarray | None = None
     steepness: np.ndarray | None = None
     #: Rows of a number's position, and the least and greatest of its values that the fit left out.
@@ -52,7 +52,7 @@ class Trend:
         steepness = np.empty((len(self.centres), len(self.seen)))
         for at, row in enumerate(steepness):
             bent = turns[:, owners == at] @ self._weights[len(self.centres) :][owners == at]
-            row[:] = np.sqrt(np.square(self.values[at] + bent).mean(axis=0))
+            row[:] = bent.std(axis=0)
         return replace(
             self,
             seen=self._variance(self._curves(numbers)).mean(axis=0),
@@ -119,12 +119,14 @@ class Trend:
         return np.einsum("dni,ni->nd", curves @ self.covariance, curves).clip(0)
 
     def _extrapolated(self, numbers: np.ndarray) -> np.ndarray | float:
-        """The variance of a slope that may change by its own size over each range farther out."""
+        """Beyond the range, a slope may change as it does within it, and at last by all of it."""
         if self.quantiles is None or self.steepness is None:
             return 0.0
         far = self._beyond(numbers)
         share = np.divide(far, far + np.ptp(self.quantiles, 0), out=0 * far, where=far > 0)
-        return np.square(far * share) @ np.square(self.steepness)
+        slopes = self.values[: len(self.centres)]
+        bending = np.square(far * share) @ np.square(self.steepness)
+        return bending + np.square(far * share**2) @ np.square(slopes)
 
     def _beyond(self, numbers: np.ndarray) -> np.ndarray:
         assert self.quantiles is not None
