@@ -34,6 +34,7 @@ _CELLS_PER_GAP = 4
 _MOST_REGIONS = 3
 #: Along each side, the places at which a projection's scale is measured.
 _PROBES = 9
+_SLICES_PER_MEAN = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,9 @@ def cells_of(
     labels = {periods[0].axis: np.array([each.label for each in periods])} if periods else {}
     if spacing is None:
         dates = _sampled_dates(model, extent) | labels
-        sides = _default_spacing(model, sheet, extent, dates)
+        # A mean costs as much as several slices, so it gets as few cells as they would.
+        costs = {axis: each.repeat(_SLICES_PER_MEAN) for axis, each in labels.items()}
+        sides = _default_spacing(model, sheet, extent, dates | costs)
     else:
         sides, months = in_months(without_periods(spacing, schema, mean_over), schema)
         dates = {axis: month_starts(extent[axis], n) for axis, n in months.items()} | labels
@@ -122,7 +125,7 @@ def _default_spacing(
         sides[axes] = _projected(sheet.projection.reversed(), model.bounds_[axes], sides[axes])
         is_rounded[axes] = True
     for axis, each in dates.items():
-        sides[axis], is_rounded[axis] = each[1] - each[0] if len(each) > 1 else 1.0, False
+        sides[axis], is_rounded[axis] = each[1] - each[0] or 1.0, False
     return [
         _round(side, axis in schema.time_inputs) if is_rounded[axis] else side
         for axis, side in enumerate(sides.tolist())

@@ -143,7 +143,8 @@ def painted(blank: Raster, painter: Painter | PeriodPainter) -> Raster:
     if grid.n_cells * _values_per_cell(blank) <= _FEW_VALUES and active_client() is None:
         values = paint(tuple(map(range, grid.q)))
     else:
-        sides = chunk_sides(grid, _values_per_cell(blank))
+        # Means get smaller chunks, so that threads share a small grid.
+        sides = chunk_sides(grid, min(_values_per_cell(blank), 32 * width))
         values = lazy_grid("grid", grid, sides, paint, np.empty(painter.n_columns))
     names = enumerate(painter.variables)
     return replace(blank, variables={v: values[..., n * width : (n + 1) * width] for n, v in names})

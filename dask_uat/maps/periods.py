@@ -17,7 +17,7 @@ from dask_uat.samples.times import DAY, to_dates, to_seconds
 
 _MOST_PERIODS = 2**16
 #: A period is cut into no more instants than this, and its errors are worked out at that many.
-_MOST_INSTANTS, _ERROR_NODES = 2**10, 8
+_MOST_INSTANTS, _ERROR_NODES = 2**9, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +102,8 @@ def periods_of(model: Surface, mean_over: Any, bounds: np.ndarray | None = None)
                 last = last if last - own[-1] < 1.5 * step else own[-1] + step
                 periods.append(Period(axis, at, (first, last), own, step, True))
     else:
-        finest, edges = model.summary()["spacing"][axis], edges.clip(lo, hi)
+        facts, edges = model.summary(), edges.clip(lo, hi)
+        finest = max(facts["spacing"][axis], facts["sample_spacing"][axis] / 2)
         for at, first, last in zip(labels, edges, edges[1:], strict=False):
             if count := min(math.ceil((last - first) / finest), _MOST_INSTANTS):
                 step = (last - first) / count

@@ -14,6 +14,8 @@ _MEAN_MONTH = 365.2425 * DAY / 12
 _MONTHS_IN = {"MS": 1, "QS": 3, "YS": 12}
 #: With more dates than this, a default grid has fewer slices than the samples.
 _MOST_SLICES = 4096
+#: With more, a mean or an integral is taken of the continuous surface.
+_MOST_STEPS = 2**16
 
 
 def in_months(spacing: Any, schema: Schema) -> tuple[Any, dict[int, int]]:
@@ -34,7 +36,7 @@ def month_starts(ends: np.ndarray, n_months: int) -> np.ndarray:
 
 def sampled_dates(model: Surface, axis: int) -> np.ndarray | None:
     """Every step from the first date to the last, if all samples lie on such steps."""
-    return _even_steps(model.bounds_[axis], *_occupied(model, axis))
+    return _even_steps(*_occupied(model, axis), _MOST_SLICES)
 
 
 def sampled_steps(model: Surface, axis: int) -> np.ndarray | None:
@@ -43,31 +45,34 @@ def sampled_steps(model: Surface, axis: int) -> np.ndarray | None:
 
     if "spacing" not in model.summary()["automatic"]:
         return None
-    (first, last), (times, side) = model.bounds_[axis], _occupied(model, axis)
-    if axis in model.schema_.time_inputs and len(times) > 1 and side < _MEAN_MONTH / 4:
-        n_months = round(np.diff(times).min() / _MEAN_MONTH)
-        months = np.arange(0, round((last - first) / _MEAN_MONTH) + 1, max(n_months, 1))
+    (first, last), times, side = _occupied(model, axis)
+    n_months = round(np.diff(times).min() / _MEAN_MONTH) if len(times) > 1 else 0
+    if axis in model.schema_.time_inputs and n_months and side < _MEAN_MONTH / 4:
+        months = np.arange(0, round((last - first) / _MEAN_MONTH) + 1, n_months)
         start = pd.Timestamp(to_dates([first])[0])
         starts = to_seconds(np.datetime64(start, "M") + months)
         ends = to_seconds(np.datetime64(start, "M") + months + 1) - DAY + first % DAY
         dates = ends if start.is_month_end else np.minimum(starts + (first - starts[0]), ends)
         # Mid-month stamps wander by a day or two.
-        if n_months and np.abs(times[:, None] - dates).min(axis=1).max() <= side + 2 * DAY:
+        if np.abs(times[:, None] - dates).min(axis=1).max() <= side + 2 * DAY:
             return dates.clip(first, last)
-    return _even_steps(model.bounds_[axis], times, side)
+    return _even_steps((first, last), times, side, _MOST_STEPS)
 
 
-def _occupied(model: Surface, axis: int) -> tuple[np.ndarray, float]:
-    """The centres of the cubes that held samples, or none if they are many; and their side."""
+def _occupied(model: Surface, axis: int) -> tuple[Any, np.ndarray, float]:
+    """The ends; the centres of the cubes that held samples, unless they are many; their side."""
+    ends = model.bounds_[axis]
+    if (known := model.sampled_times(axis)) is not None and not model.schema_.period(axis):
+        return known[[0, -1]], known, 1e-3 * np.diff(known).min()
     times, side = np.empty(0), 0.0
     for cubes in (read() for read in model.occupied()):
         times, side = np.union1d(times, cubes.centers()[:, axis]), cubes.sides[axis]
         if len(times) > _MOST_SLICES:
-            return np.empty(0), side
-    return times, side
+            return ends, np.empty(0), side
+    return ends, times, side
 
 
-def _even_steps(ends: np.ndarray, times: np.ndarray, side: float) -> np.ndarray | None:
+def _even_steps(ends: Any, times: np.ndarray, side: float, most: int) -> np.ndarray | None:
     if len(times) < 2:
         return None
     first, last = ends
@@ -77,7 +82,7 @@ def _even_steps(ends: np.ndarray, times: np.ndarray, side: float) -> np.ndarray 
     step = (last - first) / n_steps
     misses = np.abs((times - first + step / 2) % step - step / 2)
     # Cubes that touch one another look like steps, whatever the dates in them.
-    is_whole = abs(step - round(step)) < 1e-3 and step > 1.5 * side
-    if not (is_whole and misses.max() <= 0.51 * side and n_steps < _MOST_SLICES):
+    is_whole = abs(step - round(step)) < 1e-3 < round(step) and step > 1.5 * side
+    if not (is_whole and misses.max() <= 0.51 * side and n_steps < most):
         return None
     return first + round(step) * np.arange(n_steps + 1)

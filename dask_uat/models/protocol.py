@@ -95,6 +95,10 @@ class Surface(Model, Protocol):
         """
         ...
 
+    def sampled_times(self, axis: int) -> np.ndarray | None:
+        """An input's values at the samples, if places repeat along it."""
+        ...
+
     def stations(self) -> np.ndarray | None:
         """X and Y of the places, if they have a part that lasts."""
         ...

@@ -26,6 +26,7 @@ from dask_uat.surface.effects.bounding import WholeBound
 from dask_uat.surface.effects.chances import Chance, thresholds
 from dask_uat.surface.effects.effects import Effects
 from dask_uat.surface.effects.restoring import Interval, restored
+from dask_uat.surface.effects.stations import place_axes
 from dask_uat.surface.members import Member, Members
 from dask_uat.surface.model.bound import Bound
 from dask_uat.surface.model.fitted import Fitted
@@ -345,6 +346,10 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         """Roughly where the samples were. For the package's own pictures."""
         coverage = self._fitted.coverage
         return Coverage(coverage[:, :-1], coverage[:, -1], None, is_smooth=True)
+
+    def sampled_times(self, axis: int) -> np.ndarray | None:
+        """An input's values at the samples, if places repeat along it. For the package's maps."""
+        return None if axis in (place_axes(self.schema_) or [axis]) else self.effects.times
 
     def stations(self) -> np.ndarray | None:
         """X and Y of the places, if they have a part that lasts. For the package's own pictures."""

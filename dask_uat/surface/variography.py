@@ -63,8 +63,7 @@ class Semivariogram:
     @cached_property
     def sill(self) -> float:
         """The mean semivariance of two points within the bounds: the field's variance there."""
-        shares = np.random.default_rng(0).random((2, _N_PAIRS, len(self._bounds)))
-        return float(self((shares[0] - shares[1]) * np.ptp(self._bounds, axis=1)).mean())
+        return self._sill_along(list(range(len(self._bounds))))
 
     @property
     def angle(self) -> float | None:
@@ -80,7 +79,7 @@ class Semivariogram:
 
     @cached_property
     def ranges(self) -> dict[str, float]:
-        """The lags at which it reaches 95% of the sill: on a map, and along each other input."""
+        """The lags at which it reaches 95% of its sill: on a map, and along each other input."""
         steps = {name: step for name, step in self.directions().items() if name in self._others}
         if self._pair:
             pairs = zip(("longest", "shortest"), self._ellipse[1].T, strict=True)
@@ -88,8 +87,9 @@ class Semivariogram:
         found, metric = {}, self._metric
         widest = np.hypot.reduce(np.abs(metric), axis=1) @ np.ptp(self._bounds, axis=1)
         for name, step in steps.items():
+            sill = self._sill_along([self._others[name]] if name in self._others else self._pair)
             lags = np.geomspace(1e-9, 1, _N_LAGS) * widest / np.hypot.reduce(np.abs(step @ metric))
-            found[name] = float(np.interp(_OF_SILL * self.sill, self(np.outer(lags, step)), lags))
+            found[name] = float(np.interp(_OF_SILL * sill, self(np.outer(lags, step)), lags))
         return found
 
     @cached_property
@@ -160,6 +160,11 @@ class Semivariogram:
         rows = self._metric[self._pair] / self._ground[:, None]
         rows /= np.abs(rows).max()
         return np.linalg.eigh(rows @ rows.T)
+
+    def _sill_along(self, axes: list[int]) -> float:
+        shares = np.random.default_rng(0).random((2, _N_PAIRS, len(self._bounds)))
+        widths = np.ptp(self._bounds, axis=1) * np.isin(range(len(self._bounds)), axes)
+        return float(self((shares[0] - shares[1]) * widths).mean())
 
     def _step(self, east: float, north: float) -> np.ndarray:
         step = np.zeros(len(self._bounds))

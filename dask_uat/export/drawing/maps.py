@@ -32,7 +32,7 @@ from dask_uat.models.map_axes import is_in_degrees
 from dask_uat.samples.axes import axis_roles
 from dask_uat.samples.schema import Schema
 
-_MAP_CELLS, _SLICE_CELLS = 768, 512
+_MAP_CELLS, _SLICE_CELLS, _MEAN_CELLS = 768, 512, 160
 #: Coarser, so that a lone sample is more than a pixel.
 _COUNT_CELLS = 256
 #: Along an input that is held: each cube is a cell, and without cubes a slice is this thin.
@@ -68,6 +68,7 @@ def draw_maps(subject: Subject) -> Figure:
         raise ValueError("A picture takes no mean_over along its own axes. Write a grid instead.")
     is_smooth = subject.coverage.is_smooth
     cells = _SLICE_CELLS if others and is_smooth else _MAP_CELLS
+    cells = _MEAN_CELLS if subject.periods else cells
     x, y = subject.axis(across, cells), subject.axis(up, cells)
     cuts = _cuts(subject, others)
     rows = _value_rows(subject, x, y, cuts)

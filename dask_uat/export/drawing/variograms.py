@@ -54,7 +54,7 @@ def _draw(panel: Axes, model: Any, variogram: Any, names: list[str], title: str)
         own = table[table["direction"] == name]
         sizes = 4 + 40 * np.sqrt(own["count"] / table["count"].max())
         colour = line.get_color()
-        panel.scatter(own["lag"] / unit, own["semivariance"], sizes, colour, alpha=0.55, lw=0)
+        panel.scatter(own["lag"] / unit, own["semivariance"], sizes, color=colour, alpha=0.55, lw=0)
     panel.axhline(variogram.nugget, color="0.4", linestyle=":", linewidth=1, label="nugget")
     words = [title] * bool(title)
     if is_map:

@@ -34,6 +34,8 @@ class Effects:
     lasting: Lasting | None = None
     #: For each output: the samples' spread about the truth, over that about the fitted terms.
     inflation: np.ndarray | None = None
+    #: Where places repeat along a third input: its values at the samples, unless they are many.
+    times: np.ndarray | None = None
     #: What the summary has besides the surface's own facts, or in their place.
     facts: dict[str, Any] = field(default_factory=dict)
 
@@ -113,6 +115,7 @@ class Effects:
             return record
         fields = {"schema": asdict(self.schema), "transform": self.transform.name}
         named = {"bounds": self.bounds, "limits": self.limits, "inflation": self.inflation}
+        named["times"] = self.times
         arrays = {name: each for name, each in named.items() if each is not None}
         parts = {"effects": store.Record(fields | {"facts": self.facts}, arrays)}
         terms = {"trend": self.trend, "offsets": self.offsets}
@@ -135,5 +138,6 @@ class Effects:
             offsets=None if offsets is None else Offsets.from_record(offsets.load()),
             lasting=Lasting.from_record(record),
             inflation=own.arrays.get("inflation"),
+            times=own.arrays.get("times"),
             facts=own.fields["facts"],
         )

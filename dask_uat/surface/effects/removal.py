@@ -55,6 +55,9 @@ class Remainder:
         reader, stations = PointReader(Effects(schema, np.empty(0)), bounds), None
         if options.transform != "angle" and options.statistic == "mean":
             stations = Stations.of(source, reader)
+        if stations:
+            effects = replace(effects, times=stations.all_times)
+            found = replace(found, effects=effects)
         has_terms = options.robust or schema.covariate_names or schema.group_name
         if has_terms or options.transform or stations:
             screened = screened_as_given(source, own)
@@ -137,6 +140,8 @@ def _removed(samples: Samples, found: Findings) -> Samples:
 def _facts(fitted: Fitted, effects: Effects, options: Options, n_suspects: int) -> dict[str, Any]:
     """Empty for a plain surface."""
     facts: dict[str, Any] = {}
+    if effects.times is not None:
+        facts["n_times"] = len(effects.times)
     if effects.inflation is not None:
         errors = {name: effects.inflated(np.array(fitted.facts[name], float)) for name in _ERRORS}
         facts |= {name: _finite_or_none(each) for name, each in errors.items()}

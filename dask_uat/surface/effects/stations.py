@@ -24,6 +24,8 @@ from dask_uat.surface.solving import conjugate_gradients
 MOST_PLACES = 2**17
 #: The distinct times that slabs are cut from, and the values in the table of places and slabs.
 _KNOWN_TIMES, _TABLE_VALUES = 2**16, 2**22
+#: A model keeps up to this many, over which it takes means.
+_KEPT_TIMES = 2**15
 _TOLERANCE, _MOST_ITERATIONS = 1e-6, 5000
 
 
@@ -54,6 +56,11 @@ class Stations:
     @property
     def along(self) -> int:
         return 3 - sum(self.axes)
+
+    @property
+    def all_times(self) -> np.ndarray | None:
+        """In order, if they are few enough to keep."""
+        return np.sort(self.times) if len(self.times) <= _KEPT_TIMES else None
 
     def table(self, samples: Samples, reader: PointReader) -> "SlabTable":
         width, times = samples.schema.n_outputs, np.sort(self.times)
