@@ -1,4 +1,4 @@
-"""What covariates, groups, robust and a margin gain, and what they cost beside a plain fit.
+"""What covariates, a lasting part, groups, robust and a margin gain, and what they cost.
 
     python benchmarks/effects.py                 # a strip of the Osborne survey
     python benchmarks/effects.py --share 1       # all of it
@@ -11,6 +11,7 @@ import argparse
 import os
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -42,14 +43,74 @@ def grouped(X, y, groups):
 
 def gravity(_):
     stations = pd.read_csv(DATA / "southern_africa_gravity.csv")
-    is_hidden = np.random.default_rng(0).random(len(stations)) < 0.2
+    is_out = np.random.default_rng(0).random(len(stations)) < 0.2
     columns = {"inputs": DEGREES, "target": "gravity_mgal", "covariates": ["height_sea_level_m"]}
-    model, hidden = fitted(open_samples(stations[~is_hidden], **columns))[0], stations[is_hidden]
-    low, high = model.interval(hidden)
+    model, held_out = fitted(open_samples(stations[~is_out], **columns))[0], stations[is_out]
+    low, high = model.interval(held_out)
     print(
-        f"gravity with height: RMSE {rms(model.predict(hidden) - hidden.gravity_mgal):.2f} "
-        f"(goal 5.2), {model.coefficients_.value.iloc[0]:.4f} mGal/m, "
-        f"{hidden.gravity_mgal.between(low, high).mean():.1%} covered"
+        f"gravity with height: RMSE {rms(model.predict(held_out) - held_out.gravity_mgal):.2f} "
+        f"(goal 4.7), {model.coefficients_.value.iloc[0]:.4f} mGal/m, "
+        f"{held_out.gravity_mgal.between(low, high).mean():.1%} covered"
+    )
+
+
+def houses(_):
+    rows = pd.read_csv(DATA / "california_housing.csv").dropna().reset_index(drop=True)
+    each = rows[["total_rooms", "total_bedrooms", "population"]].div(rows.households, axis=0)
+    rows = rows.join(each.add_suffix("_each")).assign(price=np.log(rows.median_house_value))
+    names = ["median_income", "housing_median_age", "population", *each.add_suffix("_each")]
+    kept, held_out = rows[rows.index % 5 > 0], rows[::5]
+    model, seconds = fitted(open_samples(kept, inputs=DEGREES, target="price", covariates=names))
+    plain = fitted(kept[DEGREES], kept.price)[1]
+    print(
+        f"houses, six covariates: RMSE {rms(model.predict(held_out) - held_out.price):.3f} "
+        f"(goal 0.203), in {seconds:.1f} s ({seconds / plain:.1f} of a fit with none)"
+    )
+
+
+def stations(_):
+    rows = pd.read_parquet(DATA / "german_pm10.parquet")
+    rows["time"] = pd.Timestamp("2005-01-01") + pd.to_timedelta(rows.day, "D")
+    X, fifth = rows[["x", "y", "time"]], np.random.default_rng(0).permutation(len(rows))
+    splits = {
+        "rows": rows.index.isin(fifth[: len(rows) // 5]),
+        "stations": pd.factorize(rows.station, sort=True)[0] % 5 == 2,
+    }
+    for name, is_out in splits.items():
+        model, seconds = fitted(X[~is_out], rows.pm10[~is_out], limits=(0, None))
+        with mock.patch("dask_uat.surface.effects.stations.MOST_PLACES", 0):
+            plain, base = fitted(X[~is_out], rows.pm10[~is_out], limits=(0, None))
+        ours, theirs = (rms(m.predict(X[is_out]) - rows.pm10[is_out]) for m in (model, plain))
+        print(
+            f"PM10, {name} held out: RMSE {ours:.2f}, and {theirs:.2f} with no lasting part, in "
+            f"{seconds / base:.2f} of that time (goal 2)"
+        )
+    sizes = []
+    for (x, y), own in rows[is_out].groupby(["x", "y"]):
+        bounds = [(x - 1, x + 1), (y - 1, y + 1), ("2005-01-01", "2005-12-31")]
+        grid = model.to_xarray(spacing=2, bounds=bounds, mean_over={"time": "MS"}).squeeze()
+        months = own.set_index("time").pm10.resample("MS").mean()
+        sizes += list(((grid.prediction.to_series() - months) / grid["std"].to_series()).dropna())
+    print(f"  {np.mean(np.abs(sizes) < 2):.0%} of their monthly means are within two errors")
+
+
+def parcels(_):
+    import shapely
+
+    random = np.random.default_rng(0)
+    X = random.random((5000, 2))
+    model = SurfaceRegressor(bounds=[(0, 1)] * 2).fit(X, waves(X) + random.normal(0, 0.1, len(X)))
+    cells = shapely.get_parts(
+        shapely.voronoi_polygons(shapely.MultiPoint(random.random((10**4, 2))))
+    )
+    frame = pd.DataFrame({"geometry": cells & np.array(shapely.box(0, 0, 1, 1))}).reset_index()
+    start = time.process_time()
+    found = model.integrate(frame, by="index")
+    seconds, alone = time.process_time() - start, list(map(model.integrate, frame.geometry[:8]))
+    ratios = found["std"][:8] / [each.std for each in alone]
+    print(
+        f"10,000 parcels in {seconds:.0f} s: eight have {ratios.min():.3f} to {ratios.max():.3f} "
+        "of the std that they have alone"
     )
 
 
@@ -84,16 +145,16 @@ def groups(arguments):
 
 
 def osborne(arguments):
-    """Every tenth flight line is hidden."""
+    """Every tenth flight line is held out."""
     survey = pd.read_parquet(DATA / "osborne_magnetic.parquet")
     survey = survey[survey.latitude <= survey.latitude.quantile(arguments.share)]
     spans = survey.groupby("flight_line")[DEGREES].agg(np.ptp)
     is_tie = spans.latitude > spans.longitude
-    is_hidden = survey.flight_line.isin(spans.index[~is_tie][5::10])
-    hidden, kept = survey[is_hidden], survey[~is_hidden]
+    is_out = survey.flight_line.isin(spans.index[~is_tie][5::10])
+    held_out, kept = survey[is_out], survey[~is_out]
     columns = {"inputs": DEGREES, "target": "total_field_anomaly_nt"}
     is_by_tie = np.isin(
-        hidden.longitude.round(3), kept.longitude[is_tie[kept.flight_line].to_numpy()].round(3)
+        held_out.longitude.round(3), kept.longitude[is_tie[kept.flight_line].to_numpy()].round(3)
     )
     print(f"Osborne: {len(kept):,} samples")
     base = None
@@ -103,8 +164,8 @@ def osborne(arguments):
         ("robust", None, True),
     ):
         model, seconds = fitted(open_samples(kept, **columns, group=group), robust=robust)
-        errors = model.predict(hidden[DEGREES]) - hidden[columns["target"]]
-        covered = hidden[columns["target"]].between(*model.interval(hidden[DEGREES])).mean()
+        errors = model.predict(held_out[DEGREES]) - held_out[columns["target"]]
+        covered = held_out[columns["target"]].between(*model.interval(held_out[DEGREES])).mean()
         base = base or (rms(errors), seconds)
         ridge = np.median(errors[is_by_tie]) - np.median(errors[~is_by_tie])
         print(
@@ -119,7 +180,10 @@ def osborne(arguments):
 
 
 def main():
-    cases = {each.__name__: each for each in (gravity, margin, groups, osborne)}
+    cases = {
+        each.__name__: each
+        for each in (gravity, houses, stations, parcels, margin, groups, osborne)
+    }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", choices=cases, default=list(cases))
     parser.add_argument("--share", type=float, default=0.1, help="of the Osborne survey")

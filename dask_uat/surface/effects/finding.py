@@ -201,8 +201,8 @@ def _settle(
             is_out = judge.suspects(points, left, around, is_out)
         # Offsets that dwarf the field take it up at first, and give it back slowly.
         is_moving = bool(posterior and last and posterior.distance(last) > tuning.FAR)
-        change = _roughness(kriger, points, left, is_out, near)
-        if not is_moving and change >= (1 - tuning.SETTLED) * roughness:
+        after = _roughness(kriger, points, left, is_out, near)
+        if not is_moving and np.all(after >= (1 - tuning.SETTLED) * roughness):
             break
     if is_moving:
         warn(
@@ -215,13 +215,13 @@ def _settle(
 
 def _roughness(
     kriger: Kriger, points: Points, values: np.ndarray, is_out: np.ndarray, neighbours: Any
-) -> float:
-    """The mean squared error of some held-out rows, against what the variogram expects."""
+) -> np.ndarray:
+    """At short lags and at long: some held-out rows' standardised errors, and the variance."""
     rows = np.arange(0, len(points), len(points) // _GLANCED_ROWS + 1)
     is_used = (neighbours[rows] >= 0) & ~is_out[neighbours[rows]] & ~is_out[rows, None]
     others = packed(neighbours[rows], is_used, tuning.NEIGHBOURS)
     kriged = kriger.held_out(points, values, rows[others[:, 0] >= 0], others[others[:, 0] >= 0])
-    return float(np.mean(kriged.errors**2 / kriged.variance))
+    return np.array([np.mean(kriged.errors**2 / kriged.variance), np.var(values[~is_out])])
 
 
 def _are_telling(points: Points, schema: Schema) -> np.ndarray:

@@ -172,6 +172,7 @@ def test_on_a_cluster_a_stations_height_has_an_honest_coefficient(client):
 
 def test_german_pm10(data_dir):
     frame = pd.read_parquet(data_dir / "german_pm10.parquet")
-    is_out, X = np.random.default_rng(0).random(len(frame)) < 0.2, frame[["x", "y", "day"]]
+    fifth = np.random.default_rng(0).permutation(len(frame))[: len(frame) // 5]
+    is_out, X = np.isin(frame.index, fifth), frame[["x", "y", "day"]]
     model = SurfaceRegressor(limits=(0, None)).fit(X[~is_out], frame.pm10[~is_out])
     assert rms(model.predict(X[is_out]) - frame.pm10[is_out]) < 5.15
