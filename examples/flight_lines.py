@@ -23,4 +23,4 @@ print(model.offsets_.sort_values("offset", key=abs).tail(3).round(1))
 
 write_grid(model, "magnetic.tif", mask="hull", overwrite=True)
 write_grid(model, "magnetic-error.tif", mask="hull", variable="std", overwrite=True)
-plot_model(model, "flight_lines.jpg", mask="hull", overwrite=True)
+plot_model(model, "flight_lines.jpg", mask="hull", relief=True, overwrite=True)

@@ -25,5 +25,10 @@ print(model.coefficients_.round(4))
 
 # Gravity at sea level. For gravity on the ground, give a terrain model: {"height": "dem.tif"}.
 plot_model(
-    model, "stations_covariate.jpg", covariates={"height": 0}, max_distance=0.5, overwrite=True
+    model,
+    "stations_covariate.jpg",
+    covariates={"height": 0},
+    max_distance=0.5,
+    relief=True,
+    overwrite=True,
 )

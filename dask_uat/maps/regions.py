@@ -293,7 +293,7 @@ def _read_file(url: str, options: dict[str, Any], field: str | None) -> Shapes:
         )
     if not layers:
         return Shapes(np.array([], object), [], url, None)
-    layer, shapes, values = [*areas, *layers][0], [], []
+    layer, shapes, values = [*areas, *layers][0], [], list[Any]()
     fields = [] if field is None else [_field(field, list(layer.info["fields"]), label)]
     with reading(label), layer.batches(fields, has_shapes=True) as batches:
         for batch in batches:

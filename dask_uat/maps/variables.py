@@ -98,14 +98,14 @@ def painter_of(
     sheet, surface = sheet.with_covariates(sheet.covariates), cast(Surface, model)
     check_maps(sheet.covariates, model.bounds_, variables)
     check_classes(sheet.covariates, model)
-    thresholds = (question.above, question.below) if "probability" in variables else (None, None)
+    above, below = (question.above, question.below) if "probability" in variables else (None, None)
     if periods is not None:
-        averagers = surface.averagers(periods, "std" in variables, *thresholds, max_distance)
+        averagers = surface.averagers(periods, "std" in variables, above, below, max_distance)
         return PeriodPainter(averagers, periods, sheet, tuple(variables))
     more = {"noise": True} if "noise" in variables else {}
     has_gradient = not set(OF_GRADIENT).isdisjoint(variables)
     predict = model.predictor("std" in variables, max_distance, gradient=has_gradient, **more)
-    chance = surface.chancer(*thresholds, max_distance) if "probability" in variables else None
+    chance = surface.chancer(above, below, max_distance) if "probability" in variables else None
     return Painter(predict, chance, sheet, tuple(variables), model.bounds_)
 
 

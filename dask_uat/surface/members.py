@@ -74,7 +74,8 @@ class Member:
 
 def _variograms(fitted: Fitted) -> list[Semivariogram | None]:
     return [
-        each and Semivariogram(each, fitted.schema, fitted.bounds) for each in fitted.variograms
+        Semivariogram(each, fitted.schema, fitted.bounds) if each else None
+        for each in fitted.variograms
     ]
 
 

@@ -58,6 +58,30 @@ def write_surfaces(folder):
     (folder / "surface-answers.json").write_text(json.dumps(expected))
 
 
+def station_rows():
+    """Twelve stations on twenty days, with a covariate that bends and two targets with gaps."""
+    random, (place, day) = np.random.default_rng(0), np.indices((12, 20)).reshape(2, -1)
+    rows = X.iloc[place].reset_index(drop=True).assign(day=day, h=random.uniform(0, 3, 240))
+    u = random.normal(0, 2, 12)[place] + np.sin(day / 3) + (rows["h"] - 1) ** 2
+    return rows.assign(u=u + random.normal(0, 0.1, 240), v=(day / 5 - u).where(day % 4 > 0))
+
+
+def station_answers(model):
+    rows = station_rows()[::40]
+    rows = pd.concat([rows, rows.assign(east=0.5)])
+    prediction, std = model.predict(rows, return_std=True)
+    answers = {"prediction": prediction, "std": std, "draws": model.draws(rows, 2)}
+    answers["effect"] = model.effect("h", [0, 2]).to_numpy()
+    return {name: values.tolist() for name, values in answers.items()}
+
+
+def write_stations(folder):
+    columns = {"inputs": ["east", "north", "day"], "target": ["u", "v"], "covariates": ["h"]}
+    model = SurfaceRegressor().fit(open_samples(station_rows(), **columns))
+    model.save(folder / "stations.zip")
+    (folder / "station-answers.json").write_text(json.dumps(station_answers(model)))
+
+
 def network_answers(model):
     queries = (X[::5] + 0.1).assign(kind=list("abcabcab"), north=X["north"].where(ROWS != 10))
     prediction, std = model.predict(queries, return_std=True)
@@ -105,6 +129,7 @@ def write(folder):
     expected = {name: answers(model) for name, model in models.items()}
     (folder / "answers.json").write_text(json.dumps(expected))
     write_surfaces(folder)
+    write_stations(folder)
     write_network(folder)
 
 

@@ -21,6 +21,7 @@ from tests.store.examples import (
     answers,
     network_answers,
     resumable_table,
+    station_answers,
     surface_answers,
 )
 
@@ -96,3 +97,12 @@ def test_saved_networks_give_the_same_answers(folder):
     for what, values in network_answers(load(folder / "network.zip")).items():
         # It computes in float32, whose last digits depend on the processor.
         np.testing.assert_allclose(values, expected[what], rtol=1e-3, atol=3e-4)
+
+
+@pytest.mark.parametrize("folder", VERSIONS[3:], ids=lambda folder: folder.name)
+def test_saved_stations_keep_their_lasting_part_and_their_bends(folder):
+    model = load(folder / "stations.zip")
+    assert (model.summary()["lasting"]["n_places"], model.summary()["bent"]) == (12, ["h"])
+    expected = json.loads((folder / "station-answers.json").read_text())
+    for what, values in station_answers(model).items():
+        np.testing.assert_allclose(values, expected[what], rtol=1e-9, atol=1e-12)

@@ -63,7 +63,8 @@ class Remainder:
             screened = screened_as_given(source, own)
             source = screened.samples
         if has_terms:
-            found = find_effects(source, effects, own, screened.spans, stations and stations.axes)
+            axes = stations.axes if stations else None
+            found = find_effects(source, effects, own, screened.spans, axes)
         own = replace(own, groups_at=found.groups_at())
         if stations and fit:
             table = stations.table(_removed(source, found), reader)

@@ -82,7 +82,7 @@ class Stations:
             places = np.searchsorted(self.places, _as_complex(block.inputs, self.axes))
             slabs = np.searchsorted(starts[1:], block.inputs[self.along], side="right")
             weight = np.ones(len(block)) if block.weight is None else block.weight.astype(float)
-            for total, values in zip(sums, (1.0, *block.outputs), strict=True):
+            for total, values in zip(sums, (np.ones(1), *block.outputs), strict=True):
                 np.add.at(total, places * len(starts) + slabs, weight * values)
         return sums.reshape(1 + width, len(self.places), len(starts))
 

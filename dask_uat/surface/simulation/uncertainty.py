@@ -138,7 +138,8 @@ class Uncertainty:
         if lasting is not None and not sums.sides[:, lasting.axes].any():
             # Over an area, the places' own offsets cancel.
             at_places = np.zeros_like(total)
-            np.add.at(at_places, (slice(None), sums.labels), loads * np.sqrt(spread.own_share))
+            for each, own in zip(at_places, loads * np.sqrt(spread.own_share), strict=True):
+                np.add.at(each, sums.labels, own)
             total += np.square(at_places)
         return total
 
