@@ -62,7 +62,9 @@ def sampled_steps(model: Surface, axis: int) -> np.ndarray | None:
 def _occupied(model: Surface, axis: int) -> tuple[Any, np.ndarray, float]:
     """The ends; the centres of the cubes that held samples, unless they are many; their side."""
     ends = model.bounds_[axis]
-    if (known := model.sampled_times(axis)) is not None and not model.schema_.period(axis):
+    known = None if model.schema_.period(axis) else model.sampled_times(axis)
+    # They were noted before any marker was left out.
+    if known is not None and len(known := known[(ends[0] <= known) & (known <= ends[1])]) > 1:
         return known[[0, -1]], known, 1e-3 * np.diff(known).min()
     times, side = np.empty(0), 0.0
     for cubes in (read() for read in model.occupied()):

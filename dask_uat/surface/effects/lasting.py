@@ -33,7 +33,7 @@ class Lasting:
     variances: np.ndarray
     #: For each output: the part of the map's noise that is the levels' error, and no own offset.
     sampling: np.ndarray
-    #: 2 × D: the range of the places' levels. It is empty for an output of which nothing lasts.
+    #: 2 × D: the range of the places' levels. It is 0 to 0 for an output of which nothing lasts.
     ends: np.ndarray
 
     def on_map(self, inputs: Sequence[np.ndarray]) -> Block:

@@ -45,7 +45,7 @@ def separate(
     found = [table.levels(output, neighbours) for output in range(len(table.means))]
     if not any(found):
         return None
-    levels = [each or Levels(np.zeros(n_places), np.zeros(n_places), 0.0, 0.0) for each in found]
+    levels = [each or Levels(np.zeros(n_places), np.zeros(n_places), 0.0, 1.0) for each in found]
     values = np.column_stack([each.values for each in levels])
     errors = np.column_stack([each.variances for each in levels])
     weight = np.mean([1 / (1 + each.variances / each.lasting) for each in found if each], axis=0)
@@ -55,21 +55,26 @@ def separate(
     block = Block(wrapped_inputs(tuple(table.places.T), plane, fitted.bounds))
     mapped, std, noise = np.split(Predictor(fitted, std=True, noise=True)(block), 3, axis=1)
     misses, sampling = values - mapped, np.average(errors, axis=0, weights=weight)
+    # Where held-out places show a map that is smooth between them, one surface does better.
+    rough = np.square(np.array(fitted.facts["error"], float)) - sampling
+    lasts = rough > tuning.LASTING_SHARE * np.array([each.changing for each in levels])
+    if not lasts.any():
+        return None
     # A place that is farther off than the others suggests a wider prior for itself.
     prior = np.square(std) + np.maximum(np.square(noise) - sampling, 0.0)
     prior = np.maximum(prior, np.square(misses) - errors)
     kept = np.divide(prior, prior + errors, out=np.zeros_like(prior), where=prior + errors > 0)
-    kept *= [each is not None for each in found]
+    kept *= lasts
     offsets = kept * misses
-    whole = np.where(kept.any(axis=0), mapped + offsets, 0.0)
+    whole = np.where(lasts, mapped + offsets, 0.0)
     ends = np.array([whole.min(axis=0), whole.max(axis=0)])
     own = np.sqrt(np.maximum(np.square(noise).mean(axis=0) - sampling, 0.0))
     facts = {
         "along": schema.input_labels[stations.along],
         "n_places": n_places,
-        "share": [each.share for each in levels],
+        "share": lasts * [each.share for each in levels],
         "spread": whole.std(axis=0),
-        "own_spread": own * kept.any(axis=0),
+        "own_spread": own * lasts,
     }
     places = np.column_stack(block.inputs)
     lasting = Lasting(axes, fitted, places, offsets, kept * errors, sampling, ends)

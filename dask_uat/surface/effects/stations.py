@@ -122,9 +122,13 @@ class Levels:
 
     values: np.ndarray
     variances: np.ndarray
-    #: Of the semivariance between neighbours: the share that lasts, and that amount.
-    share: float
+    #: Of the semivariance between neighbours: the part that lasts, and the part that changes.
     lasting: float
+    changing: float
+
+    @property
+    def share(self) -> float:
+        return self.lasting / (self.lasting + self.changing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,13 +162,16 @@ class SlabTable:
         # The two sums have one variance unless something lasts. This is their likelihood ratio.
         with np.errstate(divide="ignore"):
             gain = np.log((alike + unlike) / (2 * np.sqrt(alike) * np.sqrt(unlike)))
-        share = lasting / (lasting + changing)
         n_free = is_split.any(axis=0).sum() - 1
-        if share < tuning.LASTING_SHARE or not n_free or n_free * gain < tuning.EVIDENCE:
+        if (
+            lasting < tuning.LASTING_SHARE * changing
+            or not n_free
+            or n_free * gain < tuning.EVIDENCE
+        ):
             return None
         values = _levelled(_roughly(weight, means), neighbours, weights.T, steps.T)
         counts = np.square(weight.sum(axis=1)) / np.square(weight).sum(axis=1)
-        return Levels(values - values.mean(), changing / counts, share, lasting)
+        return Levels(values - values.mean(), changing / counts, lasting, changing)
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,7 +43,8 @@ SPARED_SHARE = 1e-5
 
 # The lasting part
 
-#: It is fitted if this share of the semivariance between neighbouring places lasts.
+#: Against the semivariance that changes between neighbouring places: what lasts between them, and
+#: what a held-out place has of its own, must both be this large.
 LASTING_SHARE = 0.05
 
 # How errors are correlated

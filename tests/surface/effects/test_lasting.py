@@ -83,6 +83,13 @@ def test_where_nothing_lasts_or_no_place_repeats_there_is_no_such_part(monkeypat
     assert stations.Stations.of(as_samples(frame[INPUTS], frame.v), reader) is None
 
 
+def test_a_smooth_field_on_a_lattice_is_one_surface():
+    X = np.indices((12, 12, 6)).reshape(3, -1).T / 11
+    y = np.sin(4 * X[:, 0] + 2 * X[:, 2]) * np.cos(3 * X[:, 1])
+    assert levels_of(X, y)[1] is not None
+    assert "lasting" not in SurfaceRegressor().fit(X, y).summary()
+
+
 def test_a_mean_is_that_of_its_days_and_errs_as_their_draws_do(model):
     cells = {"spacing": 0.25, "bounds": [(0, 1), (0, 1), (DAYS[0], DAYS[-1])]}
     grid = model.to_xarray(**cells, mean_over={"time": "MS"})
