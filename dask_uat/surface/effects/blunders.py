@@ -27,7 +27,7 @@ class Judge:
     def neighbours(self, points: Points) -> np.ndarray:
         return nearest(
             self.kriger.layout.places(points.inputs, points.keys, self.kriger.anisotropy),
-            tuning.NEIGHBOURS,
+            tuning.JUDGES,
         )
 
     def suspects(

@@ -33,10 +33,8 @@ class Factor:
 
     def usual(self, steps: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """The labels that share the normal. The others would widen it for all."""
-        agree = self._departures(steps, variance) <= tuning.AGREEMENT
-        are_few = (
-            np.average(~agree, weights=self.counts) <= tuning.OUTLYING_SHARE and agree.mean() > 0.5
-        )
+        agree = self._departures(steps, variance) <= tuning.OUTLYING
+        are_few = np.average(~agree, weights=self.counts) <= 2 * tuning.TAIL and agree.mean() > 0.5
         return agree if are_few else np.ones_like(agree)
 
     def _departures(self, steps: np.ndarray, variance: np.ndarray) -> np.ndarray:

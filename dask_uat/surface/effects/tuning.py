@@ -2,7 +2,7 @@
 
 # Neighbours
 
-#: The rows that predict a held-out sample, or judge it. More change no offset by a tenth of a std.
+#: The rows that predict a held-out sample. The regression's work goes as their square.
 NEIGHBOURS = 16
 #: The rows of a cube that is drawn from a large survey. A group or class with fewer keeps them all.
 PATCH_ROWS = 256
@@ -25,8 +25,8 @@ BEND_PIECES = 10
 CROSSOVER_SIDE = 1 / 32
 #: In robust standard deviations: a group that is farther off does not move the datum.
 AGREEMENT = 5.0
-#: Such groups do not widen an interval either, if they have less than this share of the samples.
-OUTLYING_SHARE = 0.02
+#: One this far off does not widen an interval either, if such groups fit in the samples' two tails.
+OUTLYING = 10.0
 #: Terms that take this share of the degrees of freedom leave the variogram too little noise.
 ABSORBED_SHARE = 0.2
 
@@ -34,6 +34,8 @@ ABSORBED_SHARE = 0.2
 
 #: In standard errors: normal noise passes it in one sample of several thousand.
 FAR = 3.5
+#: The neighbours whose errors give a sample its local scale. Fewer take sharp peaks for blunders.
+JUDGES = 24
 #: A sample is on a peak if some of its nearest few are off the same way...
 SUPPORTERS = 6
 #: ...by so many standard errors, and by this share as much as it is...
