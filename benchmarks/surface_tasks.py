@@ -1,6 +1,6 @@
 """Surveys with rows held out, and known fields, on which surfaces are scored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import matplotlib.image
@@ -22,6 +22,8 @@ class Task:
     #: The field itself or, for a survey, the samples that were held out.
     truth: np.ndarray
     is_survey: bool = False
+    #: What a user would give the surface.
+    settings: dict = field(default_factory=dict)
 
     def rmse(self, predictions):
         return float(np.sqrt(np.mean((predictions - self.truth) ** 2)))
@@ -75,11 +77,11 @@ def autzen(folder, by_blocks):
     return held_out(X, y, (np.random.default_rng(0).random((128, 128)) < 0.1)[tuple(blocks.T)])
 
 
-def known(field, d, n_samples, sigma):
+def known(truth, d, n_samples, sigma):
     random = np.random.default_rng(0)
     X, queries = random.random((n_samples, d)), random.random((10 * N_TEST, d))
-    y = field(*X.T) + sigma * random.standard_normal(n_samples)
-    return Task(X, y, queries, field(*queries.T))
+    y = truth(*X.T) + sigma * random.standard_normal(n_samples)
+    return Task(X, y, queries, truth(*queries.T))
 
 
 def terrain(x, y):
