@@ -81,7 +81,11 @@ def hard_cases():
         "uneven noise": partial(sampled, waves, 10_000, lambda x, y: np.where(x > 0.5, 0.5, 0.02)),
         "rare events": rare_events,
         "one track": partial(
-            sampled, waves, 4000, 0.05, layout=lambda X: X[:, [0, 0]] + np.sin(9 * X[:, :1]) * [0, 0.05]
+            sampled,
+            waves,
+            4000,
+            0.05,
+            layout=lambda X: X[:, [0, 0]] + np.sin(9 * X[:, :1]) * [0, 0.05],
         ),
         "wide gap": partial(
             sampled, hills, 10_000, 0.03, layout=lambda X: X[np.abs(X[:, 1] - 0.5) > 0.07]

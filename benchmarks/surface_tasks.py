@@ -36,6 +36,7 @@ class Task:
 
 
 def held_out(X, y, is_held):
+    is_held = np.asarray(is_held)
     return Task(X[~is_held], y[~is_held], X[is_held], y[is_held], is_survey=True)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import dask.threaded
 from dask.delayed import Delayed
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import DataNode, List, Task, TaskRef
 
 from dask_uat.runtime import layers
 from dask_uat.runtime.heap import trim_heap
@@ -26,6 +26,8 @@ class Graph:
         self._token, self._counts = layers.unique_name(""), Counter[str]()
 
     def take(self, value: Any) -> TaskRef:
+        if isinstance(value, TaskRef):
+            return value
         if isinstance(value, Delayed):
             self._inputs.append(value)
             return TaskRef(value.key)
@@ -34,8 +36,10 @@ class Graph:
         return TaskRef(key)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+        """An argument may be a task, or a list of them."""
         key = self._key(function.__name__.strip("_"))
-        self.layer[key] = Task(key, function, *arguments)
+        nested = (List(*each) if isinstance(each, list) else each for each in arguments)
+        self.layer[key] = Task(key, function, *nested)
         return TaskRef(key)
 
     def delayed(self, results: Sequence[TaskRef]) -> list[Delayed]:

@@ -44,9 +44,10 @@ def in_threads(
     function: Callable[[Item], Result], items: Sequence[Item], n_threads: int | None = None
 ) -> list[Result]:
     """Map a function that releases the GIL over items, in this process."""
-    if len(items) == 1:
-        return [function(items[0])]
-    with ThreadPoolExecutor(n_threads or local_threads()) as pool:
+    n_threads = n_threads or local_threads()
+    if len(items) == 1 or n_threads == 1:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(n_threads) as pool:
         return list(pool.map(function, items))
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.network.backend.blas import blas_threads
 from dask_uat.network.backend.placement import require_device
+from dask_uat.runtime.blas import blas_threads
 from dask_uat.runtime.heap import trim_heap
 from dask_uat.runtime.warning import warn
 from dask_uat.samples import Samples, Schema

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_uat.network.backend.blas import blas_threads
 from dask_uat.runtime import settings
+from dask_uat.runtime.blas import blas_threads
 from dask_uat.samples import Block
 from dask_uat.wide.fitted import Fitted
 from dask_uat.wide.rows import inputs_of

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.network.backend.blas import blas_threads
 from dask_uat.runtime.arguments import bounded
+from dask_uat.runtime.blas import blas_threads
 from dask_uat.runtime.peaks import memory_peaks
 from dask_uat.wide.fitting import MOST_INPUTS
 from dask_uat.wide.regressor import NetworkRegressor

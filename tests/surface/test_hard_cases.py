@@ -166,3 +166,22 @@ def test_tension_digs_no_pit_at_the_foot_of_a_steep_bank():
     model = SurfaceRegressor(tension=1).fit(X[inland > 0], 2 * np.sqrt(inland[inland > 0]))
     water = 50 * Q - 25
     assert model.predict(water[np.hypot(*water.T) < 25]).min() > -0.15
+
+
+def test_a_step_neither_rings_nor_changes_the_noise_elsewhere():
+    def ground(X):
+        return 4 * waves(X / 2) + 5 * (X @ [1, 0.4] > 0.7)
+
+    model = SurfaceRegressor().fit(*scatter(10_000, 0.02, ground))
+    # In the samples' spacings.
+    across = 100 * np.abs((points := queries(20_000)) @ [1, 0.4] - 0.7) / np.hypot(1, 0.4)
+    beside = points[(across > 2) & (across < 5)]
+    assert np.quantile(np.abs(model.predict(beside) - ground(beside)), 0.99) < 0.15
+    assert np.median(model.noise(points[across > 10])) == pytest.approx(0.02, rel=0.25)
+
+
+def test_one_hot_station_does_not_change_the_noise_elsewhere():
+    X, y = scatter(1000, 0.1)
+    y[0] += 30
+    far = Q[np.hypot(*(Q - X[0]).T) > 0.3]
+    assert np.median(SurfaceRegressor().fit(X, y).noise(far)) == pytest.approx(0.1, rel=0.3)

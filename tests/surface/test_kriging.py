@@ -84,10 +84,10 @@ def test_neighbours_reach_the_next_line_and_skip_a_hole():
     points = np.random.default_rng(0).permutation(np.indices((5, 900)).reshape(2, -1).T / [4, 899])
     target, neighbours = np.array([[0.3, 0.5]]), Neighbours(points)
     distances = cdist(target, points)[0]
-    rows = neighbours.around(target, 24, 12)[0]
+    rows = neighbours.around(target, 24)[0]
     assert len(set(rows)) == len(rows)
     assert (set(points[rows[:24], 0]), 0.5 in points[rows, 0]) == ({0.25}, True)
-    rows = neighbours.around(target, 24, 12, n_hidden=64)[0]
+    rows = neighbours.around(target, 24, hole=64)[0]
     assert distances[rows[rows >= 0]].min() >= np.sort(distances)[63]
 
 
@@ -101,7 +101,7 @@ def test_shared_patches_agree_with_one_for_each_target():
     assert np.median(shared.variance / own.variance) == pytest.approx(1, abs=0.5)
 
 
-def test_the_stretch_and_the_noise_of_a_random_field_are_found():
+def test_the_anisotropy_and_the_noise_of_a_random_field_are_found():
     random, anisotropy = np.random.default_rng(0), np.array([[1.6, 0.9], [0.9, 1.2]])
     X = random.random((1200, 2))
     covariance = np.exp(-8 * cdist(X @ anisotropy, X @ anisotropy)) + 0.2 * np.eye(1200)

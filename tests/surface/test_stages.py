@@ -1,21 +1,21 @@
 """The stages of a fit, one at a time."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from dask_uat.store.packing import pack
-from dask_uat.surface.model.rounding import TileReader, tile_record, within_size
+from dask_uat.surface.model.rounding import TileReader, levels_record, tile_record, within_size
 from dask_uat.surface.multilevel.descent import Settings, descend
 from dask_uat.surface.multilevel.nodes import Approximation
 from dask_uat.surface.multilevel.noise import local_noise
 from dask_uat.surface.splines.lattices import Lattices
 from dask_uat.surface.table.copies import without_copies
 from dask_uat.surface.table.rows import Rows
-from dask_uat.surface.validation.calibration import noise_and_multiples
+from dask_uat.surface.table.scales import _count
 from dask_uat.surface.validation.choosing import chosen
 from dask_uat.surface.validation.folds import folds_of
+from dask_uat.surface.validation.held_out import HeldOut
+from dask_uat.surface.validation.regression import fit_variance
 from dask_uat.surface.validation.variograms import coarse_to_fine
 from tests.surface.fields import hills, rms, scatter, waves
 
@@ -53,21 +53,22 @@ def test_levels_add_detail_and_then_no_noise():
     assert errors[-1] < 1.2 * min(errors) < 0.05
 
 
-def test_folds_hide_other_rows_singly_and_in_blocks():
+def test_folds_hold_out_other_rows_singly_and_in_blocks():
     folds = folds_of([rows_of(*scatter(6000, 0.1))], 0)
     for fold in folds:
-        assert fold.is_hidden.mean() == pytest.approx(0.22, abs=0.1)
+        assert fold.is_held_out.mean() == pytest.approx(0.22, abs=0.1)
         assert 0.2 < fold.in_block.mean() < 0.8
-    singles = [set(fold.hidden.keys[~fold.in_block]) for fold in folds]
+    singles = [set(fold.held_out.keys[~fold.in_block]) for fold in folds]
     assert len(set.union(*singles)) == sum(map(len, singles))
 
 
 def test_finer_detail_gets_a_later_last_level():
-    smooth, detailed = (
-        chosen(folds_of([rows_of(*scatter(6000, 0.1, field))], 0), SETTINGS, with_smoothing=False)
-        for field in (waves, hills)
-    )
-    assert smooth.last < 5 <= detailed.last
+    def last(field):
+        rows = rows_of(*scatter(6000, 0.1, field))
+        scales = _count(rows, SETTINGS.lattices, 16)
+        return chosen(folds_of([rows], 0), scales, SETTINGS, np.zeros(1, bool)).last
+
+    assert last(waves) < 5 <= last(hills)
 
 
 def test_every_start_of_the_order_is_spread_evenly():
@@ -76,20 +77,23 @@ def test_every_start_of_the_order_is_spread_evenly():
     assert len(np.unique(first // (SIDE / 4), axis=0)) == 16
 
 
-def test_calibration_finds_the_noise_and_the_multiple():
-    random = np.random.default_rng(0)
-    shares = np.exp(random.normal(0, 2, (40_000, 1)))
-    squares = random.chisquare(1, 40_000) * (0.5 + 6 * shares[:, 0])
-    hidden = SimpleNamespace(in_block=np.arange(40_000) % 100, noise=np.ones(40_000))
-    noise, factors = noise_and_multiples(squares, hidden, shares.dot, 1, (0.0, 9.0), (1.0, 0.3))
-    assert (noise, *factors) == pytest.approx((0.5, 6), rel=0.25)
+def test_the_regression_finds_the_noise_its_power_and_the_multiples():
+    random, ones = np.random.default_rng(0), np.ones(40_000)
+    shares, logs = np.exp(random.normal(0, 2, (40_000, 2))), random.normal(0, 2, 40_000)
+    noise = np.exp(logs / 2) / np.exp(logs / 2).mean() * 3
+    values = random.normal(0, np.sqrt(noise + shares @ [6, 0.5]))
+    table = HeldOut(ones, np.arange(40_000) % 100, values, 0 * ones, shares, logs, ones)
+    found = fit_variance(table, None, np.array([0.0, 9.0]), 1.0, logs)
+    assert (found.noise, found.noise_power, *found.multiples) == pytest.approx(
+        (3, 0.5, 6, 0.5), rel=0.25
+    )
 
 
 @pytest.fixture(scope="module")
 def through_nodes():
     X = (np.indices((128, 128)).reshape(2, -1).T + 0.5) / 128
     nodes = rows_of(X, hills(X), np.full(len(X), np.log(1e-3)), weight=(SIDE / 128) ** 2)
-    how = Approximation(LATTICES, 1, 0.01, is_centred=False)
+    how = Approximation(LATTICES, 1, is_centred=False)
     *_, (spline, _) = descend(how, nodes, 8)
     return nodes, spline
 
@@ -101,7 +105,10 @@ def test_a_spline_meets_its_nodes_to_within_their_step(through_nodes):
 
 def test_a_tile_is_stored_exactly_or_thinned_to_its_size(through_nodes):
     (nodes, spline), steps = through_nodes, np.zeros((8, 1))
-    read, splines = TileReader(LATTICES, steps), (spline, steps, spline, spline, None)
+    read, splines = (
+        TileReader(LATTICES, steps),
+        (levels_record(spline, steps), spline, spline, None),
+    )
     whole = tile_record(*splines)
     found = read(whole, LATTICES.box).log_ratio.at(nodes.points)
     np.testing.assert_allclose(found, spline.at(nodes.points), atol=1e-12)

@@ -104,8 +104,8 @@ def test_a_cluster_fits_the_same_model_though_a_worker_dies(
     lazy = da.from_array(samples[0], (7000, 2)), da.from_array(samples[1], 7000)
     pickled = pickle.dumps(tiles._border)
 
-    def border(tile):
-        return pickle.loads(pickled)(tile)
+    def border(*arguments):
+        return pickle.loads(pickled)(*arguments)
 
     monkeypatch.setattr(tiles, "_border", die_once(tmp_path / "died", border))
     with dask.config.set(SMALL):
@@ -170,13 +170,11 @@ def test_the_graph_of_1e10_cubes_is_built_without_running_it():
     )
     cubes = 1e10 / 2.0 ** np.maximum(34 - np.arange(KEY_BITS + 1), 0)
     counts = np.tile(np.ceil(cubes / len(places)).astype(np.int64), (len(places), 1))
-    scales = Scales(lattices, np.ceil(cubes).astype(np.int64)[None], places, counts, None, None)
+    scales = Scales(lattices, np.ceil(cubes).astype(np.int64)[None], places, counts, *[None] * 3)
     most_rows = tile_rows(10**10, 2, 1, is_local=False)
     bands, graph = plan_bands(scales, lattices.finest + 1, most_rows), Graph()
-    parts = [
-        RowPart(Box(corner, corner + side), lambda graph: graph.call(list)) for corner in corners
-    ]
-    tasks = tiles.add_bands(graph, parts, bands, Settings(lattices, None, None, None, 0))
-    assert len(tasks.splines) == len(bands[-1].tiles) < 6000
+    parts = [RowPart(Box(corner, corner + side), graph.call(list)) for corner in corners]
+    *_, splines = tiles.add_bands(graph, parts, bands, Settings(lattices, None, None, None, 0))
+    assert len(splines) == len(bands[-1].tiles) < 6000
     assert len(graph.layer) < 200_000
     assert scales.count(bands[0].bits) <= most_rows

@@ -13,8 +13,8 @@ from dask.delayed import Delayed
 from dask.task_spec import Task
 
 from dask_uat.network.backend import backend_for
-from dask_uat.network.backend.blas import blas_threads
 from dask_uat.runtime import layers
+from dask_uat.runtime.blas import blas_threads
 from dask_uat.runtime.scheduling import active_client, local_threads
 
 RESOURCE = "GPU"

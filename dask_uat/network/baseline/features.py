@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from dask_uat.network.backend import backend_for
-from dask_uat.network.backend.blas import blas_threads
 from dask_uat.network.backend.stream import Matrix, Stream
+from dask_uat.runtime.blas import blas_threads
 from dask_uat.samples import Block
 
 #: About this many numbers of a block stay in a core's own cache.

@@ -13,12 +13,12 @@ from dask_uat.cubes.binning.row_status import USABLE, mark_missing, screen_value
 from dask_uat.cubes.passes.graphs import map_parts
 from dask_uat.models.wild.markers import announced, blanked
 from dask_uat.network.backend import backend_for
-from dask_uat.network.backend.blas import blas_threads
 from dask_uat.network.backend.memory import spare_task_memory
 from dask_uat.network.backend.placement import require_device, task, tasks, threads_per_task
 from dask_uat.network.baseline.features import CACHED_ENTRIES, Architecture, Network, Scaling
 from dask_uat.network.readout.ridge import solve_ridge
 from dask_uat.network.readout.tsqr import factor_blocks, merge_factors, reduce_tree
+from dask_uat.runtime.blas import blas_threads
 from dask_uat.runtime.reduction import merge_tree
 from dask_uat.runtime.scheduling import compute, parallelism
 from dask_uat.samples import Block, Part, Samples

@@ -10,7 +10,6 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dask_uat.network.backend import backend_for, cpu
-from dask_uat.network.backend.blas import blas_threads
 from dask_uat.network.backend.placement import task, tasks, threads_per_task
 from dask_uat.network.backend.stream import Matrix, Stream
 from dask_uat.network.encoding.job import Job
@@ -28,6 +27,7 @@ from dask_uat.network.readout.tsqr import (
     merge_factors,
     reduce_tree,
 )
+from dask_uat.runtime.blas import blas_threads
 from dask_uat.runtime.settings import task_memory
 
 if TYPE_CHECKING:

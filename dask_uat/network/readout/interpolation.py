@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 
-from dask_uat.network.backend.blas import blas_threads
 from dask_uat.network.backend.lapack import clear_below_diagonal
 from dask_uat.network.backend.placement import threads_per_task
 from dask_uat.network.readout.least_squares import solve_factor
+from dask_uat.runtime.blas import blas_threads
 
 #: The largest miss that counts as interpolation, as a share of half an output's range.
 MAX_RESIDUAL = 1e-7

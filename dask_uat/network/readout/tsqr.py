@@ -12,9 +12,9 @@ from dask.delayed import Delayed
 from scipy.linalg.lapack import dtrcon
 
 from dask_uat.network.backend import backend_for
-from dask_uat.network.backend.blas import blas_threads
 from dask_uat.network.backend.lapack import cholesky, fold_rows
 from dask_uat.network.backend.placement import threads_per_task
+from dask_uat.runtime.blas import blas_threads
 from dask_uat.runtime.reduction import FAN_IN, Merge, tree_reduce
 
 #: Above this many columns, a task merges just two results, so that it holds few squares.

@@ -11,27 +11,15 @@ from itertools import combinations
 import numpy as np
 
 from dask_uat.runtime.scheduling import in_threads, local_threads
-from dask_uat.surface.kriging.neighbours import Neighbours
-from dask_uat.surface.kriging.patches import DOUBT, Kriging, Sites, doubted_squares
+from dask_uat.surface import tuning
+from dask_uat.surface.kriging.patches import Kriging, Sites, doubted_squares, reach_rank
 from dask_uat.surface.kriging.systems import Solution, Systems, sensitivities, solve
 from dask_uat.surface.kriging.variogram import N_KNOTS, Variogram, exponential, pieces_of
 
-_N_TRIALS, _N_NEAR, _N_FAR = 1800, 12, 8
-#: A trial hides this many nearest rows, its own among them, if that is a 16th of all or less.
-_HOLES = (1, 4, 16, 64, 256, 1024)
-#: Along a track even those holes are small. So some more trials hide an eighth of a few rows that
-#: are spread over the whole map.
-_SPREAD_ROWS, _WIDE_HOLE, _N_WIDE_TRIALS = 256, 32, 128
-_FEWEST_UNTIED, _LEAST_BATCH = 50, 400
-#: Errors have heavier tails than a normal's, even against the local scale.
-_DEGREES = 8
-#: The priors' standard deviations. The spectrum's slope changes by about one e-fold an octave
-#: at a knot, a map's anisotropy is modest, and other axes may compare in any way.
-_BEND, _MAP_ANISOTROPY, _FREE_ANISOTROPY, _VAGUE = 1.0, 0.22, 1.5, 10.0
-#: Exact data overrule any prior, but anisotropy stays within this many of its standard deviations.
-_MOST_SPREADS = 8
-_USUAL_PRIOR_DEGREES = 4.5
-#: Scoring stops at a gain in log density, for each trial, that would move no error by 1%.
+_LEAST_BATCH = 400
+#: A prior standard deviation that says nothing, and the most that a log anisotropy can be.
+_VAGUE, _MOST_ANISOTROPY = 10.0, 4.0
+#: Scoring stops at a gain in log density, for each row, that would move no error by 1%.
 _MOST_STEPS, _LEAST_GAIN, _LONGEST_STEP = 20, 0.002, 2.0
 #: A step that fails is damped, outright and by this share of each parameter's own information.
 _RELATIVE_DAMPING = 0.01
@@ -40,57 +28,55 @@ _MOST_SEARCHES, _MOVED = 4, 0.35
 
 
 @dataclass(frozen=True, eq=False)
-class _Trials:
+class _Holes:
+    """Rows at the middle of holes of every size, and their neighbours beyond those."""
+
     sites: Sites
     targets: np.ndarray
     neighbours: np.ndarray
 
     @classmethod
-    def of(cls, kriging: Kriging, seed: int) -> "_Trials":
-        sites, random = kriging.sites, np.random.default_rng(seed)
-        n_rows = len(sites.values)
-        holes = [hole for hole in _HOLES if hole <= max(1, n_rows // 16)]
-        targets = [
-            random.choice(n_rows, min(n_rows, _N_TRIALS // len(holes)), False) for _ in holes
-        ]
-        found = [
-            kriging.neighbours.around(kriging.embedded(sites.points[rows]), _N_NEAR, _N_FAR, hole)
-            for rows, hole in zip(targets, holes, strict=True)
-        ]
-        if n_rows >= 2 * _SPREAD_ROWS:
-            spread = kriging.embedded(sites.points[:_SPREAD_ROWS])
-            targets.append(random.choice(_SPREAD_ROWS, _N_WIDE_TRIALS, False))
-            found.append(
-                Neighbours(spread).around(spread[targets[-1]], _N_NEAR, _N_FAR, _WIDE_HOLE)
-            )
+    def of(cls, kriging: Kriging, n_holes: int, seed: int, is_noisy: bool) -> "_Holes":
+        """A wide hole is cut from a thinned set, so that it costs no more than a narrow one."""
+        sites, random, sizes = kriging.sites, np.random.default_rng(seed), kriging.neighbours.sizes
+        ratio = tuning.SCALE_RATIO
+        holes = [(ratio, 0), *((ratio**2, first) for first in range(len(sizes)))]
+        holes = [(1, 0), *((hole, first) for hole, first in holes if hole * ratio <= sizes[first])]
+        targets, found = [], []
+        for hole, first in holes:
+            count = min(sizes[first], n_holes // len(holes))
+            targets.append(random.choice(sizes[first], count, replace=False))
+            places = kriging.embedded(sites.points[targets[-1]])
+            found.append(kriging.neighbours.around(places, reach_rank(), hole, first))
         most = max(each.shape[1] for each in found)
         padded = [np.pad(f, [(0, 0), (0, most - f.shape[1])], constant_values=-1) for f in found]
         rows, neighbours = np.concatenate(targets), np.vstack(padded)
-        kept = without_ties(sites.values[rows] == sites.values[neighbours[:, 0]])
+        is_tie = sites.values[rows] == sites.values[neighbours[:, 0]]
+        # Where nearly all are ties, as among rare events, Student's t would take the rest for wild.
+        kept = without_ties(is_tie, is_noisy and is_tie.mean() < 0.5)
         return cls(sites, rows[kept], neighbours[kept])
 
 
-def without_ties(is_tie: np.ndarray) -> np.ndarray:
-    """The hidden rows to score, given which equal their nearest kept row, as along a contour.
+def without_ties(is_tie: np.ndarray, is_noisy: bool) -> np.ndarray:
+    """The held-out rows to score, given which equal their nearest kept row, as along a contour.
 
     Ties would reward a variance of nothing without limit, whatever it cost between the contours.
+    But among noisy counts they are ordinary values.
     """
-    return (
-        ~is_tie if np.sum(~is_tie) >= min(_FEWEST_UNTIED, len(is_tie) / 4) else np.ones_like(is_tie)
-    )
+    return ~is_tie | is_noisy | (np.sum(~is_tie) < min(tuning.FEWEST_ROWS, len(is_tie) / 4))
 
 
 class _Outcome:
-    """The trials' errors under one variogram."""
+    """The held-out rows' errors under one variogram."""
 
-    def __init__(self, trials: _Trials, variogram: Variogram) -> None:
-        self.trials, self.variogram, _ = trials, variogram, variogram.pieces
-        n_batches = min(local_threads(), len(trials.targets) // _LEAST_BATCH + 1)
-        batches = np.array_split(np.arange(len(trials.targets)), n_batches)
-        self.batches = in_threads(lambda rows: _Batch.of(trials, rows, variogram), batches)
+    def __init__(self, holes: _Holes, variogram: Variogram) -> None:
+        self.holes, self.variogram, _ = holes, variogram, variogram.pieces
+        n_batches = min(local_threads(), len(holes.targets) // _LEAST_BATCH + 1)
+        batches = np.array_split(np.arange(len(holes.targets)), n_batches)
+        self.batches = in_threads(lambda rows: _Batch.of(holes, rows, variogram), batches)
         parts = zip(*(vars(each.solution).values() for each in self.batches), strict=True)
         self.solution = Solution(*map(np.concatenate, parts))
-        self.errors = trials.sites.values[trials.targets] - self.solution.mean
+        self.errors = holes.sites.values[holes.targets] - self.solution.mean
         self.variance = self.solution.variance + np.concatenate([b.noise for b in self.batches])
 
     def loss(self, scale: np.ndarray) -> float:
@@ -101,7 +87,9 @@ class _Outcome:
         found = in_threads(lambda batch: batch.derivatives(directions), self.batches)
         mean, variance = np.concatenate(found, axis=1)
         spread, log_variance = self.variance * scale, variance / self.variance[:, None]
-        pull = (_DEGREES + 1) / ((_DEGREES - 2) * spread + self.errors**2)
+        pull = (tuning.VARIOGRAM_DEGREES + 1) / (
+            (tuning.VARIOGRAM_DEGREES - 2) * spread + self.errors**2
+        )
         gradient = 0.5 * (1 - pull * self.errors**2) @ log_variance - (pull * self.errors) @ mean
         information = mean.T @ (pull[:, None] * mean) + 0.4 * log_variance.T @ log_variance
         return gradient, information
@@ -109,18 +97,18 @@ class _Outcome:
 
 @dataclass(frozen=True, eq=False)
 class _Batch:
-    """The trials that one thread takes."""
+    """The holes that one thread takes."""
 
     variogram: Variogram
     systems: Systems
     solution: Solution
-    #: That of each hidden row, and of each of its neighbours.
+    #: That of each held-out row, and of each of its neighbours.
     noise: np.ndarray
     nuggets: np.ndarray
 
     @classmethod
-    def of(cls, trials: _Trials, rows: np.ndarray, variogram: Variogram) -> "_Batch":
-        sites, targets, neighbours = trials.sites, trials.targets[rows], trials.neighbours[rows]
+    def of(cls, holes: _Holes, rows: np.ndarray, variogram: Variogram) -> "_Batch":
+        sites, targets, neighbours = holes.sites, holes.targets[rows], holes.neighbours[rows]
         systems = sites.systems(sites.points[targets], neighbours, variogram)
         centres = np.zeros((len(targets), len(variogram.anisotropy))), np.arange(len(targets) + 1)
         solution = solve(systems, variogram, variogram.anisotropy, *centres, with_weights=True)
@@ -128,13 +116,13 @@ class _Batch:
         return cls(variogram, systems, solution, noise, nuggets)
 
     def derivatives(self, directions: np.ndarray) -> np.ndarray:
-        """2 × trials × parameters, of the mean and of the variance."""
+        """2 × holes × parameters, of the mean and of the variance."""
         variogram, systems, weights = self.variogram, self.systems, self.solution.weights
         knots, form = sensitivities(systems, variogram, weights)
         of_noise = np.stack([-weights[:, 0] * weights[:, 1], np.square(weights[:, 1])], axis=1)
         squares = doubted_squares(systems.offsets, systems.counts, variogram)
         lines = variogram.derivatives.take(pieces_of(squares), axis=0)
-        knots += DOUBT * of_noise @ (lines[:, :, 0] + lines[:, :, 1] * squares[:, :, None])
+        knots += tuning.DOUBT * of_noise @ (lines[:, :, 0] + lines[:, :, 1] * squares[:, :, None])
         noises = of_noise @ self.nuggets[:, :, None]
         noises[:, 1, 0] += self.noise
         inverse, step = np.linalg.inv(variogram.anisotropy), 1e-6
@@ -150,7 +138,11 @@ class _Batch:
 
 def _student_loss(squares: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """Less the log density of errors with these squares, up to a constant."""
-    return 0.5 * (np.log(variance) + (_DEGREES + 1) * np.log1p(squares / variance / (_DEGREES - 2)))
+    return 0.5 * (
+        np.log(variance)
+        + (tuning.VARIOGRAM_DEGREES + 1)
+        * np.log1p(squares / variance / (tuning.VARIOGRAM_DEGREES - 2))
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,14 +160,16 @@ class _Parameters:
     @classmethod
     def of(cls, n_octaves: int, n_axes: int, is_map: bool, most_noise: float) -> "_Parameters":
         unit = np.eye(n_axes)
-        # Without a free length, a fit to one track would anisotropy the map in its place.
-        directions, spreads = [unit], [_FREE_ANISOTROPY]
+        # Without a free length, a fit to one track would stretch the map in its place.
+        directions, spreads = [unit], [tuning.FREE_ANISOTROPY]
         for axis in range(1, n_axes):
             directions.append(np.diag(unit[:axis].mean(axis=0) - unit[axis]))
-            spreads.append(_MAP_ANISOTROPY if is_map and axis == 1 else _FREE_ANISOTROPY)
+            spreads.append(
+                tuning.MAP_ANISOTROPY if is_map and axis == 1 else tuning.FREE_ANISOTROPY
+            )
         for a, b in combinations(range(n_axes if n_axes <= 3 else 0), 2):
             directions.append(np.outer(unit[a], unit[b]) + np.outer(unit[b], unit[a]))
-            spreads.append(_MAP_ANISOTROPY)
+            spreads.append(tuning.MAP_ANISOTROPY)
         # It starts as Brownian motion does, whose variance halves with each octave.
         spectrum, n_turns = -math.log(2) * np.linspace(0, n_octaves, N_KNOTS), len(spreads)
         # Detail finer than the rows are apart looks like noise, and is taken for it if in doubt.
@@ -183,9 +177,10 @@ class _Parameters:
         spectrum[-2:] -= np.array([0.5, 1.5]) * n_octaves / (N_KNOTS - 1)
         start = np.r_[spectrum, min(most, 0.0), np.zeros(n_turns)]
         precision = np.diag(np.r_[[_VAGUE] * (N_KNOTS + 1), spreads] ** -2.0)
-        bends = np.diff(np.eye(N_KNOTS), 2, axis=0) * N_KNOTS / (_BEND * n_octaves)
+        bends = np.diff(np.eye(N_KNOTS), 2, axis=0) * N_KNOTS / (tuning.BEND_SPREAD * n_octaves)
         precision[:N_KNOTS, :N_KNOTS] += bends.T @ bends
-        limits = np.minimum(_MOST_SPREADS * np.array(spreads), 4.0)
+        # Exact data, or a single track, would overrule any prior.
+        limits = np.minimum(2 * tuning.CERTAIN * np.array(spreads), _MOST_ANISOTROPY)
         lower = np.r_[[-60.0] * (N_KNOTS + 1), -limits]
         upper = np.r_[[8.0] * N_KNOTS, most, limits]
         return cls(
@@ -211,31 +206,37 @@ class _Parameters:
         return float(0.5 * (values - self.start) @ self.precision @ (values - self.start))
 
 
-def estimate_variogram(sites: Sites, most_noise: float, seed: int) -> Variogram:
-    """It needs two rows or more."""
+def estimate_variogram(
+    sites: Sites, most_noise: float, seed: int, is_noisy: bool = False
+) -> Variogram:
+    """It needs two rows or more. ``is_noisy`` says that neighbours plainly differ by noise."""
     n_axes = len(sites.space.axes)
     plain = Variogram(np.zeros(N_KNOTS), 1, 0.0, np.zeros((n_axes, n_axes)))
     kriging = Kriging(sites, plain)
-    some = kriging.embedded(sites.points[:: len(sites.points) // _N_TRIALS + 1])
+    some = kriging.embedded(sites.points[:: len(sites.points) // tuning.VARIOGRAM_ROWS + 1])
     closest = np.quantile(kriging.neighbours.nearest(some, [2])[0], 0.1)
     n_octaves = int(np.clip(3 - math.log2(closest + 1e-300), 4, 26))
     parameters = _Parameters.of(n_octaves, n_axes, sites.space.is_map, most_noise)
     values = parameters.clipped(parameters.start)
+    # A few holes bring the fit near, and the rest are needed only for its last steps.
+    few = tuning.VARIOGRAM_ROWS // tuning.SCALE_RATIO
     for _ in range(_MOST_SEARCHES):
-        values, outcome = _scored(_Trials.of(kriging, seed), parameters, values, np.inf)
+        holes = _Holes.of(kriging, few, seed, is_noisy)
+        values, outcome = _scored(holes, parameters, values, np.inf)
         moved = outcome.variogram.log_anisotropy - kriging.variogram.log_anisotropy
         if np.ptp(np.linalg.eigvalsh(moved)) < 2 * _MOVED:
             break
         kriging = Kriging(sites, outcome.variogram)
-    # Against the local scale, an anomaly counts for no more than a plain.
-    _, outcome = _scored(outcome.trials, parameters, values, _prior_degrees(outcome))
+    # Refit with residuals standardised by the local variance.
+    holes = _Holes.of(kriging, tuning.VARIOGRAM_ROWS, seed, is_noisy)
+    _, outcome = _scored(holes, parameters, values, _prior_degrees(outcome))
     return replace(outcome.variogram, prior_degrees=_prior_degrees(outcome))
 
 
 def _scored(
-    trials: _Trials, parameters: _Parameters, values: np.ndarray, prior_degrees: float
+    holes: _Holes, parameters: _Parameters, values: np.ndarray, prior_degrees: float
 ) -> tuple[np.ndarray, _Outcome]:
-    outcome, damping = _Outcome(trials, parameters.variogram(values, prior_degrees)), 0.1
+    outcome, damping = _Outcome(holes, parameters.variogram(values, prior_degrees)), 0.1
     scale, is_new = outcome.solution.scale(prior_degrees), True
     for _ in range(_MOST_STEPS):
         if is_new:
@@ -254,7 +255,7 @@ def _scored(
             break
         step *= min(1.0, _LONGEST_STEP / np.abs(step).max())
         moved = parameters.clipped(values + step)
-        tried = _Outcome(trials, parameters.variogram(moved, prior_degrees))
+        tried = _Outcome(holes, parameters.variogram(moved, prior_degrees))
         if is_new := tried.loss(scale) + parameters.penalty(moved) < loss:
             values, outcome = moved, tried
         damping *= 0.5 if is_new else 16
@@ -263,6 +264,6 @@ def _scored(
 
 def _prior_degrees(outcome: _Outcome) -> float:
     departures = np.linspace(-3, 3, 13)
-    candidates = _USUAL_PRIOR_DEGREES * np.exp(departures)
+    candidates = tuning.PRIOR_DEGREES * np.exp(departures)
     losses = [outcome.loss(outcome.solution.scale(each)) for each in candidates]
     return float(candidates[np.argmin(losses + 0.5 * departures**2)])

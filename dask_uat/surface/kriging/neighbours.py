@@ -1,9 +1,9 @@
-"""Neighbours at every scale. The nearest alone would all lie on one survey line."""
+"""Neighbours at every scale: the nearest rows, and the nearest in ever thinner sets of them."""
 
 import numpy as np
 
-#: Each of the thinned sets of rows is this many times smaller than the last.
-_THINNING, _THINNED_SETS = 3, 5
+from dask_uat.runtime.jit import kernel
+from dask_uat.surface import tuning
 
 
 class Neighbours:
@@ -11,45 +11,50 @@ class Neighbours:
         """``points`` run from coarse to fine: each leading part of them is spread evenly."""
         from scipy.spatial import KDTree
 
-        sizes = [len(points) // _THINNING**n for n in range(1 + _THINNED_SETS)]
-        self._trees = [
-            KDTree(points[:size], balanced_tree=False)
-            for size in sizes
-            if size > 1 or size == len(points)
-        ]
+        #: The rows of each set, from the whole down.
+        self.sizes = [len(points)]
+        while self.sizes[-1] >= 2 * tuning.SCALE_RATIO:
+            self.sizes.append(self.sizes[-1] // tuning.SCALE_RATIO)
+        self._trees = [KDTree(points[:size], balanced_tree=False) for size in self.sizes]
 
     def nearest(self, targets: np.ndarray, ranks: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """The distance to, and the number of, each target's nearest row of each rank from 1."""
         tree = self._trees[0]
         return tree.query(targets, [min(rank, tree.n) for rank in ranks])
 
-    def around(self, targets: np.ndarray, n_near: int, n_far: int, n_hidden: int = 0) -> np.ndarray:
-        """The nearest rows, then the nearest in each thinned set, each once and padded with −1.
+    def around(self, targets: np.ndarray, n_near: int, hole: int = 0, first: int = 0) -> np.ndarray:
+        """The nearest in the ``first`` set, and half as many in each thinner one; padded with −1.
 
-        The ``n_hidden`` nearest rows are left out.
+        The ``hole`` nearest rows of that set are held out.
         """
         found, radius = [], np.full((len(targets), 1), -1.0)
-        for number, tree in enumerate(self._trees):
-            wanted = n_far if number else n_near
+        for number, tree in enumerate(self._trees[first : first + 1 + tuning.THINNED_SETS]):
+            wanted = n_near // 2 if number else n_near
             # Thinning is even in space and not by count, so a hole may hold more than its share.
-            n_extra = min(n_hidden, 2 * n_hidden // _THINNING**number + 1)
+            n_extra = min(hole, 2 * hole // tuning.SCALE_RATIO**number + 1)
             ranks = np.arange(1, min(wanted + n_extra, tree.n) + 1)
             distances, rows = tree.query(targets, ranks)
-            if n_hidden and not number:
-                radius, rows = distances[:, n_hidden - 1, None], rows[:, n_hidden:]
-            elif n_hidden:
+            if hole and not number:
+                radius, rows = distances[:, hole - 1, None], rows[:, hole:]
+            elif hole:
                 places = (distances <= radius).sum(axis=1, keepdims=True) + np.arange(wanted)
-                rows = np.take_along_axis(
-                    np.c_[rows, -np.ones(len(rows), int)], np.minimum(places, len(ranks)), 1
-                )
+                padded = np.c_[rows, -np.ones(len(rows), int)]
+                rows = np.take_along_axis(padded, np.minimum(places, len(ranks)), 1)
             found.append(rows)
-        return _distinct(np.hstack(found))
+        rows = np.hstack(found)
+        return rows[:, : _drop_repeats(rows, np.full(self.sizes[first], -1, np.int32))]
 
 
-def _distinct(rows: np.ndarray) -> np.ndarray:
-    order = np.argsort(rows, axis=1, kind="stable")
-    is_repeat = np.diff(np.take_along_axis(rows, order, 1), axis=1, prepend=-1) == 0
-    np.put_along_axis(is_repeat, order, is_repeat.copy(), 1)
-    rows = np.where(is_repeat, -1, rows)
-    rows = np.take_along_axis(rows, np.argsort(is_repeat, axis=1, kind="stable"), 1)
-    return rows[:, : (rows >= 0).sum(axis=1).max(initial=1)]
+@kernel
+def _drop_repeats(rows: np.ndarray, last_taker: np.ndarray) -> int:
+    """Each target's distinct rows move to the front, in order. Gives the most that any has."""
+    most = 1
+    for target in range(len(rows)):
+        count = 0
+        for place in range(rows.shape[1]):
+            row, rows[target, place] = rows[target, place], -1
+            if row >= 0 and last_taker[row] != target:
+                rows[target, count], last_taker[row] = row, target
+                count += 1
+        most = max(most, count)
+    return most

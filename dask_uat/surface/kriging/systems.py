@@ -41,10 +41,10 @@ class Solution:
     mean: np.ndarray
     variance: np.ndarray
     #: For each target, over the rows whose variance is like its own: how many, and the sum of
-    #: their squared innovations. A surprise is a row's error from those before it, over its spread.
+    #: their squared innovations. That is a row's error from those before it, standardised.
     n_alike: np.ndarray
     alike_squares: np.ndarray
-    #: P × k: each row's surprise, and its variance.
+    #: P × k: each row's innovation, and its variance.
     innovations: np.ndarray
     pivots: np.ndarray
     #: P × 2 × k, for systems of one target: the dual weights, and the kriging weights.
@@ -70,15 +70,20 @@ def solve(
     *,
     with_weights: bool = False,
 ) -> Solution:
-    """``targets`` are offsets from their patches' centres, and ``edges`` say whose they are."""
+    """``targets`` are offsets from their patches' centres, and ``edges`` say whose they are.
+
+    ``anisotropy`` is one matrix, or one for each patch.
+    """
     n_patches, most, n_axes = systems.offsets.shape
     width = -(-(most + 1 + int(np.diff(edges).max(initial=0))) // BLOCK) * BLOCK
     found, rows = np.zeros((4, len(targets))), np.zeros((2, n_patches, most))
     rows[1], weights = 1.0, np.zeros((n_patches * with_weights, 2, most))
     lines = np.zeros((3, width))
     work = aligned_zeros(most, width), np.zeros((n_axes, width)), lines[0], lines[1], lines[2]
-    offsets = (systems.offsets.reshape(-1, n_axes) @ anisotropy).reshape(n_patches, most, n_axes)
-    given = (systems.counts, offsets, systems.values, systems.noise, targets @ anisotropy, edges)
+    offsets = systems.offsets @ anisotropy
+    each = anisotropy if anisotropy.ndim == 2 else np.repeat(anisotropy, np.diff(edges), axis=0)
+    targets = np.einsum("...i,...ij->...j", targets, each)
+    given = (systems.counts, offsets, systems.values, systems.noise, targets, edges)
     _solve(*given, variogram.pieces, variogram.nugget, *work, found, rows, weights)
     return Solution(found[0], found[1], found[2], found[3], rows[0], rows[1], weights)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 from operator import getitem
 from typing import Any
@@ -13,32 +14,27 @@ from dask_uat.models.parts import Holder, Packed, secured
 from dask_uat.runtime.graph import Graph
 from dask_uat.runtime.scheduling import active_client
 from dask_uat.store import Record
-from dask_uat.store.packing import pack
+from dask_uat.store.packing import pack, unpack
 from dask_uat.surface.model.describing import coverage_of, evidence_codec, facts_of, variograms_of
 from dask_uat.surface.model.errors import Figures
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.parts import RegionalParts
-from dask_uat.surface.model.rounding import TileReader, within_size
+from dask_uat.surface.model.rounding import TileReader, levels_record, within_size
 from dask_uat.surface.options import Options
-from dask_uat.surface.splines.lattices import Box
+from dask_uat.surface.splines.lattices import KEY_BITS, Box
 from dask_uat.surface.splines.spline import Spline
 from dask_uat.surface.table.inspection import Inspection
-from dask_uat.surface.tiles.assembly import Assembly
+from dask_uat.surface.tiles.assembly import assemble
 from dask_uat.surface.validation.analysis import Analysis
 
 #: The size that a model's tiles and evidence aim to stay within.
 _BYTES_PER_VALUE, _SPARE_BYTES = 5, 80_000
 
 
-def build(
-    graph: Graph,
-    assembly: Assembly,
-    inspection: Inspection,
-    analysis: Analysis,
-    figures: Figures,
-    options: Options,
-) -> Fitted:
+def build(inspection: Inspection, analysis: Analysis, options: Options) -> Fitted:
+    graph, figures = Graph(), Figures.of(inspection, analysis, options.tolerance)
     source, lattices, steps = inspection.source, analysis.scales.lattices, figures.steps
+    assembly = assemble(graph, source, analysis, figures.model, options, partial(_packed, steps))
     codec = evidence_codec(inspection, analysis, options)
     splines = zip(assembly.levels, assembly.kriged, assembly.ratios, assembly.noise, strict=True)
     evidence = [graph.call(codec.record, table) for table in source.tables(graph)]
@@ -59,7 +55,7 @@ def build(
         lattices=lattices,
         steps=steps,
         errors=figures.model,
-        noise=np.array([figures.noise, -np.log(noise[1:] / noise[0] + 1e-300)]),
+        noise=np.array([figures.noise, -np.log(noise[1:] / noise[0])]),
         codec=codec,
         tiles=RegionalParts(
             Box.stacked(assembly.boxes), holders[: len(rounded)], TileReader(lattices, steps)
@@ -75,11 +71,15 @@ def _room(n_values: int, evidence: Record) -> int:
     return _BYTES_PER_VALUE * n_values + _SPARE_BYTES - len(pack(evidence))
 
 
+def _packed(steps: np.ndarray, levels: Spline) -> bytes:
+    return pack(levels_record(levels, steps))
+
+
 def _rounded(
-    room: float, steps: np.ndarray, levels: Spline, *maps: Spline | None
+    room: float, steps: np.ndarray, levels: Spline | bytes, *maps: Spline | None
 ) -> tuple[Record, list[int]]:
-    record = within_size(room, levels, steps, *maps)
-    counts = [0] * (levels.lattices.finest + 1)
+    rounded = unpack(levels) if isinstance(levels, bytes) else levels_record(levels, steps)
+    record, counts = within_size(room, rounded, *maps), [0] * (KEY_BITS + 1)
     for number, prefix in product(range(len(counts)), ("", "kriged.")):
         counts[number] += len(record.arrays.get(f"{prefix}{number}.knots", ()))
     return record, counts

@@ -84,8 +84,8 @@ def facts_of(
     unit = np.nan_to_num(inspection.frame.unit, posinf=0.0)
     spacing = options.request.spacing
     finest = np.minimum(settings.lattices.spacing(n_levels) * unit, np.ptp(table.bounds, axis=1))
-    noise, errors = figures.noise, np.array([(c.error, c.gap_error) for c in analysis.calibrations])
-    typical = np.array([each.typical for each in analysis.calibrations])
+    noise, errors = figures.noise, np.array([(c.error, c.gap_error) for c in analysis.errors])
+    typical = np.array([each.typical for each in analysis.errors])
 
     def root(variances: np.ndarray) -> list[float | None]:
         return [math.sqrt(each) if math.isfinite(each) else None for each in variances]

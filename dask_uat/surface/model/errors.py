@@ -4,23 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dask_uat.surface import tuning
 from dask_uat.surface.model.rounding import rounding_steps
 from dask_uat.surface.multilevel.variance import ErrorModel
 from dask_uat.surface.table.inspection import Inspection
 from dask_uat.surface.validation.analysis import Analysis
 
-#: The automatic tolerance, over the usual std. It adds under a percent to the error.
-_TOLERANCE_PER_STD = 0.5
-#: Fewer rows than this make a small model anyway, and may each be far surer than is usual.
-_FEW_ROWS = 2000
-#: A surface through cubes' means bends less than the field, most of all where that matters.
-_BEND_GAIN = 2.0
-#: The share of a coefficient's rounding variance that is left once the splines have averaged it.
-_ROUNDING_SHARE = 0.4
-#: Far fewer rows than this cannot tell noise from detail between them, so half may be either.
-_ROWS_TO_TELL = 50
-#: Nor can cubes so wide that fewer than this span the map, of what varies inside them.
-_CUBES_TO_TELL = 4
+#: The share of a coefficient's rounding variance that is left once cubic splines average it.
+_ROUNDING_SHARE = 151 / 315
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +30,9 @@ class Figures:
         cls, inspection: Inspection, analysis: Analysis, tolerance: np.ndarray | None
     ) -> "Figures":
         sums, n_rows, validation = inspection.sums, inspection.scales.n_rows, analysis.validation
-        between = n_rows * np.array([each.noise for each in analysis.calibrations]) / sums.weight
+        between = (
+            n_rows * np.array([each.regressed.noise for each in analysis.errors]) / sums.weight
+        )
         sloping = sums.freedom * (inspection.sides**2 @ validation.slopes) / 12
         # Samples that vary far less than the slope would make them do not span their cubes.
         inside = (
@@ -47,9 +40,9 @@ class Figures:
         )
         of_mean = (between + inside) / inspection.table.n_samples
         if is_automatic := tolerance is None:
-            typical = np.array([each.typical for each in analysis.calibrations])
+            typical = np.array([each.typical for each in analysis.errors])
             usual = np.sqrt(typical + np.nan_to_num(of_mean, posinf=0.0))
-            share = _TOLERANCE_PER_STD * min(1.0, (n_rows / _FEW_ROWS) ** 0.5)
+            share = tuning.ROUNDING * min(1.0, (n_rows / tuning.FEW_CELLS) ** 0.5)
             tolerance = np.maximum(share * usual, sums.negligible)
         n_levels = analysis.n_levels
         steps = rounding_steps(
@@ -60,12 +53,13 @@ class Figures:
             steps = np.ldexp(0.5, np.frexp(steps)[1]) * (steps > 0)
 
         floor = _ROUNDING_SHARE * np.square(steps).sum(axis=0) / 12
-        # Hidden cubes share the bias of pooling, so they cannot show it. A lone sample has none.
-        floor += _BEND_GAIN * validation.bend * (sums.freedom / sums.weight) ** 2
-        width = min(1.0, _CUBES_TO_TELL * (inspection.sides / inspection.frame.extent).max())
+        # Held-out cubes share the bias of pooling, so they cannot show it. A lone sample has none.
+        floor += tuning.BEND_GAIN * validation.bend * (sums.freedom / sums.weight) ** 2
+        width = min(1.0, tuning.CUBES_TO_TELL * (inspection.sides / inspection.frame.extent).max())
         if width:
-            floor += 0.5 * (between + inside * width**2) / (1 + (n_rows / _ROWS_TO_TELL) ** 2)
-        factors = np.column_stack([each.factors for each in analysis.calibrations])
+            # Few rows cannot tell noise from detail between them, so half may be either.
+            floor += 0.5 * (between + inside * width**2) / (1 + (n_rows / tuning.FEWEST_ROWS) ** 2)
+        factors = np.column_stack([each.regressed.multiples for each in analysis.errors])
         return cls(
             between + inside,
             tolerance,

@@ -17,7 +17,7 @@ from dask_uat.surface.model.evidence import Evidence, EvidenceCodec
 from dask_uat.surface.model.parts import RegionalParts
 from dask_uat.surface.model.poles import Poles
 from dask_uat.surface.model.rounding import TileReader, TileSplines
-from dask_uat.surface.multilevel.variance import SURPRISE, ErrorModel, Spectrum
+from dask_uat.surface.multilevel.variance import ErrorModel, Spectrum
 from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
 from dask_uat.surface.table.frame import Frame
 
@@ -75,7 +75,7 @@ class Fitted:
             "frame": np.array([self.frame.origin, self.frame.unit, self.frame.extent]),
             "steps": self.steps,
             "decays": self.errors.spectrum.decays,
-            "surprises": self.errors.spectrum.surprises,
+            "surprises": self.errors.spectrum.in_gaps,
             "calibration": np.array(
                 [self.errors.unsure, self.errors.unseen, self.errors.floor, self.errors.of_mean]
             ),
@@ -184,12 +184,12 @@ class Fitted:
 def _left_out_of_version_2(
     arrays: dict[str, np.ndarray], facts: dict[str, Any]
 ) -> dict[str, np.ndarray]:
-    """Its noise is the same everywhere, and its surprises follow from its decays."""
+    """Its noise is the same everywhere, and a gap adds half of each level's mean variance."""
     noise = np.square(np.nan_to_num(np.array(facts["noise"], float), nan=np.inf))
-    surprises = SURPRISE * np.cumprod(arrays["decays"], axis=0)
+    in_gaps = 0.5 * np.cumprod(arrays["decays"], axis=0)
     calibration = np.vstack([arrays["calibration"], np.zeros(arrays["calibration"].shape[1:])])
     return {
         "calibration": calibration,
-        "surprises": surprises,
+        "surprises": in_gaps,
         "noise": np.array([noise, np.zeros(len(noise))]),
     }

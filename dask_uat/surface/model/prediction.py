@@ -108,7 +108,7 @@ class Predictor:
                 steps = beyond if beyond.any() else None
                 std = np.sqrt(fitted.errors.variance(tile, points, steps, ratio))
             if beyond.any() and tile.plane[1:].any():
-                # The plane is in no level's energy, and the surface stops following it at an end.
+                # No level's prior variance has the plane, which the surface leaves at an end.
                 far = np.clip(beyond, -_FARTHEST, _FARTHEST)
                 std = np.hypot(std, np.abs(far) @ np.abs(tile.plane[1:]))
             columns.append(std)

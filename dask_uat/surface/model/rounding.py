@@ -6,13 +6,11 @@ import numpy as np
 
 from dask_uat.store import Record
 from dask_uat.store.packing import pack
+from dask_uat.surface import tuning
 from dask_uat.surface.splines.knots import Knots
 from dask_uat.surface.splines.lattices import Box, Lattices
 from dask_uat.surface.splines.spline import Level, Spline
 
-#: Each level away from the fullest has this share of the last's tolerance. It has far fewer knots,
-#: so its extra bits are cheap.
-_STEP_RATIO = 0.55
 #: Neighbouring coefficients share an exponent, in blocks of this many.
 _BLOCK = 8
 #: What kriging adds to the values and to the log variance, and the log of the noise.
@@ -23,7 +21,7 @@ _MOST_THINNINGS, _BULK = 4, 0.15
 
 def rounding_steps(tolerance: np.ndarray, fullest: np.ndarray, n_levels: int) -> np.ndarray:
     """Levels × D. Splines sum to one, so half the sum of the steps bounds any prediction's move."""
-    shares = _STEP_RATIO ** np.abs(np.arange(n_levels)[:, None] - fullest)
+    shares = tuning.STEP_RATIO ** np.abs(np.arange(n_levels)[:, None] - fullest)
     return 2 * tolerance * shares / shares.sum(axis=0)
 
 
@@ -35,9 +33,13 @@ class TileSplines:
     log_noise: Spline | None
 
 
-def tile_record(levels: Spline, steps: np.ndarray, *maps: Spline | None) -> Record:
+def levels_record(levels: Spline, steps: np.ndarray) -> Record:
+    return Record({}, _arrays(levels, steps))
+
+
+def tile_record(levels: Record, *maps: Spline | None) -> Record:
     """The maps, which are named in ``_MAPS``, were rounded as they were fitted."""
-    arrays = _arrays(levels, steps)
+    arrays = dict(levels.arrays)
     for name, spline in zip(_MAPS, maps, strict=True):
         if spline is not None:
             found = _arrays(spline, np.zeros((len(spline.levels), spline.n_outputs)))
@@ -45,13 +47,11 @@ def tile_record(levels: Spline, steps: np.ndarray, *maps: Spline | None) -> Reco
     return Record({}, arrays)
 
 
-def within_size(
-    most_bytes: float, levels: Spline, steps: np.ndarray, *maps: Spline | None
-) -> Record:
+def within_size(most_bytes: float, levels: Record, *maps: Spline | None) -> Record:
     """As ``tile_record``. If it is too large, kriging's finest levels lose their last digit."""
     kriged, ratio, noise = maps
     for turn in range(_MOST_THINNINGS + 1):
-        record = tile_record(levels, steps, kriged, ratio, noise)
+        record = tile_record(levels, kriged, ratio, noise)
         size = sum(array.nbytes for array in record.arrays.values())
         if not kriged or not ratio or size <= most_bytes or len(pack(record)) <= most_bytes:
             break
@@ -132,7 +132,7 @@ def _coefficients(arrays: dict[str, np.ndarray], number: int) -> np.ndarray:
 
 
 def _fields(arrays: dict[str, np.ndarray], number: int) -> np.ndarray:
-    """For each cell: 1, its energies and its informations. Version 2 lists idle cells' too."""
+    """For each cell: 1, its prior variances and informations. Version 2 lists idle cells too."""
     if f"{number}.fields" in arrays:
         octaves = np.cumsum(arrays[f"{number}.fields"], axis=1, dtype=np.int16)
     else:

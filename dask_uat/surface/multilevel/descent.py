@@ -6,23 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
-from dask_uat.surface.multilevel.level import Evidence, fit_level
+from dask_uat.surface import tuning
+from dask_uat.surface.multilevel.level import Residuals, fit_level
 from dask_uat.surface.multilevel.noise import local_noise, window_sums
-from dask_uat.surface.multilevel.variance import last_energy
+from dask_uat.surface.multilevel.variance import last_prior
 from dask_uat.surface.splines.basis import Basis, fold
 from dask_uat.surface.splines.knots import Knots
 from dask_uat.surface.splines.lattices import Box, Lattices
 from dask_uat.surface.splines.spline import Level, Spline
 from dask_uat.surface.table.rows import Rows, pool
 
-#: A tilt is taken out first only if it leaves less than this share of the variance. The levels
-#: fit any other, and unlike a plane they do not run on for ever across gaps.
-_PLANE_LEAVES = 0.02
-#: Samples crowd where the cells round about hold this many each; that many cells on either side.
-CROWD, _CROWD_REACH = 2.5, 16
-#: In knots: a finer level could only make a pimple at a row that is this far from any other.
-_ALONE = 4
-#: A cell whose energy is under this share of its noise is stored as having none.
+#: A cell whose prior variance is under this share of its noise is stored as having none.
 _IDLE = 1e-3
 
 
@@ -49,32 +43,30 @@ class Settings:
 
     def start(self, rows: Rows, spline: Spline) -> "Descent":
         """From the end of a spline's levels."""
-        energy = np.ones_like(rows.values)
+        prior = np.ones_like(rows.values)
         if spline.levels and len(rows):
-            # Energies vary slowly, so one look-up serves a whole cell of the next level.
+            # Prior variances vary slowly, so one look-up serves a whole cell of the next level.
             edges = rows.edges(self.lattices.bits(len(spline.levels)))
             places = pool(edges, rows.weight, rows.points)[1]
-            energy = np.repeat(last_energy(spline, places), np.diff(edges), axis=0)
-        return Descent.of(self, rows.with_values(rows.values - spline.at(rows.points)), energy)
+            prior = np.repeat(last_prior(spline, places), np.diff(edges), axis=0)
+        return Descent.of(self, rows.with_values(rows.values - spline.at(rows.points)), prior)
 
 
 @dataclass(frozen=True, eq=False)
 class Descent:
-    """Rows whose values are what is left to fit, with the energy of the last level at each."""
+    """Rows whose values are what is left to fit, with the last level's prior variance at each."""
 
     settings: Settings
     rows: Rows
-    energy: np.ndarray
+    prior: np.ndarray
     neighbours: np.ndarray
-    #: Squared, in the first level's knots.
-    distances: np.ndarray
 
     def __sizeof__(self) -> int:
-        return self.rows.__sizeof__() + self.energy.nbytes + 2 * self.neighbours.nbytes
+        return self.rows.__sizeof__() + self.prior.nbytes + self.neighbours.nbytes
 
     @classmethod
-    def of(cls, settings: Settings, rows: Rows, energy: np.ndarray) -> "Descent":
-        return cls(settings, rows, energy, *rows.neighbours(settings.lattices.spacing(0)))
+    def of(cls, settings: Settings, rows: Rows, prior: np.ndarray) -> "Descent":
+        return cls(settings, rows, prior, rows.neighbours(settings.lattices.spacing(0)))
 
     def within(self, box: Box) -> "Descent":
         return self._only(self.settings.lattices.holds(box, self.rows.points))
@@ -88,22 +80,19 @@ class Descent:
         return replace(self, rows=self.rows.with_values(self.rows.values - fitted))
 
     def fit(self, number: int) -> tuple[Level, "Descent"]:
-        """A level, and the descent with its energies. Its fit is yet to be subtracted."""
-        settings, lattices = self.settings, self.settings.lattices
+        """A level, and the descent with its prior variances. Its fit is yet to be subtracted."""
+        settings = self.settings
         if number < settings.n_error_levels or not len(self.rows):
             return self._fit(number, np.ones(len(self.rows), bool))
         # The depth is local: past the last level, only crowds go on.
-        is_crowded = is_used = self._are_crowded(number)
-        if number <= settings.last.max():
-            reach = _ALONE * (lattices.spacing(number) / lattices.spacing(0)).max()
-            is_used = is_crowded | (self.distances < reach**2)
+        is_crowded = self._are_crowded(number)
         # Each new set of rows costs a search for neighbours, so a few idle ones stay.
-        if is_used.mean() > 0.75:
+        if number <= settings.last.max() or is_crowded.mean() > 0.75:
             return self._fit(number, is_crowded)
-        level, some = self._only(is_used)._fit(number, is_crowded[is_used])
-        energy = self.energy.copy()
-        energy[is_used] = some.energy
-        return level, replace(self, energy=energy)
+        level, some = self._only(is_crowded)._fit(number, is_crowded[is_crowded])
+        prior = self.prior.copy()
+        prior[is_crowded] = some.prior
+        return level, replace(self, prior=prior)
 
     def noise(self) -> np.ndarray:
         """n × D: the variance of a sample of weight 1 at each row, going by those round it."""
@@ -114,14 +103,14 @@ class Descent:
     def _only(self, is_kept: np.ndarray) -> "Descent":
         if is_kept.all():
             return self
-        return Descent.of(self.settings, self.rows.take(is_kept), self.energy[is_kept])
+        return Descent.of(self.settings, self.rows.take(is_kept), self.prior[is_kept])
 
     def _are_crowded(self, number: int) -> np.ndarray:
         counts = np.diff(self.rows.edges(self.settings.lattices.bits(number)))
-        return np.repeat(window_sums(counts - CROWD, _CROWD_REACH) > 0, counts)
+        return np.repeat(window_sums(counts - tuning.CROWD, tuning.SCALE_RATIO**2) > 0, counts)
 
     def _fit(self, number: int, keeps_cell: np.ndarray) -> tuple[Level, "Descent"]:
-        lattices, n_outputs = self.settings.lattices, self.energy.shape[1]
+        lattices, n_outputs = self.settings.lattices, self.prior.shape[1]
         level = Level.empty(lattices, number, n_outputs)
         if not len(self.rows):
             return level, self
@@ -132,16 +121,16 @@ class Descent:
         )
         firsts = self.rows.edges(lattices.bits(number))[:-1]
         kept = np.flatnonzero(keeps_cell.take(firsts) & (self.settings.n_error_levels > 0))
-        # Cells whose data show no signal have no energy, which sets them apart from gaps.
-        fields, energy = np.zeros((2, n_outputs, len(firsts))), self.energy
+        # Cells whose data show no signal have no prior variance, which sets them apart from gaps.
+        fields, prior = np.zeros((2, n_outputs, len(firsts))), self.prior
         if outputs := self._worth_fitting(number, edges):
             basis = Basis(lattices, number, pool(edges, self.rows.weight, self.rows.points)[1])
-            coefficients, energy = np.zeros((len(basis.knots), n_outputs)), energy.copy()
-            for output, evidence in outputs.items():
+            coefficients, prior = np.zeros((len(basis.knots), n_outputs)), prior.copy()
+            for output, pooled in outputs.items():
                 finer = min(self.settings.smoothing[output], 1) if number == lattices.finest else 1
-                fit = fit_level(basis, evidence, lattices.n_axes, finer)
+                fit = fit_level(basis, pooled, lattices.n_axes, finer)
                 coefficients[:, output] = fit.coefficients
-                energy[:, output] = np.repeat(fit.energy, np.diff(edges))
+                prior[:, output] = np.repeat(fit.prior, np.diff(edges))
                 if len(kept):
                     fields[:, output] = fit.by_cell(np.searchsorted(edges, firsts), lattices.n_axes)
                     fields[:, output] *= fields[0, output] * fields[1, output] > _IDLE
@@ -151,7 +140,7 @@ class Descent:
             values = np.column_stack([np.ones(len(firsts)), *fields[0], *fields[1]]).take(kept, 0)
             places = self.rows.points.take(firsts.take(kept), axis=0)
             level = replace(level, cells=_centred(lattices, number, places, values))
-        return level, replace(self, energy=energy)
+        return level, replace(self, prior=prior)
 
     def _scatter(self, residual: np.ndarray) -> np.ndarray:
         """The variance of a sample of weight 1, going by each row's neighbour."""
@@ -161,11 +150,11 @@ class Descent:
     def _pair_weight(self) -> np.ndarray:
         return 1 / (1 / self.rows.weight + 1 / self.rows.weight.take(self.neighbours))
 
-    def _worth_fitting(self, number: int, edges: np.ndarray) -> dict[int, Evidence]:
+    def _worth_fitting(self, number: int, edges: np.ndarray) -> dict[int, Residuals]:
         found, columns = {}, np.empty((len(self.rows), 3))
         for output, residual in enumerate(self.rows.values.T):
             smoothing, tails = self.settings.smoothing[output], None
-            columns[:, 0], columns[:, 2] = residual, self.energy[:, output]
+            columns[:, 0], columns[:, 2] = residual, self.prior[:, output]
             columns[:, 1] = self._scatter(residual)
             if number > self.settings.last[output]:
                 smoothing, tails = max(smoothing, 1.0), _kurtosis(columns[:, 1]) / np.diff(edges)
@@ -174,9 +163,9 @@ class Descent:
             scatter = smoothing * np.maximum(scatter, 0.0)
             scale = float(max(np.abs(mean).max(), np.sqrt((scatter / weight).max())))
             if scale > self.settings.negligible[output]:
-                evidence = Evidence.of(weight, mean, scatter, np.abs(parent) + 1e-300, scale, tails)
-                if evidence.shows_signal():
-                    found[output] = evidence
+                pooled = Residuals.of(weight, mean, scatter, np.abs(parent), scale, tails)
+                if pooled.show_signal():
+                    found[output] = pooled
         return found
 
 
@@ -213,7 +202,7 @@ def plane_of(lattices: Lattices, rows: Rows) -> Spline:
         # A direction in which the samples hardly spread, as across one survey line, has no slope.
         solution = np.linalg.lstsq(design, values, rcond=1e-3)[0]
         left = np.square(values - design @ solution).sum(axis=0)
-        solution *= left < _PLANE_LEAVES * np.square(values).sum(axis=0)
+        solution *= left < tuning.PLANE_LEAVES * np.square(values).sum(axis=0)
         plane[1 + free] = solution[1:] / extent[:, None]
         plane[0] += solution[0] - centre @ plane[1:]
     return Spline(lattices, lattices.box, plane, ())

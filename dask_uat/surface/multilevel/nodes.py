@@ -7,15 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dask_uat.surface import tuning
 from dask_uat.surface.splines.basis import Basis
 from dask_uat.surface.splines.knots import Knots, rounded
 from dask_uat.surface.splines.lattices import Box, Lattices
 from dask_uat.surface.splines.spline import Level, Spline
 from dask_uat.surface.table.rows import Rows
-
-_LAST_LEVEL = 16
-#: In steps: a coefficient is rounded up only from this far past a whole one. Zeros cost nothing.
-_ROUNDING_POINT = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +21,6 @@ class Approximation:
 
     lattices: Lattices
     width: int
-    #: Against the weight of a level's cell. More gives a smoother, smaller spline.
-    ridge: float
     #: Whether it tends to the nodes' mean far from them, or to zero.
     is_centred: bool
 
@@ -74,14 +69,11 @@ class NodeDescent:
             )
             totals = basis.at_knots(weight) + 1e-300
             coefficients = np.zeros((len(basis.knots), width))
+            ridge = np.full(len(totals), tuning.NODE_RIDGE)
             for column in columns:
-                # No finer level can take what the finest leaves.
-                ridge = self.settings.ridge / (_LAST_LEVEL if number == lattices.finest else 1)
-                found, _ = basis.solve(
-                    values[:, column].copy(), weight, np.full(len(totals), ridge)
-                )
+                found, _ = basis.solve(values[:, column].copy(), weight, ridge)
                 logs = basis.at_knots(weight * least[:, column]) / totals
-                coefficients[:, column] = rounded(found, np.exp(logs), _ROUNDING_POINT)
+                coefficients[:, column] = rounded(found, np.exp(logs), tuning.ROUNDING_POINT)
             knots = Knots.unrolled(lattices, number, basis.knots, coefficients)
             level = replace(level, coefficients=knots.without_zeros())
         return level, replace(self, rows=rows)

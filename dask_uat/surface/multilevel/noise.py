@@ -6,20 +6,21 @@ that followed it would pull the surface down.
 
 import numpy as np
 
-#: Rows go in blocks of this many, which is as far as a row looks for its neighbour.
-_BLOCK = 4
-#: In blocks: how far each window reaches. The last window is all the rows.
-_REACHES = (2, 6, 24, 96)
+from dask_uat.surface import tuning
+
 #: The windows' shares are fitted on about this many blocks, in this many steps.
 _FITTED_BLOCKS, _STEPS = 2**11, 12
 
 
 def local_noise(scatter: np.ndarray, weight: np.ndarray, *, with_own: bool = False) -> np.ndarray:
     """A mix of the means over windows of several widths: that which best foretells the scatter."""
-    starts = np.arange(0, len(scatter), _BLOCK)
+    # A block is as long as a row looks for its neighbour, so it holds all that shares its scatter.
+    block = tuning.SCALE_RATIO
+    starts = np.arange(0, len(scatter), block)
     sums, weights = (np.add.reduceat(each, starts) for each in (weight * scatter, weight))
     overall = sums.sum() / weights.sum()
-    reaches = [reach for reach in _REACHES if 2 * reach < len(starts)]
+    reaches = [2 * block**n for n in range(tuning.NOISE_WINDOWS)]
+    reaches = [reach for reach in reaches if 2 * reach < len(starts)]
     if not reaches or not overall > 0:
         return np.full(len(scatter), overall)
     totals = [_over_windows(each, [1, *reaches]) for each in (sums / overall, weights)]
@@ -36,7 +37,12 @@ def local_noise(scatter: np.ndarray, weight: np.ndarray, *, with_own: bool = Fal
             _over_windows(each, [r - 1 for r in reaches]) for each in (sums / overall, weights)
         ]
         whole[:-1] = (np.abs(totals[0]) + tiny) / (np.abs(totals[1]) + tiny)
-    return np.repeat(overall * shares @ (whole if with_own else apart), _BLOCK)[: len(scatter)]
+    return np.repeat(overall * shares @ (whole if with_own else apart), block)[: len(scatter)]
+
+
+def log_noise(noise: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Over the mean. Even a place with none is taken to have a millionth of that."""
+    return np.log(noise / (mean + 1e-300) + 1e-6)
 
 
 def window_sums(values: np.ndarray, reach: int) -> np.ndarray:

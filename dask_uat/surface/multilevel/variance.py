@@ -1,17 +1,16 @@
-"""The levels' own variance at any point, from the energy and the information of their cells."""
+"""The levels' own variance at any point, from their cells' prior variance and information."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from dask_uat.surface import tuning
 from dask_uat.surface.splines.spline import Spline
 
-#: Past the last level the energy falls as it did before, and to no more than this share.
+#: Past the last level the prior variance falls as it did before, and to no more than this share.
 _UNRESOLVED_SHARE = 0.25
-#: Deep in a gap, however quiet its edges, this share of the level's mean energy is expected too.
-SURPRISE = 0.5
-#: A level that was not worth fitting still hands some energy down to the next.
+#: A level that was not worth fitting still hands some prior variance down to the next.
 _LEAST_DECAY = 1e-3
 #: In squared widths of the domain: the variance stops growing here, so that it stays finite.
 _FARTHEST = 1e12
@@ -30,56 +29,56 @@ class Variance:
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    """The energy of places with no data: levels × D each."""
+    """The prior variance of places with no data: levels × D each."""
 
-    #: Each level's energy over its parent's; for the first, its own.
+    #: Each level's prior variance over its parent's; for the first, its own.
     decays: np.ndarray
     #: What is added deep in a gap.
-    surprises: np.ndarray
+    in_gaps: np.ndarray
 
     @classmethod
-    def of(cls, energy_sums: np.ndarray, n_cells: np.ndarray, n_widespread: int) -> "Spectrum":
+    def of(cls, prior_sums: np.ndarray, n_cells: np.ndarray, n_widespread: int) -> "Spectrum":
         """Levels past the first ``n_widespread`` have cells only where samples crowd."""
-        means = energy_sums / np.maximum(n_cells, 1)[:, None]
+        means = prior_sums / np.maximum(n_cells, 1)[:, None]
         decays = means.copy()
         for number in range(1, len(means)):
             parent = decays[:number].prod(axis=0)
             ratio = np.divide(means[number], parent, out=np.zeros_like(parent), where=parent > 0)
             decays[number] = np.clip(ratio, _LEAST_DECAY, 1.0)
         means[n_widespread:] = 0.0
-        return cls(decays, SURPRISE * means)
+        return cls(decays, tuning.GAP_SHARE * means)
 
     def by_level(self, spline: Spline, points: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-        """For each level, n × D: the energy that data show, that of gaps, and the information."""
+        """For each level, n × D: the prior variance, its share from gaps, and the information."""
         width = spline.n_outputs
-        energy = np.ones((len(points), width))
-        for level, decay, surprise in zip(spline.levels, self.decays, self.surprises, strict=False):
+        prior = np.ones((len(points), width))
+        for level, decay, in_gap in zip(spline.levels, self.decays, self.in_gaps, strict=False):
             sums = np.zeros((len(points), 1 + 2 * width))
             level.cells.add_to(sums, points, offset=0.5)
             gap, seen = np.maximum(1 - sums[:, :1], 0.0), sums[:, 1 : 1 + width]
-            unseen = energy * (decay * gap) + surprise * np.square(gap)
-            energy = unseen + seen
-            yield energy, unseen, sums[:, 1 + width :]
+            unseen = prior * (decay * gap) + in_gap * np.square(gap)
+            prior = unseen + seen
+            yield prior, unseen, sums[:, 1 + width :]
 
     def variance(
         self, spline: Spline, points: np.ndarray, steps: np.ndarray | None = None
     ) -> Variance:
-        """Each level adds its energy, and its data then take some away.
+        """Each level adds its prior variance, and its data then take some away.
 
         ``steps`` are n × d, from the points to queries outside the domain.
         """
-        total, gaps, energy = np.zeros((3, len(points), spline.n_outputs))
+        total, gaps, prior = np.zeros((3, len(points), spline.n_outputs))
         beyond: np.ndarray | float = 0.0
-        for number, (energy, unseen, information) in enumerate(self.by_level(spline, points)):
-            total += energy
+        for number, (prior, unseen, information) in enumerate(self.by_level(spline, points)):
+            total += prior
             left = 1 / (1 + total * information)
             total *= left
             gaps = (gaps + unseen) * left
             if steps is not None:
                 far = np.square(steps / spline.lattices.spacing(number)).sum(axis=1, keepdims=True)
-                beyond = beyond + energy * np.minimum(far, 1.0 if number else _FARTHEST)
+                beyond = beyond + prior * np.minimum(far, 1.0 if number else _FARTHEST)
         finer = np.minimum(self.decays[-1] if len(self.decays) > 1 else 1.0, _UNRESOLVED_SHARE)
-        return Variance(np.maximum(total - gaps, 0.0) + finer * energy, gaps, beyond)
+        return Variance(np.maximum(total - gaps, 0.0) + finer * prior, gaps, beyond)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,19 +109,19 @@ class ErrorModel:
         return self.inside(raw) * np.exp(log_ratio) + beyond + self.floor
 
 
-def last_energy(spline: Spline, points: np.ndarray) -> np.ndarray:
+def last_prior(spline: Spline, points: np.ndarray) -> np.ndarray:
     """n × D, at points with data: that of the finest level that has any there."""
-    energy = np.ones((len(points), spline.n_outputs))
+    prior = np.ones((len(points), spline.n_outputs))
     for level in spline.levels:
         sums = np.zeros((len(points), 1 + 2 * spline.n_outputs))
         level.cells.add_to(sums, points, offset=0.5)
         own = sums[:, 1 : 1 + spline.n_outputs]
-        np.divide(own, sums[:, :1], out=energy, where=own > 0)
-    return energy
+        np.divide(own, sums[:, :1], out=prior, where=own > 0)
+    return prior
 
 
-def energy_sums(spline: Spline) -> np.ndarray:
-    """Levels × (1 + D): the cells in the spline's box, and their summed energy."""
+def prior_sums(spline: Spline) -> np.ndarray:
+    """Levels × (1 + D): the cells in the spline's box, and their summed prior variance."""
     cells = (level.cells for level in spline.levels)
     sums = [c.values[c.lie_in(spline.box), : 1 + spline.n_outputs].sum(axis=0) for c in cells]
     return np.reshape(sums, (-1, 1 + spline.n_outputs))

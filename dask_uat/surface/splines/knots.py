@@ -69,7 +69,8 @@ class Knots:
         return Knots(self.lattices, self.level, ids.take(order.take(firsts)), values)
 
     def where(self, is_kept: np.ndarray) -> "Knots":
-        rows = np.flatnonzero(is_kept)
+        if len(rows := np.flatnonzero(is_kept)) == len(self):
+            return Knots(self.lattices, self.level, self.ids, self.values)
         return Knots(self.lattices, self.level, self.ids.take(rows), self.values.take(rows, axis=0))
 
     def without_zeros(self) -> "Knots":
@@ -77,17 +78,24 @@ class Knots:
 
     def lie_in(self, box: Box) -> np.ndarray:
         """Which knots are in a box. Those beyond an end of the domain count as at that end."""
-        lattices, found, rest = self.lattices, np.ones(len(self), bool), self.ids
-        shape, spacing = lattices.shape(self.level), lattices.spacing(self.level)
-        for axis in reversed(range(lattices.n_axes)):
-            numbers, rest = rest, rest // shape[axis]
-            places = (numbers - rest * shape[axis] - 1) * spacing[axis]
-            found &= lattices.holds_along(box, axis, lattices.inside_along(axis, places))
+        found = np.ones(len(self), bool)
+        for axis, places in enumerate(self._places):
+            found &= self.lattices.holds_along(box, axis, places)
         return found
+
+    def bear_on(self, box: Box) -> np.ndarray:
+        return self.lie_in(box.grown(REACH * self.lattices.spacing(self.level)))
 
     def over(self, box: Box) -> "Knots":
         """Those that bear on any point of a box."""
-        return self.where(self.lie_in(box.grown(REACH * self.lattices.spacing(self.level))))
+        return self.where(self.bear_on(box))
+
+    def yielding(self, others: Sequence[tuple[Box, "Knots"]]) -> "Knots":
+        """With each other's knots in place of those that bear on its box."""
+        if not others:
+            return self
+        is_taken = np.any([self.bear_on(box) for box, _ in others], axis=0)
+        return Knots.union([self.where(~is_taken), *(knots for _, knots in others)])
 
     def add_to(
         self, sums: np.ndarray, points: np.ndarray, *, offset: float = 0.0, slope_axis: int = -1
@@ -97,6 +105,12 @@ class Knots:
             origin = np.full(self.lattices.n_axes, -offset)
             lattice = (self.lattices.spacing(self.level), origin, self.lattices.shape(self.level))
             add_spline(sums, points, *lattice, self.values, slope_axis, self._index)
+
+    @cached_property
+    def _places(self) -> list[np.ndarray]:
+        lattices, spacing = self.lattices, self.lattices.spacing(self.level)
+        numbers = np.unravel_index(self.ids, lattices.shape(self.level))
+        return [lattices.inside_along(a, (n - 1) * spacing[a]) for a, n in enumerate(numbers)]
 
     @cached_property
     def _index(self) -> tuple[np.ndarray, np.ndarray, int]:

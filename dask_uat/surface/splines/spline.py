@@ -19,7 +19,7 @@ _DENSE_PER_LISTED, _ALWAYS_DENSE, _MOST_DENSE = 16, 2**16, 2**24
 @dataclass(frozen=True, eq=False)
 class Level:
     coefficients: Knots
-    #: For the cells with data, centred on them: 1, then D energies, then D informations.
+    #: For the cells with data, centred on them: 1, then D prior variances, then D informations.
     cells: Knots
 
     def __sizeof__(self) -> int:
@@ -37,6 +37,12 @@ class Level:
 
     def over(self, box: Box) -> "Level":
         return Level(self.coefficients.over(box), self.cells.over(box))
+
+    def yielding(self, others: Sequence[tuple[Box, "Level"]]) -> "Level":
+        return Level(
+            self.coefficients.yielding([(box, each.coefficients) for box, each in others]),
+            self.cells.yielding([(box, each.cells) for box, each in others]),
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,14 +5,11 @@ A copy is not a second sample. Left in, it would show that the samples have no n
 
 import numpy as np
 
+from dask_uat.surface import tuning
 from dask_uat.surface.table.rows import Rows
 
 #: Each step from a row to the next is set against the upper quartile of this many.
 _STEPS = 16
-#: A copy lies this much nearer than that, and its value differs this much less.
-_NEARER, _MORE_ALIKE = 4, 16
-#: By chance, up to this share of the steps are so: along a smooth curve with no noise.
-CHANCE_SHARE = 0.12
 
 
 def without_copies(rows: Rows) -> Rows:
@@ -20,16 +17,17 @@ def without_copies(rows: Rows) -> Rows:
     n_steps = (len(rows) - 1) // _STEPS * _STEPS
     if n_steps == 0:
         return rows
+    nearer, more_alike = tuning.COPY_RATIOS
     some = np.arange(0, n_steps, _STEPS * (n_steps // 2**15 + 1))[:, None] + np.arange(_STEPS)
-    is_copy = _are_small(_distances(rows.points[some + 1] - rows.points[some]), _NEARER)
+    is_copy = _are_small(_distances(rows.points[some + 1] - rows.points[some]), nearer)
     changes = np.abs(rows.values[some + 1] - rows.values[some])
     for column in np.moveaxis(changes, 2, 0)[changes.any(axis=(0, 1))]:
-        is_copy &= _are_small(column, _MORE_ALIKE)
-    if not changes.any() or is_copy.mean() < CHANCE_SHARE + 1 / np.sqrt(is_copy.size):
+        is_copy &= _are_small(column, more_alike)
+    if not changes.any() or is_copy.mean() < tuning.CHANCE_COPIES + 1 / np.sqrt(is_copy.size):
         return rows
     steps = _distances(np.diff(rows.points, axis=0))
     is_close = _are_small(
-        np.pad(steps, (0, -len(steps) % _STEPS), "reflect").reshape(-1, _STEPS), _NEARER
+        np.pad(steps, (0, -len(steps) % _STEPS), "reflect").reshape(-1, _STEPS), nearer
     )
     return rows.pooled(np.flatnonzero(np.r_[True, ~is_close.ravel()[: len(steps)], True]))
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from dask_uat.cubes import CubeTable, ShardedTable
 from dask_uat.samples.axes import degree_axes
+from dask_uat.surface import tuning
 from dask_uat.surface.options import Options
-from dask_uat.surface.table.copies import CHANCE_SHARE
 from dask_uat.surface.table.frame import Frame
 from dask_uat.surface.table.scales import Scales
 from dask_uat.surface.table.source import Reader, RowSource
@@ -49,7 +49,7 @@ class Inspection:
 
     def warn_of_copies(self, stacklevel: int) -> None:
         n_copies = len(self.table) - self.scales.n_rows
-        if n_copies > CHANCE_SHARE * len(self.table):
+        if n_copies > tuning.CHANCE_COPIES * len(self.table):
             warnings.warn(
                 f"About {n_copies:,} samples are near-copies of others, with almost the same place "
                 "and value. Each counts as one sample with its original. Check whether some data "

@@ -6,10 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dask_uat.runtime.jit import kernel
+from dask_uat.surface import tuning
 from dask_uat.surface.splines.lattices import KEY_BITS, Lattices
-
-#: A row's nearest neighbour is nearly always within this many places of it in Morton order.
-_NEIGHBOUR_REACH = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +72,11 @@ class Rows:
         values = pool(edges, self.weight, self.values)[1]
         return Rows(self.keys.take(edges[:-1]), points, weight, values)
 
-    def neighbours(self, scales: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A near row for each, and its squared distance in ``scales``. A lone row has itself."""
+    def neighbours(self, scales: np.ndarray) -> np.ndarray:
+        """A near row for each, by distances in ``scales``. A lone row has itself."""
         nearest, distances = np.arange(len(self)), np.full(len(self), np.inf)
-        _find_neighbours(self.points, tuple(1 / scales), nearest, distances)
-        return nearest, distances
+        _find_neighbours(self.points, tuple(1 / scales), tuning.SCALE_RATIO, nearest, distances)
+        return nearest
 
     def _sorted(self) -> "Rows":
         if np.all(self.keys[1:] >= self.keys[:-1]):
@@ -114,9 +112,14 @@ def _pool(
 
 @kernel
 def _find_neighbours(
-    points: np.ndarray, factors: tuple[float, ...], nearest: np.ndarray, distances: np.ndarray
+    points: np.ndarray,
+    factors: tuple[float, ...],
+    reach: int,
+    nearest: np.ndarray,
+    distances: np.ndarray,
 ) -> None:
-    for step in range(1, _NEIGHBOUR_REACH + 1):
+    """A nearest neighbour is nearly always within a few places in Morton order."""
+    for step in range(1, reach + 1):
         for row in range(len(points) - step):
             other, distance = np.uint64(row + step), 0.0
             for axis in range(len(factors)):

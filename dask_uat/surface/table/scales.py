@@ -3,13 +3,16 @@
 A scale is a number of leading bits of the Morton key. Each further bit halves the cubes.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from dask_uat.runtime.graph import Graph
 from dask_uat.runtime.jit import kernel
+from dask_uat.surface import tuning
 from dask_uat.surface.splines.lattices import KEY_BITS, Lattices
 from dask_uat.surface.table.rows import Rows
 from dask_uat.surface.table.source import RowSource
@@ -17,13 +20,6 @@ from dask_uat.surface.table.sums import TableSums
 
 #: Places that stand for the rows when tiles are planned: in all, and the range for one part.
 _PLACES, _PLACES_PER_PART = 2**15, (16, 256)
-#: Splits are judged in groups of at least this many, which know their variance to a tenth.
-_GROUP_SPLITS = 200
-#: The finest splits are of single samples, whose noise may have any tails. To show a signal, they
-#: go in groups of this share of all.
-_FINE_GROUP_SHARE = 0.15
-#: A scale holds signal if its splits vary this much more than the noise alone would make them.
-_SIGNAL_RATIO = 1.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +30,17 @@ class Scales:
     #: n × d places, and n × scales: the cubes that each stands for.
     places: np.ndarray
     place_counts: np.ndarray
-    #: For each bit, the cubes that it splits in two; and for each output, their sum of squares.
+    #: For each bit, the cubes that it splits in two; and for each output, their sum of squares and
+    #: the norm of those squares, which shows how few of them make the sum.
     splits: np.ndarray
     squares: np.ndarray
+    norms: np.ndarray
 
     @classmethod
     def of(cls, source: RowSource, lattices: Lattices) -> "Scales":
         graph, parts = Graph(), source.parts(lattices)
         n_places = int(np.clip(_PLACES // len(parts), *_PLACES_PER_PART))
-        results = [graph.call(_count, part.rows(graph), lattices, n_places) for part in parts]
+        results = [part.call(graph, _count, lattices, n_places) for part in parts]
         return cls.joined(graph.run(results, "Counting"))
 
     @classmethod
@@ -54,6 +52,7 @@ class Scales:
             np.vstack([part.place_counts for part in parts]),
             np.sum([part.splits for part in parts], axis=0),
             np.sum([part.squares for part in parts], axis=0),
+            np.hypot.reduce([part.norms for part in parts]),
         )
 
     @property
@@ -82,46 +81,56 @@ class Scales:
         No splits vary less than the noise, and it is all that makes them vary if wider ones vary
         no more.
         """
-        _, sizes, variances = self._spectrum(sums)
-        if len(sizes) == 0:
+        groups = self._groups(sums)
+        if len(groups.sizes) == 0:
             return np.outer([0.0, np.inf], np.ones(len(sums.largest)))
         # Splits that are all ties, as among rare events, set no limit.
-        most = np.where(
-            variances > 0, variances * (1 + 3 * _spread(sizes)), variances.max(axis=0)
-        ).min(axis=0)
-        # The plateau is twice the variance of half the splits, less that of a quarter.
-        plateau, doubt = _of_plateau(sizes, variances), np.sqrt(24 / sizes.sum())
-        return np.array(
-            [plateau * max(1 - doubt * (1 + 6 * doubt), 0.0), np.maximum(plateau, most)]
-        )
+        most = np.where(groups.variances > 0, groups.ceilings, groups.variances.max(axis=0))
+        plateau, doubt = groups.plateau()
+        least = plateau * np.maximum(1 - doubt * (1 + 6 * doubt), 0.0)
+        return np.array([least, np.maximum(plateau, most.min(axis=0))])
+
+    def are_noisy(self, sums: TableSums) -> np.ndarray:
+        """For each output, whether noise is plainly most of what neighbours differ by."""
+        least, most = self.noise_range(sums)
+        return 2 * least > most
 
     def shows_slopes(self, sums: TableSums) -> bool:
         """Whether neighbouring samples differ by the slope rather than by noise, in any output."""
-        _, sizes, variances = self._spectrum(sums)
-        if len(sizes) == 0:
+        groups = self._groups(sums)
+        if len(groups.sizes) == 0:
             return False
-        return bool(np.any((_of_plateau(sizes, variances) == 0) & variances.any(axis=0)))
+        return bool(np.any((groups.plateau()[0] == 0) & groups.variances.any(axis=0)))
 
     def signal_bits(self, sums: TableSums) -> int:
         """The scale below which the rows differ by little more than their noise."""
-        bits, sizes, variances = self._spectrum(sums, _FINE_GROUP_SHARE)
-        if len(bits) == 0:
+        groups = self._groups(sums, tuning.FINE_GROUP_SHARE)
+        if len(groups.sizes) == 0:
             return KEY_BITS
-        quietest = (variances * (1 + 3 * _spread(sizes))).argmin(axis=0)
-        doubt = np.hypot(_spread(sizes), _spread(sizes)[quietest, 0])
-        noise = variances[quietest, np.arange(variances.shape[1])]
-        has_signal = (variances > noise * (_SIGNAL_RATIO + 3 * doubt)).any(axis=1)
-        return int(bits[has_signal].max(initial=0))
+        quietest = groups.ceilings.argmin(axis=0), np.arange(len(sums.largest))
+        # The finest splits show the noise's own tails. Heavier ones are those of a peak or a cliff.
+        of_noise = groups.spreads[0] * np.sqrt(groups.sizes[0] / groups.sizes)[:, None]
+        spreads = np.minimum(groups.spreads, of_noise)
+        doubt = np.hypot(spreads, spreads[quietest])
+        most = groups.variances[quietest] * (1 + tuning.CERTAIN * doubt)
+        return int(groups.bits[(groups.variances > most).any(axis=1)].max(initial=0))
 
     def finest_ratios(self, sums: TableSums) -> np.ndarray:
         """For each axis, the variance of its finest splits over that inside the cubes."""
         ratios, varies = np.zeros(self.lattices.n_axes), sums.squares > 0
-        if sums.n_repeats >= _GROUP_SPLITS and varies.any():
+        if sums.n_repeats >= tuning.MOST_ROWS and varies.any():
             inside = sums.squares[varies] / sums.n_repeats
             for bit, axis in enumerate(self.lattices.split_axes):
-                if self.splits[bit] >= min(_GROUP_SPLITS, max(self.splits.max() // 4, 1)):
+                if self.splits[bit] >= min(tuning.MOST_ROWS, max(self.splits.max() // 4, 1)):
                     ratios[axis] = (self.squares[bit, varies] / self.splits[bit] / inside).max()
         return ratios
+
+    def in_lines(self, bits: int) -> float:
+        """0 if the rows fill space at this scale, and 1 if they lie on lines: by counting boxes."""
+        n_axes = max(int((self.lattices.depths > 0).sum()), 1)
+        bits = min(bits, self.bits_for(self.n_rows / 2))
+        dimension = np.log2(self.count(bits) / self.count(max(bits - n_axes, 0)))
+        return float(np.clip(n_axes - dimension, 0.0, 1.0)) ** 2
 
     def crowded_levels(self, crowd: float) -> int:
         """How many levels have that many rows to a cell at some place."""
@@ -132,40 +141,58 @@ class Scales:
                 return level
         return self.lattices.finest + 1
 
-    def _spectrum(
-        self, sums: TableSums, fine_share: float = 0.0
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For groups of scales, finest first: the finest of each, its splits and their variance."""
-        splits = np.append(self.splits, sums.n_repeats)
-        squares = np.vstack([self.squares, sums.squares])
-        groups, least = [], min(_GROUP_SPLITS, max(splits.sum() // 4, 1))
-        finest, size, total = 0, 0, np.zeros(squares.shape[1])
-        for bit in np.flatnonzero(splits)[::-1]:
-            finest = finest if size else min(bit + 1, KEY_BITS)
-            size, total = size + splits[bit], total + squares[bit]
-            is_fine = splits[bit:].sum() < splits.sum() / 2
+    def _groups(self, sums: TableSums, fine_share: float = 0.0) -> "_Groups":
+        splits = np.append(self.splits, sums.n_repeats)[::-1]
+        least, ends, size = min(tuning.MOST_ROWS, max(splits.sum() // 4, 1)), [0], 0
+        for at in np.flatnonzero(splits):
+            size, is_fine = size + splits[at], splits[: at + 1].sum() < splits.sum() / 2
             if size >= max(least, is_fine * fine_share * splits.sum()):
-                groups.append((finest, size, *total / size))
-                size, total = 0, np.zeros_like(total)
-        table = np.reshape(groups, (-1, 2 + squares.shape[1]))
-        return table[:, 0], table[:, 1], table[:, 2:]
+                ends, size = [*ends, int(at) + 1], 0
+
+        def grouped(operation: np.ufunc, by_bit: np.ndarray, inside: np.ndarray) -> np.ndarray:
+            rows = np.vstack([by_bit, inside])[::-1]
+            found = [operation.reduce(rows[start:stop]) for start, stop in pairwise(ends)]
+            return np.reshape(found, (-1, len(inside)))
+
+        sizes = np.diff(np.append(0, np.cumsum(splits))[ends])
+        squares = grouped(np.add, self.squares, sums.squares)
+        norms = grouped(np.hypot, self.norms, 0 * sums.squares) / (squares + 1e-300)
+        finest = [start + np.argmax(splits[start:] > 0) for start in ends[:-1]]
+        bits = np.minimum(len(splits) - np.array(finest, int), KEY_BITS)
+        spreads = np.sqrt(np.maximum(norms**2 - 1 / sizes[:, None], 2 / sizes[:, None]))
+        return _Groups(bits, sizes, squares / sizes[:, None], spreads)
 
 
-def _spread(sizes: np.ndarray) -> np.ndarray:
-    """The relative standard error of a variance from so many splits, as a column."""
-    return np.sqrt(2 / sizes)[:, None]
+@dataclass(frozen=True, eq=False)
+class _Groups:
+    """Scales that have enough splits between them, finest first."""
 
+    #: The finest scale of each, and its splits.
+    bits: np.ndarray
+    sizes: np.ndarray
+    #: Groups × D: the splits' variance, and its relative standard error, which follows their tails.
+    variances: np.ndarray
+    spreads: np.ndarray
 
-def _of_plateau(sizes: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """The variance of the finer half of the splits, less its rise to the next quarter."""
-    ranks = np.cumsum(sizes) / sizes.sum()
-    n_fine = int(np.searchsorted(ranks, 0.4)) + 1
-    if n_fine == len(sizes):
-        return np.zeros(variances.shape[1])
-    n_wide = max(n_fine + 1, int(np.searchsorted(ranks, (1 + ranks[n_fine - 1]) / 2)) + 1)
-    fine = np.average(variances[:n_fine], 0, sizes[:n_fine])
-    wide = np.average(variances[n_fine:n_wide], 0, sizes[n_fine:n_wide])
-    return np.clip(2 * fine - wide, 0.0, fine)
+    @property
+    def ceilings(self) -> np.ndarray:
+        return self.variances * (1 + tuning.CERTAIN * self.spreads)
+
+    def plateau(self) -> tuple[np.ndarray, np.ndarray]:
+        """The variance of the finer half of the splits, less its rise to the next quarter.
+
+        With it comes its relative standard error, which is √6 times that of the finer half.
+        """
+        sizes, ranks = self.sizes, np.cumsum(self.sizes) / self.sizes.sum()
+        n_fine = int(np.searchsorted(ranks, 0.4)) + 1
+        n_wide = max(n_fine + 1, int(np.searchsorted(ranks, (1 + ranks[n_fine - 1]) / 2)) + 1)
+        totals = (sizes[:, None] * self.variances)[:n_fine]
+        doubt = np.linalg.norm(totals / (totals.sum(0) + 1e-300) * self.spreads[:n_fine], axis=0)
+        if n_fine == len(sizes):
+            return 0 * doubt, doubt
+        fine = totals.sum(axis=0) / sizes[:n_fine].sum()
+        wide = np.average(self.variances[n_fine:n_wide], 0, sizes[n_fine:n_wide])
+        return np.clip(2 * fine - wide, 0.0, fine), math.sqrt(6) * doubt
 
 
 def _count(rows: Rows, lattices: Lattices, n_places: int) -> Scales:
@@ -176,13 +203,13 @@ def _count(rows: Rows, lattices: Lattices, n_places: int) -> Scales:
     places = rows.points[np.minimum(np.arange(0, len(rows), step) + step // 2, len(rows) - 1)]
     starts = np.bincount(slots, minlength=len(places) * (n_scales + 1)).reshape(len(places), -1)
     counts = np.cumsum(starts[:, :-1], axis=1, dtype=np.int32)
-    squares = np.zeros((rows.values.shape[1], n_scales))
+    squares = np.zeros((rows.values.shape[1], n_scales, 2))
     for sums, column in zip(squares, rows.values.T, strict=True):
         _add_splits(np.append(shared, -1), rows.weight.copy(), column.copy(), sums)
     # The last entry is of rows that share a finest cube.
     splits = np.bincount(shared, minlength=n_scales)
     totals = counts.sum(axis=0, dtype=np.int64)[None]
-    return Scales(lattices, totals, places, counts, splits, squares.T)
+    return Scales(lattices, totals, places, counts, splits, *squares.T)
 
 
 @kernel
@@ -194,7 +221,8 @@ def _add_splits(shared: np.ndarray, weight: np.ndarray, mean: np.ndarray, sums: 
         while height and shared[height - 1] >= bits:
             height -= 1
             share, gap = total / (total + weight[height]), value - mean[height]
-            sums[shared[height]] += weight[height] * share * gap * gap
+            square, at = weight[height] * share * gap * gap, shared[height]
+            sums[at, 0], sums[at, 1] = sums[at, 0] + square, math.hypot(sums[at, 1], square)
             total, value = total + weight[height], mean[height] + share * gap
         shared[height], weight[height], mean[height] = bits, total, value
         height += 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,8 +56,15 @@ class Reader:
 @dataclass(frozen=True, eq=False)
 class RowPart:
     box: Box
-    #: Adds the making of its rows to a graph.
-    rows: Callable[[Graph], TaskRef]
+    #: Its rows, or a table that ``read`` makes them of: here, on a worker, or yet to be computed.
+    item: Any
+    read: Callable[[Any], Rows] | None = None
+
+    def call(self, graph: Graph, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+        """One task makes the rows and applies a function to them, so that they never wait."""
+        if self.read is None:
+            return graph.call(function, graph.take(self.item), *arguments)
+        return graph.call(_read_rows, self.read, graph.take(self.item), function, *arguments)
 
 
 class RowSource:
@@ -72,9 +80,10 @@ class RowSource:
         if isinstance(self.table, CubeTable):
             rows = self._ordered(self.table, lattices)
             starts = range(0, len(rows), _PART_ROWS)
-            return [_local_part(rows.take(slice(start, start + _PART_ROWS))) for start in starts]
-        pairs = zip(self.table.shards, self.boxes(), strict=True)
-        return [_remote_part(shard.table, box, self.reader, lattices) for shard, box in pairs]
+            parts = (rows.take(slice(start, start + _PART_ROWS)) for start in starts)
+            return [RowPart(Box.around(part.points), part) for part in parts]
+        pairs, read = zip(self.table.shards, self.boxes(), strict=True), self.reader.rows
+        return [RowPart(box, shard.table, partial(read, lattices=lattices)) for shard, box in pairs]
 
     def boxes(self) -> list[Box]:
         """The box of each shard, or of the whole table."""
@@ -104,9 +113,7 @@ class RowSource:
         return self._rows[1]
 
 
-def _local_part(rows: Rows) -> RowPart:
-    return RowPart(Box.around(rows.points), lambda graph: graph.take(rows))
-
-
-def _remote_part(table: Any, box: Box, reader: Reader, lattices: Lattices) -> RowPart:
-    return RowPart(box, lambda graph: graph.call(reader.rows, graph.take(table), lattices))
+def _read_rows(
+    read: Callable[[Any], Rows], table: Any, function: Callable[..., Any], *arguments: Any
+) -> Any:
+    return function(read(table), *arguments)

@@ -19,6 +19,7 @@ from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import compute
 from dask_uat.samples import Part, Samples
 from dask_uat.samples.axes import is_longitude
+from dask_uat.surface import tuning
 from dask_uat.surface.options import Options
 from dask_uat.surface.splines.lattices import KEY_BITS
 from dask_uat.surface.table.frame import SPARE_BITS, Frame
@@ -36,12 +37,6 @@ _MOST_BITS, _LEAST_ULPS = 24, 64
 #: log₂ of the cubes of the first table of many samples, which then stays in the cache.
 _FIRST_BITS, _FIRST_VALUE_BITS = 18, 21
 _MOST_REFINEMENTS = 3
-#: Samples that crowd into fewer cubes than this need finer ones before anything can be chosen.
-_FEW_CUBES = 2**10
-#: The finest splits must vary this much more than the samples in a cube for finer cubes to help.
-_WORTH_REFINING = 1.5
-#: An axis whose splits show this many times less signal than another's is left as it is.
-_LAGGING = 8
 #: Strays are left out if they leave the others fewer than this share of the finest cubes a side.
 _LEAST_SHARE_LEFT = 2**-14
 #: Samples that given bounds leave fewer cubes than this along an axis draw a warning.
@@ -247,13 +242,13 @@ def _more_bits(inspection: Inspection, may_be_blind: bool) -> np.ndarray:
     table, scales = inspection.table, inspection.scales
     ratios, is_spread = scales.finest_ratios(inspection.sums), table.grid.sides > 0
     ratio = ratios.max()
-    wanting = is_spread & (ratios - 1 > (ratio - 1) / _LAGGING)
+    wanting = is_spread & (ratios - 1 > (ratio - 1) / tuning.LAGGING)
     # The signal in a split falls with its size, and the samples in it with its volume.
     more = math.ceil(math.log2(max(ratio - 1, 2)) / (wanting.sum() + 2))
-    more *= ratio > _WORTH_REFINING
+    more *= ratio > tuning.WORTH_REFINING
     if may_be_blind and isinstance(table, CubeTable) and inspection.sums.n_repeats:
         shares = table.count / table.n_samples
-        if shares @ shares > 1 / _FEW_CUBES or scales.signal_bits(inspection.sums) == 0:
+        if shares @ shares > 1 / tuning.FEW_CUBES or scales.signal_bits(inspection.sums) == 0:
             # The field may hide inside the cubes: a stray has stretched them, or it is too fine.
             wanting = is_spread
             more = max(1, int(_FIRST_BITS + math.log2(shares @ shares)) // max(wanting.sum(), 1))
@@ -263,5 +258,5 @@ def _more_bits(inspection: Inspection, may_be_blind: bool) -> np.ndarray:
     most_cubes = most_values / table.schema.n_outputs
     if wanting.any() and table.n_samples > most_cubes / 4:
         room = int(math.log2(max(most_cubes / len(table), 1)) / wanting.sum())
-        more = min(more, room if len(table) > _FEW_CUBES else more)
+        more = min(more, room if len(table) > tuning.FEW_CUBES else more)
     return more * wanting

@@ -1,10 +1,11 @@
-"""The fit of each band, tile by tile and level by level.
+"""The fit of each band of levels: one task takes a tile through all of them.
 
-A tile solves a level with a margin of its neighbours' rows, and keeps the knots that it owns.
-Neighbours then swap the knots along their borders, so that every tile subtracts the same spline.
+A tile is solved with a margin of its neighbours' rows. It settles every knot that bears on its
+box, unless an earlier neighbour has, whose knots it then takes as given. So the tiles make one
+spline with no seams. They are coloured as countries are, and those of one colour run together.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import getitem
 from typing import Any
@@ -13,6 +14,8 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from dask_uat.runtime.graph import Graph
+from dask_uat.runtime.scheduling import parallelism
+from dask_uat.surface import tuning
 from dask_uat.surface.multilevel.descent import Settings
 from dask_uat.surface.multilevel.nodes import Approximation
 from dask_uat.surface.splines.knots import REACH, Knots
@@ -20,29 +23,24 @@ from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
 from dask_uat.surface.splines.spline import Level, Spline
 from dask_uat.surface.table.rows import Rows
 from dask_uat.surface.table.source import RowPart
-from dask_uat.surface.tiles.plan import MARGIN, Band
+from dask_uat.surface.tiles.plan import Band, halo_of
+
+#: For each task that can run at once, the rows of this many tiles are dealt ahead.
+_TILES_AHEAD = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Tile:
-    #: The levels that are finished, over the tile's own box.
     spline: Spline
-    #: A ``Descent`` or a ``NodeDescent``: the rows, less those levels.
+    #: A ``Descent`` or a ``NodeDescent``: the rows, less all but the last level.
     descent: Any
-    #: The knots that it owns of the level in hand.
-    own: Level
 
     def __sizeof__(self) -> int:
-        return sum(each.__sizeof__() for each in vars(self).values())
+        return self.spline.__sizeof__() + self.descent.__sizeof__()
 
 
-@dataclass(frozen=True, eq=False)
-class Tasks:
-    #: For each of the last band's tiles: the whole spline, and the ``Tile`` at the last level.
-    splines: list[TaskRef]
-    tiles: list[TaskRef]
-    #: Every step on the way.
-    steps: list[TaskRef]
+#: Adds to a graph what is wanted of a tile, given its number, the ``Tile`` and its pieces of rows.
+Finish = Callable[[int, TaskRef, list[TaskRef]], TaskRef]
 
 
 def add_bands(
@@ -50,39 +48,92 @@ def add_bands(
     parts: Sequence[RowPart],
     bands: Sequence[Band],
     settings: Settings | Approximation,
-) -> Tasks:
-    splines: list[TaskRef] = []
-    steps: list[TaskRef] = []
-    coarser: list[Box] = []
-    lattices = settings.lattices
-    for band in bands:
-        halos = [halo_of(lattices, tile, band.levels[0]) for tile in band.tiles]
-        pieces, tiles = deal(graph, parts, band.bits, lattices, halos), []
-        parents = _meeting(lattices, halos, coarser)
-        for box, halo, rows, above in zip(band.tiles, halos, pieces, parents, strict=True):
-            covers = [graph.call(Spline.over, splines[number], halo) for number in above]
-            tiles.append(graph.call(_start, settings, box, halo, band.bits, *rows, *covers))
-        reaches = [box.grown(_reach(lattices, band.levels[0])) for box in band.tiles]
-        neighbours = _meeting(lattices, reaches, band.tiles)
-        for level in band.levels:
-            steps, last = steps + tiles, tiles
-            borders = [graph.call(_border, tile) for tile in tiles] if len(tiles) > 1 else []
-            step = _finish if level == band.levels[-1] else _descend
-            tiles = [
-                graph.call(step, tiles[own], *(borders[other] for other in near if other != own))
-                for own, near in enumerate(neighbours)
-            ]
-        splines, coarser = tiles, band.tiles
-    return Tasks(splines, last, steps)
+    finish: Finish | None = None,
+) -> list[list[TaskRef]]:
+    """For each band, its tiles' splines; or for the last, what ``finish`` makes of them."""
+
+    def spline_of(number: int, tile: TaskRef, pieces: list[TaskRef]) -> TaskRef:
+        return graph.call(getattr, tile, "spline")
+
+    pooled = parts
+    if len(bands) > 2:
+        bits = bands[-2].bits
+        pooled = [RowPart(part.box, part.call(graph, _pooled, bits)) for part in parts]
+    done: list[list[TaskRef]] = []
+    for number, band in enumerate(bands):
+        coarser = list(zip(bands[number - 1].tiles, done[-1], strict=True)) if done else []
+        own, last = (parts, finish) if band is bands[-1] else (pooled, None)
+        done.append(_add_band(graph, own, band, coarser, settings, last or spline_of))
+    return done
 
 
-def halo_of(lattices: Lattices, box: Box, level: int) -> Box:
-    return box.grown(MARGIN * lattices.spacing(level))
+def _add_band(
+    graph: Graph,
+    parts: Sequence[RowPart],
+    band: Band,
+    coarser: Sequence[tuple[Box, TaskRef]],
+    settings: Settings | Approximation,
+    finish: Finish,
+) -> list[TaskRef]:
+    lattices, first = settings.lattices, band.levels[0]
+    halos = [halo_of(lattices, box, first) for box in band.tiles]
+    givers = _meeting(lattices, halos, [part.box for part in parts])
+    takers: list[list[int]] = [[] for _ in parts]
+    for tile, own in enumerate(givers):
+        for part in own:
+            takers[part].append(tile)
+    parents, ahead = (
+        _meeting(lattices, halos, [box for box, _ in coarser]),
+        _TILES_AHEAD * parallelism(),
+    )
+    pieces: dict[tuple[int, int], TaskRef] = {}
+    borders: dict[int, TaskRef] = {}
+    results: dict[int, TaskRef] = {}
+    gates: list[TaskRef | None] = [None] * ahead
+    for tile, earlier in _in_turn(lattices, band):
+        for part in givers[tile]:
+            if (part, tile) not in pieces:
+                boxes = Box.stacked([halos[taker] for taker in takers[part]])
+                cut = parts[part].call(graph, _cut, band.bits, lattices, boxes, gates[-ahead])
+                for number, taker in enumerate(takers[part]):
+                    pieces[part, taker] = graph.call(getitem, cut, number)
+        rows = [pieces[part, tile] for part in givers[tile]]
+        covers = [graph.call(Spline.over, coarser[n][1], halos[tile]) for n in parents[tile]]
+        settled = [borders[other] for other in earlier]
+        shape = replace(band, tiles=[band.tiles[tile]])
+        fitted = graph.call(_fit_tile, settings, shape, rows, covers, settled)
+        borders[tile] = graph.call(_border, fitted, first)
+        results[tile] = finish(tile, fitted, rows)
+        gates.append(graph.call(_gate, results[tile]))
+    return [results[tile] for tile in range(len(band.tiles))]
+
+
+def _in_turn(lattices: Lattices, band: Band) -> list[tuple[int, list[int]]]:
+    """Each tile with its neighbours of an earlier colour, in an order that moves across the map."""
+    first = band.levels[0]
+    reach = _reach(lattices, first) + REACH * lattices.spacing(first)
+    neighbours = _meeting(lattices, [box.grown(reach) for box in band.tiles], band.tiles)
+    colours: list[int] = []
+    for tile, near in enumerate(neighbours):
+        taken = {colours[other] for other in near if other < tile}
+        colours.append(min(set(range(len(taken) + 1)) - taken))
+    order: dict[int, list[int]] = {}
+
+    def visit(tile: int) -> None:
+        if tile not in order:
+            earlier = [other for other in neighbours[tile] if colours[other] < colours[tile]]
+            for other in earlier:
+                visit(other)
+            order[tile] = earlier
+
+    for tile in range(len(colours)):
+        visit(tile)
+    return list(order.items())
 
 
 def _reach(lattices: Lattices, level: int) -> np.ndarray:
     """How far beyond a tile a level's knots bear on the rows of the next."""
-    return MARGIN * lattices.spacing(level + 1) + REACH * lattices.spacing(level)
+    return tuning.MARGIN * lattices.spacing(level + 1) + REACH * lattices.spacing(level)
 
 
 def _meeting(lattices: Lattices, boxes: Sequence[Box], others: Sequence[Box]) -> list[list[int]]:
@@ -93,71 +144,52 @@ def _meeting(lattices: Lattices, boxes: Sequence[Box], others: Sequence[Box]) ->
     return [np.flatnonzero(lattices.overlaps(box, stacked)).tolist() for box in boxes]
 
 
-def deal(
-    graph: Graph,
-    parts: Sequence[RowPart],
-    bits: int,
-    lattices: Lattices,
-    halos: Sequence[Box],
-) -> list[list[TaskRef]]:
-    """For each halo, the pooled rows that each part has in it."""
-    takers: list[list[int]] = [[] for _ in parts]
-    for halo, givers in enumerate(_meeting(lattices, halos, [part.box for part in parts])):
-        for giver in givers:
-            takers[giver].append(halo)
-    pieces: list[list[TaskRef]] = [[] for _ in halos]
-    for part, own in zip(parts, takers, strict=True):
-        boxes = Box.stacked([halos[taker] for taker in own])
-        cut = graph.call(_cut, part.rows(graph), bits, lattices, boxes)
-        for number, taker in enumerate(own):
-            pieces[taker].append(graph.call(getitem, cut, number))
-    return pieces
+def _gate(result: object) -> None:
+    """A task that waits for this one waits for the result, and is not sent it."""
 
 
 def _pooled(rows: Rows, bits: int) -> Rows:
     return rows if bits == KEY_BITS else rows.pooled(rows.edges(bits))
 
 
-def _cut(rows: Rows, bits: int, lattices: Lattices, boxes: Box) -> list[Rows]:
+def _cut(rows: Rows, bits: int, lattices: Lattices, boxes: Box, gate: None) -> list[Rows]:
     rows = _pooled(rows, bits)
     return [rows.take(lattices.holds(boxes[n], rows.points)) for n in range(len(boxes.lower))]
 
 
-def _start(
-    settings: Settings | Approximation, box: Box, halo: Box, bits: int, *given: Rows | Spline
+def _fit_tile(
+    settings: Settings | Approximation,
+    band: Band,
+    pieces: list[Rows],
+    covers: list[Spline],
+    settled: list[Spline],
 ) -> Tile:
-    rows = Rows.joined([each for each in given if isinstance(each, Rows)])
-    rows = _pooled(rows, bits)
-    covers = [each for each in given if isinstance(each, Spline)]
+    """``covers`` are the coarser bands' splines, and ``settled`` earlier neighbours' borders."""
+    lattices, (box,) = settings.lattices, band.tiles
+    rows = _pooled(Rows.joined(pieces), band.bits)
+    halo = halo_of(lattices, box, band.levels[0])
     spline = Spline.union(covers, halo) if covers else settings.base(rows)
-    return _fit(spline.over(box), settings.start(rows, spline))
+    descent: Any = settings.start(rows, spline)
+    levels = list(spline.levels)
+    for number in band.levels:
+        if number > band.levels[0]:
+            halo = halo_of(lattices, box, number)
+            descent = descent.within(halo).without(levels[-1].coefficients)
+        level, descent = descent.fit(number)
+        levels.append(level.yielding([(each.box, each.levels[number]) for each in settled]))
+    return Tile(replace(spline, levels=tuple(levels)).over(box), descent)
 
 
-def _fit(spline: Spline, descent: Any) -> Tile:
-    level, descent = descent.fit(len(spline.levels))
-    own = (knots.where(knots.lie_in(spline.box)) for knots in (level.coefficients, level.cells))
-    return Tile(spline, descent, Level(*own))
-
-
-def _border(tile: Tile) -> Level:
+def _border(tile: Tile, first: int) -> Spline:
+    """The knots that neighbours need, of the levels from the first."""
     lattices, box = tile.spline.lattices, tile.spline.box
-    reach = _reach(lattices, len(tile.spline.levels))
     # An end of the domain has no neighbour, unless it is a seam.
     is_open = np.array([box.lower > 0, box.upper < lattices.extent]) | lattices.periodic
-    inner = Box(box.lower + reach * is_open[0], box.upper - reach * is_open[1])
-    own = (tile.own.coefficients, tile.own.cells)
-    return Level(*(knots.where(~knots.lie_in(inner)) for knots in own))
 
+    def outer(knots: Knots) -> Knots:
+        reach = _reach(lattices, knots.level) * is_open
+        inner = Box(box.lower + reach[0], box.upper - reach[1])
+        return knots.where(~knots.lie_in(inner) & (knots.level >= first))
 
-def _finish(tile: Tile, *borders: Level) -> Spline:
-    spline = tile.spline
-    level = Level.union([tile.own, *(border.over(spline.box) for border in borders)])
-    return replace(spline, levels=(*spline.levels, level))
-
-
-def _descend(tile: Tile, *borders: Level) -> Tile:
-    spline = _finish(tile, *borders)
-    halo = halo_of(spline.lattices, spline.box, len(spline.levels))
-    beyond = [border.coefficients.over(halo) for border in borders]
-    whole = Knots.union([tile.own.coefficients, *beyond])
-    return _fit(spline, tile.descent.within(halo).without(whole))
+    levels = (Level(outer(each.coefficients), outer(each.cells)) for each in tile.spline.levels)
+    return replace(tile.spline, levels=tuple(levels))

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from dask_uat.surface import tuning
 from dask_uat.surface.kriging.patches import Kriging
 from dask_uat.surface.multilevel.variance import ErrorModel
-from dask_uat.surface.splines.lattices import Box, Lattices
+from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
 from dask_uat.surface.splines.spline import Spline
 from dask_uat.surface.table.rows import Rows
 from dask_uat.surface.tiles.placing import Patches
@@ -17,15 +18,8 @@ from dask_uat.surface.validation.mixing import Gaps, Mix
 from dask_uat.surface.validation.sample import with_spreads
 from dask_uat.surface.validation.variograms import coarse_to_fine
 
-#: Coefficients are rounded to about this share of the std, or this step in a log variance.
-_STEP_PER_STD, LOG_STEP = 0.6, 0.6
-#: Or to this share of a given tolerance, which leaves most of it to the levels.
+#: Nodes are rounded to this share of a given tolerance, which leaves most of it to the levels.
 _STEP_PER_TOLERANCE = 0.25
-#: In diagonals of the finest kriged cells: how far from one its value can leak.
-_PIN_REACH = 3
-#: In its own cube's sides: a thinned row this far from a tile is hidden behind nearer ones.
-_THINNED_REACH = 8
-_SAY_BETWEEN = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,19 +32,22 @@ class GapFiller:
     #: The finest level that has kriged nodes, and how many to aim for with each row.
     deepest: int
     nodes_per_row: float
-    #: Multiplies the steps of the rounding.
-    precision: float
+    #: The step of the rounding, in stds or in a log variance.
+    rounding: float
     #: For each output, if one was given.
     tolerance: np.ndarray | None
     tension: float
     n_threads: int
 
-    def nodes(self, spline: Spline, halo: Box, thinned: Rows, *pieces: Rows) -> tuple[Rows, Rows]:
+    def nodes(
+        self, spline: Spline, halo: Box, thinned: Rows, pieces: list[Rows]
+    ) -> tuple[Rows, Rows]:
         """What kriging adds to the values and to the log variances, for ``Approximation``.
 
-        ``pieces`` are the rows in the halo of the spline's box, pooled a level finer than ``bits``.
+        ``pieces`` are the rows in the halo of the spline's box.
         """
         lattices, fine = self.lattices, Rows.joined(pieces or [thinned.take(slice(0))])
+        fine = fine.pooled(fine.edges(min(self.bits + lattices.n_axes, KEY_BITS)))
         pooled = with_spreads(fine.with_values(fine.values[:, : len(self.mixes)]), self.bits)
         rows = coarse_to_fine(Rows.joined([self._beyond(halo, thinned), pooled]))
         n_own = lattices.holds(spline.box, pooled.points).sum()
@@ -87,17 +84,13 @@ class GapFiller:
                 ]
             )
         steps, ratios, variance = np.hsplit(found.values, 3)
-        # A variance needs less detail, so its nodes stand for cells twice as wide.
-        wider = replace(found, weight=found.weight * 2 ** (lattices.depths > 0).sum())
         return (
             found.with_values(np.hstack([steps, np.log(self._rounding(variance))])),
-            wider.with_values(
-                np.hstack([ratios, np.full_like(ratios, math.log(self.precision * LOG_STEP))])
-            ),
+            found.with_values(np.hstack([ratios, np.full_like(ratios, math.log(self.rounding))])),
         )
 
     def _rounding(self, variance: np.ndarray) -> np.ndarray:
-        steps = self.precision * _STEP_PER_STD * np.sqrt(variance)
+        steps = self.rounding * np.sqrt(variance)
         if self.tolerance is None:
             return steps
         return np.clip(_STEP_PER_TOLERANCE * self.tolerance, np.finfo(float).eps * steps, steps)
@@ -115,7 +108,9 @@ class GapFiller:
         tree = KDTree(kriging.embedded(kriged.points), balanced_tree=False)
         rows = rows.take(
             np.isfinite(
-                tree.query(kriging.embedded(rows.points), distance_upper_bound=_PIN_REACH * side)[0]
+                tree.query(
+                    kriging.embedded(rows.points), distance_upper_bound=tuning.PIN_REACH * side
+                )[0]
             )
         )
         own = self.errors.inside(self.errors.spectrum.variance(spline, rows.points)) + 1e-300
@@ -129,10 +124,6 @@ class GapFiller:
             _, moved, found = np.intersect1d(nodes.keys, rows.keys, return_indices=True)
             is_finest = nodes.weight[moved] <= lattices.spacing(lattices.finest).prod()
             nodes.points[moved[is_finest]] = rows.points[found[is_finest]]
-            # There are no knots to spare, so the cells between the rows give way.
-            is_between = nodes.weight <= lattices.spacing(lattices.finest).prod()
-            is_between[moved] = False
-            nodes.weight[is_between] *= _SAY_BETWEEN
         return nodes
 
     def _beyond(self, halo: Box, thinned: Rows) -> Rows:
@@ -142,6 +133,6 @@ class GapFiller:
         levels = np.searchsorted(bits, np.append(-1, thinned.shared_bits()), side="right")
         is_near = np.zeros(len(thinned), bool)
         for level in np.unique(levels).tolist():
-            box = halo.grown(_THINNED_REACH * lattices.spacing(level))
+            box = halo.grown(tuning.MARGIN * lattices.spacing(level))
             is_near |= (levels == level) & lattices.holds(box, thinned.points)
         return thinned.take(is_near & ~lattices.holds(halo, thinned.points))

@@ -4,15 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_uat.surface.kriging.patches import REACH_RANK, Kriging
+from dask_uat.surface import tuning
+from dask_uat.surface.kriging.patches import Kriging, reach_rank
 from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
 from dask_uat.surface.table.rows import Rows
-
-#: A patch is the widest cell whose side is at most this many times its reach, and that has
-#: no more rows than this: a whole cluster can lie in a corner, out of its centre's reach.
-_PATCH_WIDTH, _MOST_ROWS = 1.5, 3 * REACH_RANK
-#: But under an extreme anisotropy no cell would do, so there are at most so many a row, or in all.
-_PATCHES_PER_ROW, _FEW_PATCHES = 2, 2**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +25,8 @@ class Patches:
     def over(cls, box: Box, lattices: Lattices, deepest: int, kriging: Kriging) -> "Patches":
         lengths, found = kriging.sites.space.lengths(kriging.variogram.anisotropy), []
         corners = np.zeros((1, lattices.n_axes))
-        room = max(_PATCHES_PER_ROW * len(kriging.sites.values), _FEW_PATCHES)
+        # Under an extreme anisotropy no cell would do, so the patches are limited by the rows.
+        room = max(2 * len(kriging.sites.values), tuning.FEW_CELLS)
         keys = np.sort(lattices.keys(kriging.sites.points))
         for level in range(deepest + 1):
             spacing = lattices.spacing(level)
@@ -41,12 +37,14 @@ class Patches:
             ]
             centres = kriging.embedded(_centres(lattices, corners, spacing))
             sides = (np.minimum(spacing, lattices.extent) * lengths)[lengths > 0]
-            reach = kriging.neighbours.nearest(centres, [REACH_RANK])[0][:, 0] / np.sqrt(
+            reach = kriging.neighbours.nearest(centres, [reach_rank()])[0][:, 0] / np.sqrt(
                 np.mean(sides**2)
             )
             firsts, span = lattices.keys(corners), 1 << (KEY_BITS - lattices.bits(level))
             counts = np.searchsorted(keys, firsts + span) - np.searchsorted(keys, firsts)
-            is_patch = (_PATCH_WIDTH * reach >= 1) & (counts <= _MOST_ROWS) | (level == deepest)
+            # A whole cluster of rows can lie in a corner, out of the centre's reach.
+            is_sparse = counts <= tuning.PATCH_WIDTH * tuning.NEIGHBOURS
+            is_patch = (tuning.PATCH_WIDTH * reach >= 1) & is_sparse | (level == deepest)
             room -= is_patch.sum()
             is_patch |= np.sum(~is_patch) * 2**lattices.n_axes > room
             found.append((corners[is_patch], np.full(is_patch.sum(), level), reach[is_patch]))
@@ -62,7 +60,7 @@ class Patches:
         """Finer cells, whose side is the same share of each patch's reach. They have no values."""
         lattices = self.lattices
         n_axes = max(1, int((lattices.depths > 0).sum()))
-        reaches = np.maximum(self.reaches, 1 / _PATCH_WIDTH)
+        reaches = np.maximum(self.reaches, 1 / tuning.PATCH_WIDTH)
         fineness = (max(n_wanted, 1) / np.sum(reaches**-n_axes)) ** (1 / n_axes)
         halvings = np.maximum(np.rint(np.log2(fineness / reaches)), 1).astype(int)
         leaves = np.minimum(self.levels + halvings, self.deepest)

@@ -4,14 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dask_uat.surface import tuning
 from dask_uat.surface.multilevel.descent import pooling_bits
 from dask_uat.surface.splines.lattices import MOST_TILED_AXES, Box, Lattices
 from dask_uat.surface.table.scales import Scales
-from dask_uat.surface.validation.scoring import finest_bits
+from dask_uat.surface.validation.choosing import finest_bits
 
-#: In knots: a tile is solved with the rows this far beyond it. A row's pull on a coefficient
-#: halves with each knot or faster, and the next level is fitted to what the tiles left together.
-MARGIN = 6
 #: For one, two and three inputs: the cells that a tile needs, lest it be mostly margin.
 _LEAST_CELLS = (512, 2048, 16384)
 
@@ -23,6 +21,10 @@ class Band:
     levels: range
     bits: int
     tiles: list[Box]
+
+
+def halo_of(lattices: Lattices, box: Box, level: int) -> Box:
+    return box.grown(tuning.MARGIN * lattices.spacing(level))
 
 
 def plan_bands(scales: Scales, n_levels: int, most_rows: int) -> list[Band]:
@@ -54,8 +56,8 @@ def _fullest(
     lattices: Lattices, level: int, tiles: list[Box], places: np.ndarray, counts: np.ndarray
 ) -> int:
     """The most rows that any tile has, with its margin."""
-    margin = MARGIN * lattices.spacing(level)
-    return max(int(counts @ lattices.holds(tile.grown(margin), places)) for tile in tiles)
+    halos = (halo_of(lattices, tile, level) for tile in tiles)
+    return max(int(counts @ lattices.holds(halo, places)) for halo in halos)
 
 
 def _split(

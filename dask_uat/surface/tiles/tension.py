@@ -1,10 +1,11 @@
 """A soap film over the gaps: Laplace's equation on the nodes, held at the rows round each gap."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dask_uat.surface import tuning
 from dask_uat.surface.kriging.patches import Kriging
 from dask_uat.surface.solving import conjugate_gradients
 from dask_uat.surface.splines.lattices import Lattices
@@ -13,8 +14,6 @@ from dask_uat.surface.table.rows import Rows
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-#: A node is held if its row is nearer than half that row's distance to the row of this rank.
-_SPACING_RANK = 5
 _RESIDUAL_SHARE = 1e-8
 
 
@@ -30,19 +29,18 @@ class Film:
         cls, nodes: Rows, lattices: Lattices, kriging: Kriging, centres: np.ndarray, n_threads: int
     ) -> "Film":
         """Each node is the centre of a cell, whose volume is its weight."""
-        points, lengths = (
-            kriging.sites.points,
-            kriging.sites.space.lengths(kriging.variogram.anisotropy),
-        )
+        sites, variogram, plain = kriging.sites, kriging.variogram, kriging
+        if sites.space.is_map:
+            # A film pulls alike in every direction, whatever the grain of the ground.
+            plain = Kriging(sites, replace(variogram, log_anisotropy=0 * variogram.log_anisotropy))
+        lengths, search = sites.space.lengths(plain.variogram.anisotropy), plain.neighbours.nearest
         spacings = np.array([lattices.spacing(level) for level in range(lattices.finest + 1)])
         sides = spacings[np.searchsorted(-spacings.prod(axis=1), -nodes.weight)]
-        gaps, nearest = (
-            each[:, 0] for each in kriging.neighbours.nearest(kriging.embedded(nodes.points), [1])
-        )
+        gaps, nearest = (each[:, 0] for each in search(plain.embedded(nodes.points), [1]))
         rows, nearest = np.unique(nearest, return_inverse=True)
-        apart = kriging.neighbours.nearest(kriging.embedded(points[rows]), [_SPACING_RANK])[0][:, 0]
+        apart = search(plain.embedded(sites.points[rows]), [tuning.FILM_RANK])[0][:, 0]
         reach = np.maximum(apart[nearest], np.linalg.norm(sides * lengths, axis=1)) / 2
-        values, is_free = kriging.sites.values[rows[nearest]], gaps > reach
+        values, is_free = sites.values[rows[nearest]], gaps > reach
         free, held = np.flatnonzero(is_free), np.flatnonzero(~is_free)
         if len(free):
             links = _links(nodes, lattices, sides, lengths)[free]

@@ -1,4 +1,4 @@
-"""Everything that trials settle before the fit itself."""
+"""Everything that cross-validation settles before the fit itself."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,27 +7,33 @@ from functools import cached_property
 import numpy as np
 
 from dask_uat.runtime.progress import stage
-from dask_uat.surface.multilevel.descent import CROWD, Settings
+from dask_uat.surface import tuning
+from dask_uat.surface.multilevel.descent import Settings
 from dask_uat.surface.options import Options
 from dask_uat.surface.splines.lattices import MOST_TILED_AXES
 from dask_uat.surface.table.inspection import Inspection
 from dask_uat.surface.table.rows import Rows
 from dask_uat.surface.table.scales import Scales
-from dask_uat.surface.validation.calibration import Calibration
-from dask_uat.surface.validation.choosing import beyond_choice, chosen, stretched
+from dask_uat.surface.validation import choosing, diagnostics
 from dask_uat.surface.validation.folds import Fold, folds_of
 from dask_uat.surface.validation.held_out import CrossValidation
-from dask_uat.surface.validation.holes import error_in_holes
 from dask_uat.surface.validation.mixing import Mix
+from dask_uat.surface.validation.regression import Regressed, fit_variance, fit_weight
 from dask_uat.surface.validation.sample import Sample
-from dask_uat.surface.validation.scoring import finest_bits, has_room
 from dask_uat.surface.validation.variograms import FittedVariogram, fit_variograms
-from dask_uat.surface.validation.weights import fit_mix
 
-#: Errors are worked out from the levels with up to this many cells for each sample, or in all.
-#: Finer ones would double the model's size only to show a dip at each sample.
-_CELLS_PER_SAMPLE, _FEW_CELLS = 0.6, 2**12
 _EVERY_LEVEL = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """One output's variances."""
+
+    regressed: Regressed
+    #: The surface's own mean squared error at single rows and in gaps, and its usual variance.
+    error: float = 0.0
+    gap_error: float = 0.0
+    typical: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,45 +44,45 @@ class Analysis:
     settings: Settings
     n_levels: int
     validation: CrossValidation
-    #: For each output. One that is not kriged has no mix.
-    calibrations: list[Calibration]
-    mixes: list[Mix | None]
+    #: For each output.
+    errors: list[Errors]
     variograms: list[FittedVariogram | None]
+
+    @property
+    def mixes(self) -> list[Mix | None]:
+        return [each.regressed.mix for each in self.errors]
 
 
 def analyse(inspection: Inspection, options: Options) -> Analysis:
     source, sums, scales, seed = inspection.source, inspection.sums, inspection.scales, options.seed
-    ones = np.ones(len(sums.largest))
+    ones, groups_of = np.ones(len(sums.largest)), _groups_of(inspection, options)
     smoothing = ones if options.smoothing is None else options.smoothing
     settings = Settings(scales.lattices, smoothing, _EVERY_LEVEL * ones, sums.negligible, 0)
     sample = Sample.of(source, scales, sums)
     with stage("Fitting the variogram"):
-        variograms = fit_variograms(inspection, sample.kriging_rows, beyond_choice(smoothing), seed)
+        variograms = fit_variograms(inspection, sample.kriging_rows, seed)
     with stage("Choosing the settings"):
-        folds = folds_of(sample.sets, seed)
-        if folds[0].is_hidden.any():
-            usual = replace(settings, smoothing=beyond_choice(smoothing))
-            lattices = stretched(folds, usual, _mean_lengths(variograms, scales))
+        folds = folds_of(sample.sets, seed, groups_of)
+        if folds[0].is_held_out.any():
+            lengths = _mean_lengths(variograms, scales)
+            lattices = choosing.chosen_lattices(folds, replace(settings, smoothing=ones), lengths)
             if lattices != scales.lattices:
                 scales, settings = Scales.of(source, lattices), replace(settings, lattices=lattices)
                 sample = Sample.of(source, scales, sums)
-                folds = folds_of(sample.sets, seed)
-        if folds[0].is_hidden.any():
-            settings = chosen(folds, settings, with_smoothing=options.smoothing is None)
+                folds = folds_of(sample.sets, seed, groups_of)
+        if folds[0].is_held_out.any():
+            # Where neighbours plainly differ by noise, a lesser smoothing could win only by luck.
+            is_open = ~scales.are_noisy(sums) & (options.smoothing is None)
+            settings = choosing.chosen(folds, scales, settings, is_open)
         else:
             settings = replace(settings, last=scales.level_for(scales.n_rows) * ones)
-    n_levels = _count_levels(scales, settings)
-    settings = replace(
-        settings, n_error_levels=_count_error_levels(scales, inspection.table.n_samples)
-    )
+    n_levels, n_samples = _count_levels(scales, settings), inspection.table.n_samples
+    settings = replace(settings, n_error_levels=_count_error_levels(scales, n_samples))
     with stage("Calibrating the errors"):
-        # Other folds than those that chose the settings, whose errors are flattered.
-        folds = folds_of(sample.sets, seed + 1, _groups_of(inspection, options))
         validation = CrossValidation.of(folds, settings, n_levels, inspection.sides)
-        validated = _Validated(inspection, sample, folds, validation, options.tension)
-        found = [validated.calibrated(n, each, smoothing[n]) for n, each in enumerate(variograms)]
-    calibrations, mixes = map(list, zip(*found, strict=True))
-    return Analysis(scales, sample, settings, n_levels, validation, calibrations, mixes, variograms)
+        validated = _Validated(inspection, sample, folds, validation, settings, options.tension)
+        errors = [validated.errors(n, each) for n, each in enumerate(variograms)]
+    return Analysis(scales, sample, settings, n_levels, validation, errors, variograms)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,34 +91,64 @@ class _Validated:
     sample: Sample
     folds: list[Fold]
     validation: CrossValidation
+    settings: Settings
     tension: float
 
     @cached_property
-    def pooled(self) -> list[Rows]:
+    def _pooled(self) -> list[Rows]:
         return [self.sample.kept_for_kriging(fold) for fold in self.folds]
 
-    def calibrated(
-        self, output: int, fitted: FittedVariogram | None, smoothing: float
-    ) -> tuple[Calibration, Mix | None]:
+    def errors(self, output: int, fitted: FittedVariogram | None) -> Errors:
         sums, scales, sample = self.inspection.sums, self.inspection.scales, self.sample
-        hidden, limits = (
-            self.validation.hidden.of_output(output),
-            scales.noise_range(sums)[:, output],
-        )
-        scatter, roughness = self.validation.scatter[output], sample.roughness[output]
-        found = Calibration.of(hidden, limits[0], limits[1], scatter, roughness)
+        whole, roughness = self.validation.tables[output], sample.roughness[output]
         # The levels fit a plane exactly, and leave the kriging nothing to gain.
-        worst = max(found.error, found.gap_error) + found.noise
-        is_exact = len(hidden.weight) and worst <= sums.negligible[output] ** 2
-        if not fitted or is_exact or scales.lattices.n_axes > MOST_TILED_AXES:
-            return found, None
-        most = min(1.0, 1 / smoothing)
-        mix, found, ratio = fit_mix(fitted, self.folds, self.pooled, hidden, found, most)
-        share = scales.count(sample.kriging_bits) / scales.n_rows
-        gap_error = error_in_holes(
-            fitted, sample.kriging_rows, share, found.noise, ratio, self.tension
-        )
-        return replace(found, gap_error=gap_error), mix
+        worst = np.abs(whole.values - whole.levels).mean() if len(whole) else np.inf
+        if worst <= sums.negligible[output] or scales.lattices.n_axes > MOST_TILED_AXES:
+            fitted = None
+        table, mix, smoothing = whole, None, self.settings.smoothing[output]
+        if fitted:
+            fitted = fitted.smoothed(smoothing)
+            table = whole.kriged(fitted, self.folds, self._pooled) if len(whole) else whole
+            is_pooled = bool(self._pooled[0].values[:, len(sums.largest) :].any())
+            # Only the levels can grant the user's wish for a smoother map.
+            mix = fit_weight(table, fitted, is_pooled, min(1.0, 1 / smoothing))
+        if len(whole):
+            seen = diagnostics.mean_square(whole, table, Regressed.usual(0.0, mix), 0, roughness)
+            noise_range, usual = self._noise_prior(output, *seen)
+            found = fit_variance(table, mix, noise_range, usual, whole.log_scatter)
+            if found.mix:
+                found = _between_lines(found, found.mix, scales.in_lines(sample.kriging_bits))
+            errors = [diagnostics.error_of_kind(whole, table, found, n, roughness) for n in (0, 1)]
+            typical = float(np.median(found.squares_and_variance(table)[1][table.by_kind()[0]]))
+        else:
+            found = Regressed.usual(scales.noise_range(sums)[1, output], mix)
+            errors, typical = [0.0, 0.0], 0.0
+        if fitted:
+            share = scales.count(sample.kriging_bits) / scales.n_rows
+            holes = fitted, sample.kriging_rows, share, self.tension
+            errors[1] = diagnostics.error_in_holes(table, found, *holes)
+        return Errors(found, errors[0], errors[1], typical)
+
+    def _noise_prior(self, output: int, seen: float, doubt: float) -> tuple[np.ndarray, ...]:
+        """The range that close rows and held-out ones leave it, and that at a usual place."""
+        least, most = self.inspection.scales.noise_range(self.inspection.sums)[:, output]
+        ceiling = seen + 2 * doubt
+        # What varies far more between neighbours than held-out rows err is slope, not noise.
+        least = min(least, ceiling) if least < tuning.CERTAIN * ceiling else 0.0
+        # A fit lowers its own rows' scatter by the factor by which it errs more at held-out ones.
+        scatter, mean_log = self.validation.scatter[output], self.validation.log_scatter[output]
+        usual = np.exp(mean_log) * np.array([scatter, seen])
+        return np.array([least, max(least, min(most, ceiling))]), usual
+
+
+def _between_lines(found: Regressed, mix: Mix, in_lines: float) -> Regressed:
+    """Held-out blocks leave the same survey lines on both sides, and cannot show how lines differ.
+
+    So kriging's variance is raised in wide gaps and, where they keep a share there, the levels'.
+    """
+    least = [0.0, tuning.UNVALIDATED * in_lines * (mix.reserved > 0)]
+    mix = replace(mix, wide_factor=tuning.BETWEEN_LINES**in_lines)
+    return replace(found, multiples=np.maximum(found.multiples, least), mix=mix)
 
 
 def _groups_of(inspection: Inspection, options: Options) -> Callable[[Rows], np.ndarray] | None:
@@ -132,15 +168,17 @@ def _mean_lengths(variograms: list[FittedVariogram | None], scales: Scales) -> n
 
 def _count_levels(scales: Scales, settings: Settings) -> int:
     """Levels past the last that was chosen are still looked at wherever samples crowd."""
-    lattices, bits = scales.lattices, finest_bits(scales)
-    last = max(int(settings.last.max()), scales.crowded_levels(CROWD) - 1, 0)
-    while last and not has_room(lattices, last, scales.count(min(bits, lattices.bits(last)))):
+    lattices, bits = scales.lattices, choosing.finest_bits(scales)
+    last = max(int(settings.last.max()), scales.crowded_levels(tuning.CROWD) - 1, 0)
+    while last and not choosing.has_room(
+        lattices, last, scales.count(min(bits, lattices.bits(last)))
+    ):
         last -= 1
     return last + 1
 
 
 def _count_error_levels(scales: Scales, n_samples: int) -> int:
-    most = max(_CELLS_PER_SAMPLE * n_samples, _FEW_CELLS)
+    most = max(tuning.CELLS_PER_SAMPLE * n_samples, tuning.FEW_CELLS)
     cells = np.array([scales.cells(level) for level in range(scales.lattices.finest + 1)])
     # Where some samples are far denser than the rest, many levels have nearly as many cells.
     return max(1, int(np.sum((cells < most) & (np.cumsum(cells) < 2 * most))))

@@ -1,4 +1,4 @@
-"""Folds: a set of rows with some hidden, singly and in blocks."""
+"""Folds: a set of rows with some held out, singly and in blocks."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,46 +7,38 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_uat.runtime.hashing import hash_ids
+from dask_uat.surface import tuning
 from dask_uat.surface.splines.lattices import KEY_BITS
 from dask_uat.surface.table.rows import Rows
 
-#: Few rows are hidden in several ways, while the splines over them all are within this.
-_MOST_FOLDS, _REPEATED_SPLINES = 4, 2**20
 _SPLINES_FOR_THREADS = 2**17
-_SINGLE_SHARE = 0.12
-#: Blocks hold about these many rows, and each size takes this share of the rows.
-_BLOCK_ROWS, _BLOCK_SHARE = (6, 24, 96, 384), 0.035
-#: A size is used if there are this many such blocks.
-_FEWEST_BLOCKS = 12
-#: A cube with this many times the rows of its size is no block.
-_OVERFULL = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
     rows: Rows
-    is_hidden: np.ndarray
-    #: For each hidden row: whether its neighbours are hidden too.
+    is_held_out: np.ndarray
+    #: For each held-out row: whether its neighbours are held out too.
     in_block: np.ndarray
 
     @property
     def kept(self) -> Rows:
-        return self.rows.take(~self.is_hidden)
+        return self.rows.take(~self.is_held_out)
 
     @property
-    def hidden(self) -> Rows:
-        return self.rows.take(self.is_hidden)
+    def held_out(self) -> Rows:
+        return self.rows.take(self.is_held_out)
 
 
 def folds_of(
     sets: Sequence[Rows], seed: int, groups_of: Callable[[Rows], np.ndarray] | None = None
 ) -> list[Fold]:
-    """Of a handful of rows there is one fold, which may hide none. A group is one more block."""
+    """A handful of rows make one fold, which may hold out none. A group is one more block."""
     n_splines = sum(rows.values.size for rows in sets) * 4 ** sets[0].points.shape[1]
-    repeats = int(np.clip(_REPEATED_SPLINES // n_splines, 1, _MOST_FOLDS))
+    repeats = int(np.clip(tuning.REPEATED_SPLINES // n_splines, 1, tuning.MOST_FOLDS))
     pairs = [(rows, groups_of(rows) if groups_of else None) for rows in sets]
     folds = [_fold(*pair, seed, number) for pair in pairs for number in range(repeats)]
-    usable = [fold for fold in folds if 0 < fold.is_hidden.sum() < len(fold.rows) - 1]
+    usable = [fold for fold in folds if 0 < fold.is_held_out.sum() < len(fold.rows) - 1]
     return usable or [Fold(sets[0], np.zeros(len(sets[0]), bool), np.zeros(0, bool))]
 
 
@@ -62,20 +54,20 @@ def _fold(rows: Rows, groups: np.ndarray | None, seed: int, number: int) -> Fold
         cubes = (rows.keys >> (KEY_BITS - bits)) ^ (1 << bits)
         return hash_ids(cubes, seed) // np.uint64(share * 2**64) == number
 
-    in_block = np.zeros(len(rows), bool)
-    for size in _BLOCK_ROWS:
+    in_block, share = np.zeros(len(rows), bool), tuning.HELD_OUT_SHARE / len(tuning.BLOCK_ROWS)
+    for size in tuning.BLOCK_ROWS:
         left = np.arange(len(rows))
         # One cube may hold a whole dense patch, which then needs finer blocks of its own.
-        while len(left) >= _FEWEST_BLOCKS * size:
+        while len(left) >= tuning.FEWEST_BLOCKS * size:
             bits = _bits_of_blocks(some := rows.take(left), size)
             counts = np.diff(some.edges(bits))
-            is_crowded = np.repeat(counts > _OVERFULL * size, counts)
-            in_block[left] |= drawn(bits, _BLOCK_SHARE)[left] & ~is_crowded
+            is_crowded = np.repeat(counts > tuning.SCALE_RATIO**2 * size, counts)
+            in_block[left] |= drawn(bits, share)[left] & ~is_crowded
             left = left[is_crowded & ~is_crowded.all()]
-    if groups is not None and len(np.unique(groups)) >= _FEWEST_BLOCKS:
-        in_block |= hash_ids(groups, seed) // np.uint64(2 * _BLOCK_SHARE * 2**64) == number
-    is_hidden = in_block | drawn(KEY_BITS, _SINGLE_SHARE)
-    return Fold(rows, is_hidden, in_block[is_hidden])
+    if groups is not None and len(np.unique(groups)) >= tuning.FEWEST_BLOCKS:
+        in_block |= hash_ids(groups, seed) // np.uint64(2 * share * 2**64) == number
+    is_held_out = in_block | drawn(KEY_BITS, tuning.HELD_OUT_SHARE)
+    return Fold(rows, is_held_out, in_block[is_held_out])
 
 
 def _bits_of_blocks(rows: Rows, size: int) -> int:

@@ -1,53 +1,85 @@
-"""What the levels say of the rows that were hidden from them."""
+"""The table of held-out rows: what the levels and the kriging say of rows that they never saw."""
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from dask_uat.runtime.hashing import hash_ids
 from dask_uat.runtime.scheduling import in_threads
+from dask_uat.surface import tuning
+from dask_uat.surface.kriging.estimation import without_ties
+from dask_uat.surface.kriging.patches import Kriged
 from dask_uat.surface.multilevel.descent import Descent, Settings, descend
-from dask_uat.surface.multilevel.variance import Spectrum, energy_sums
+from dask_uat.surface.multilevel.noise import log_noise
+from dask_uat.surface.multilevel.variance import Spectrum, prior_sums
 from dask_uat.surface.splines.spline import Spline
+from dask_uat.surface.table.rows import Rows
 from dask_uat.surface.validation.folds import Fold, threads_for
+from dask_uat.surface.validation.mixing import Gaps
 from dask_uat.surface.validation.sample import roughness
+from dask_uat.surface.validation.variograms import FittedVariogram, coarse_to_fine
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """The hidden rows of all the folds, one fold after another. Figures of outputs are n × D."""
+    """One output's held-out rows, one fold after another."""
 
     weight: np.ndarray
     in_block: np.ndarray
     values: np.ndarray
-    predictions: np.ndarray
-    #: n × D × 2: the two shares of the levels' variance.
+    #: The levels' prediction, and n × 2: their variance near data and away from it.
+    levels: np.ndarray
     shares: np.ndarray
-    #: The noise of each row, over the mean noise of a row of weight 1.
-    noise: np.ndarray
+    #: The log of the scatter between neighbours round each row, less its mean over the map.
+    log_scatter: np.ndarray
     roughness: np.ndarray
+    kriging: tuple[Gaps, Kriged] | None = field(default=None, kw_only=True)
 
-    def of_output(self, output: int) -> "HeldOut":
-        return HeldOut(
-            *(each[:, output] if each.ndim > 1 else each for each in vars(self).values())
-        )
-
-    def take(self, rows: np.ndarray) -> "HeldOut":
-        return HeldOut(*(each[rows] for each in vars(self).values()))
+    def __len__(self) -> int:
+        return len(self.weight)
 
     def by_kind(self) -> list[np.ndarray]:
         """The single rows, and those in blocks. If there are none of one kind, the others serve."""
         kinds = [np.flatnonzero(~self.in_block), np.flatnonzero(self.in_block)]
-        return [rows if len(rows) else np.arange(len(self.weight)) for rows in kinds]
+        return [rows if len(rows) else np.arange(len(self)) for rows in kinds]
+
+    def kriged(
+        self, fitted: FittedVariogram, folds: Sequence[Fold], pooled: Sequence[Rows]
+    ) -> "HeldOut":
+        """Some of the rows, from gaps of every size. ``pooled`` are each fold's rows to krige."""
+
+        def of(number: int) -> tuple[np.ndarray, ...]:
+            kept, rows = coarse_to_fine(pooled[number]), folds[number].held_out
+            kriging, output = fitted.kriging(kept), fitted.units.output
+            gaps, is_chosen = Gaps.of(kriging, kept, rows.points), np.zeros(len(rows), bool)
+            is_tie = rows.values[:, output] == kept.values[gaps.nearest, output]
+            usable = np.flatnonzero(without_ties(is_tie, fitted.is_noisy))
+            octaves = np.unique(np.frexp(gaps.distance[usable])[1], return_inverse=True)[1]
+            luck = hash_ids(rows.keys[usable], 0) * np.sqrt(np.bincount(octaves))[octaves]
+            is_chosen[usable[np.argsort(luck)[: tuning.REGRESSION_ROWS // len(folds)]]] = True
+            found = gaps.take(np.flatnonzero(is_chosen)), kriging.at(rows.points[is_chosen])
+            return is_chosen, *(column for each in found for column in vars(each).values())
+
+        found = in_threads(of, range(len(folds)))
+        is_chosen, *columns = map(np.concatenate, zip(*found, strict=True))
+        *own, _ = vars(self).values()
+        table = HeldOut(*(each[is_chosen] for each in own))
+        return replace(table, kriging=(Gaps(*columns[:6]), Kriged(*columns[6:])))
 
 
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
-    hidden: HeldOut
+    """The levels, fitted to each fold with the chosen settings."""
+
+    #: For each output.
+    tables: list[HeldOut]
     spectrum: Spectrum
-    #: For each output: the mean scatter between neighbours that the levels left, at weight 1.
+    #: For each output: the mean scatter between neighbours that the levels left, at weight 1; and
+    #: the mean log of the local scatter over that.
     scatter: np.ndarray
+    log_scatter: np.ndarray
     #: d × D: the mean squared slope along each axis, in positions.
     slopes: np.ndarray
     #: For each output: the mean square by which a cube's mean misses the field at its centroid.
@@ -55,11 +87,7 @@ class CrossValidation:
 
     @classmethod
     def of(
-        cls,
-        folds: Sequence[Fold],
-        settings: Settings,
-        n_levels: int,
-        sides: np.ndarray,
+        cls, folds: Sequence[Fold], settings: Settings, n_levels: int, sides: np.ndarray
     ) -> "CrossValidation":
         """``sides`` are those of the table's cubes, in positions."""
 
@@ -67,40 +95,42 @@ class CrossValidation:
             return deque(descend(settings, fold.kept, n_levels), maxlen=1)[0]
 
         fits = in_threads(fit, folds, threads_for(folds))
-        totals = np.sum([energy_sums(spline) for spline, _ in fits], axis=0)
+        totals = np.sum([prior_sums(spline) for spline, _ in fits], axis=0)
         spectrum = Spectrum.of(totals[:, 1:], totals[:, 0], settings.n_error_levels)
-        noises = [descent.noise() + 1e-300 for _, descent in fits]
+        noises = [descent.noise() for _, descent in fits]
         scatter = np.vstack(noises).mean(axis=0)
+        logs = [log_noise(each, scatter) for each in noises]
+        mean_log = np.vstack(logs).mean(axis=0)
         found = [
-            _hidden(fold, *fit, noise / scatter, spectrum)
-            for fold, fit, noise in zip(folds, fits, noises, strict=True)
+            _columns(fold, *fit, each - mean_log, spectrum)
+            for fold, fit, each in zip(folds, fits, logs, strict=True)
         ]
-        hidden = HeldOut(
-            *map(np.concatenate, zip(*(vars(each).values() for each in found), strict=True))
-        )
+        weight, in_block, *by_output = map(np.concatenate, zip(*found, strict=True))
+        tables = [
+            HeldOut(weight, in_block, *(each[:, output] for each in by_output))
+            for output in range(len(scatter))
+        ]
         points = folds[0].rows.points
-        return cls(
-            hidden,
-            spectrum,
-            scatter,
-            *_shape(fits[0][0], points[:: len(points) // 2048 + 1].copy(), sides),
+        shape = _shape(
+            fits[0][0], points[:: len(points) // tuning.REGRESSION_ROWS + 1].copy(), sides
         )
+        return cls(tables, spectrum, scatter, mean_log, *shape)
 
 
-def _hidden(
-    fold: Fold, spline: Spline, descent: Descent, noise: np.ndarray, spectrum: Spectrum
-) -> HeldOut:
-    rows = fold.hidden
+def _columns(
+    fold: Fold, spline: Spline, descent: Descent, logs: np.ndarray, spectrum: Spectrum
+) -> tuple[np.ndarray, ...]:
+    rows = fold.held_out
     variance = spectrum.variance(spline, rows.points)
-    beside = np.minimum(np.searchsorted(descent.rows.keys, rows.keys), len(noise) - 1)
-    return HeldOut(
+    beside = np.minimum(np.searchsorted(descent.rows.keys, rows.keys), len(logs) - 1)
+    return (
         rows.weight,
         fold.in_block,
         rows.values,
-        spline.at(rows.points),
+        spline.once_at(rows.points),
         np.stack([variance.unsure, variance.unseen], axis=2),
-        noise[beside] / rows.weight[:, None],
-        roughness(fold.rows)[fold.is_hidden],
+        logs[beside],
+        roughness(fold.rows)[fold.is_held_out],
     )
 
 

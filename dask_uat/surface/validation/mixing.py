@@ -5,27 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from dask_uat.surface.kriging.patches import MOST_VARIANCE, Kriged, Kriging
+from dask_uat.surface import tuning
+from dask_uat.surface.kriging.patches import Kriged, Kriging
 from dask_uat.surface.table.rows import Rows
 from dask_uat.surface.validation.variograms import FittedVariogram
-
-#: Neighbours are too few to average away much noise. So kriging gives way, between these shares,
-#: where its variance is below a row's noise and the levels' own is below twice that.
-GIVING_WAY = (0.3, 0.7)
-#: Real gaps are never easier than holes cut from the data: a missing survey line also differs in
-#: its level. So from this many times the closest rows' gap on, kriging's variance is not lowered.
-_WIDE_GAP = 6
-#: A gap this many times the widest hole was not validated. It is kriged alone, since the levels
-#: would carry the rim's slopes across it; and the variance is as many times the variogram's guess.
-_UNVALIDATED = 3
-#: Ordinary kriging extrapolates a smooth variogram's slopes without end. So it returns to the mean
-#: once its variance passes the field's own, by this power of their ratio.
-_RETURN_POWER = 3
-#: Kriging takes over where a step of longitude narrows to between these shares of its usual length.
-_POLAR = (0.2, 0.4)
-#: In a pooled row's own radius: among the rows that were pooled in it the levels know more, and
-#: twice as far away the kriging does. A full cube's corner is at the first.
-_OWN_REACH, _SOONER = 1.75, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +34,9 @@ class Gaps:
             (rows.values[:, -points.shape[1] :] * narrowing(rows.points) ** 2) @ lengths**2
         )
         # A cube at the edge of the data may hold one row, and is no sign that they are sparse.
-        reach = _OWN_REACH * radii.take(found).max(axis=1)
+        reach = tuning.OWN_REACH * radii.take(found).max(axis=1)
         openness = np.clip((distances[:, 0] + 1e-300) / (reach + 1e-305) - 1, 0.0, 1.0)
-        polar = np.interp(narrowing(points).min(axis=1), _POLAR, (1.0, 0.0))
+        polar = np.interp(narrowing(points).min(axis=1), tuning.POLAR, (1.0, 0.0))
         distance, nearest, variogram = distances[:, 0], found[:, 0], kriging.variogram
         variance = variogram.nugget / kriging.sites.weight[nearest] + 2 * variogram.at(distance**2)
         value = kriging.sites.values[nearest]
@@ -80,13 +63,13 @@ class Mix:
     least_gap: float = 0.0
     #: The weight that the levels keep in any validated gap.
     reserved: float = 0.0
-    #: The variance's multiple for each two standard deviations of the value, as for rain or ore.
-    growth: float = 1.0
+    #: The power of the gap that the multiple follows, and the least that it is in a wide gap.
+    gap_power: float = 0.0
+    wide_factor: float = 1.0
 
     def weight(self, distance: np.ndarray) -> np.ndarray:
         """Kriging's, where it can serve. Outside the validated gaps it rises to 1."""
-        middle = np.sqrt(self.closest) * np.sqrt(self.widest)
-        size = np.log(np.clip(distance, self.closest, self.widest) / middle)
+        size = self._size(distance)
         of_levels = np.maximum(expit(-self.logit[0] - self.logit[1] * size), self.reserved)
         return 1 - of_levels * np.minimum(distance / self.closest, 1 - self._beyond(distance))
 
@@ -110,32 +93,40 @@ class Mix:
         step = gaps.row_value + left * (kriged.mean - gaps.row_value) - levels
         weight = np.maximum(self.weight(gaps.distance), gaps.polar)
         share = self.most_weight * served * weight
-        values = levels + share * step
+        values, beyond = levels + share * step, self._beyond(gaps.distance)
 
-        wideness = np.minimum(gaps.distance / (_WIDE_GAP * self.closest), 1.0)
-        factor = np.maximum(self.factor, wideness**2) * _UNVALIDATED ** self._beyond(gaps.distance)
-        # Few held-out rows lie beyond two standard deviations, so no trend is followed there.
-        factor *= self.growth ** np.clip(kriged.mean / 2, -1, 1)
-        variance = factor * (left * kriged.variance + share * (1 - share) * step**2)
-        # Beside pooled rows kriging's variance takes over sooner than its value: no fold holds
-        # out the space between two lines.
-        trust = served / np.maximum(gaps.openness, 1 / _SOONER) * np.minimum(2 * weight, 1.0)
-        variance = own + np.maximum(trust, gaps.polar) * (variance - own)
+        wideness = np.minimum(gaps.distance / (tuning.WIDE_GAP * self.closest), 1.0)
+        factor = self.factor * np.exp(self.gap_power * self._size(gaps.distance))
+        factor = np.maximum(factor, self.wide_factor * wideness**2)
+        factor *= tuning.UNVALIDATED ** (beyond * (1 + kriged.outside))
+        # The two err alike, so their stds are mixed. Where they disagree, both are less sure.
+        of_kriging = factor * (left * kriged.variance + (1 - share) * step**2)
+        variance = np.square((1 - share) * np.sqrt(own) + share * np.sqrt(of_kriging))
+        # A slope that is carried far outside the hull leaves the rim's range only if it is certain.
+        back, doubt = kriged.step_into_rim(values), tuning.CERTAIN**2 * variance + 1e-300
+        values += beyond * kriged.outside * back * (doubt / (doubt + back**2))
 
-        kept = 1 / (1 + np.minimum(served * left * plain, 1e30) ** _RETURN_POWER)
+        kept = 1 / (1 + np.minimum(served * left * plain, 1e30) ** tuning.RETURN_POWER)
         values = kept * values
-        variance = kept * variance + (1 - kept) * np.minimum(variance, MOST_VARIANCE)
+        variance = kept * variance + (1 - kept) * np.minimum(variance, tuning.MOST_VARIANCE)
         if film is not None:
             tension, taut, in_gap = film
             # On the way from a shore to the film, the surface keeps within the rim's values too.
-            near = np.clip(values, kriged.low, kriged.high)
+            near = values + (1 - kriged.outside) * kriged.step_into_rim(values)
             shift = gaps.openness * tension * (near + in_gap * (taut - near) - values)
             values, variance = values + shift, variance + shift**2 / 2
         return units.centre + units.spread * values, units.spread**2 * variance
 
+    def _size(self, distance: np.ndarray) -> np.ndarray:
+        """The log of a gap within the validated ones, over that midway between them."""
+        middle = np.sqrt(self.closest) * np.sqrt(self.widest)
+        return np.log(np.clip(distance, self.closest, self.widest) / middle)
+
     def _beyond(self, distance: np.ndarray) -> np.ndarray:
         """From 0 at the widest validated gap to 1 at one that is far wider."""
-        return np.log(np.clip(distance / self.widest, 1, _UNVALIDATED)) / np.log(_UNVALIDATED)
+        return np.log(np.clip(distance / self.widest, 1, tuning.UNVALIDATED)) / np.log(
+            tuning.UNVALIDATED
+        )
 
 
 def served_share(
@@ -144,6 +135,6 @@ def served_share(
     """How far kriging serves each point, 0 to 1. ``own`` is the levels' variance there."""
     over_kriging = own / (2 * fitted.units.spread**2 * kriged.variance + 1e-300)
     served = gaps.openness * np.interp(
-        np.maximum(kriged.over_noise, over_kriging), GIVING_WAY, (0, 1)
+        np.maximum(kriged.over_noise, over_kriging), tuning.GIVING_WAY, (0, 1)
     )
     return np.maximum(served, gaps.polar)

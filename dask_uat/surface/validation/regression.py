@@ -1,45 +1,141 @@
-"""Small regressions on held-out rows: one loss for errors, and one prior for coefficients."""
+"""Two small regressions on the held-out rows: one for kriging's weight, one for the variance."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-#: Errors are scored as Student's t with 3 degrees, whose scale is set so that a normal's standard
+from dask_uat.surface import tuning
+from dask_uat.surface.validation.held_out import HeldOut
+from dask_uat.surface.validation.mixing import Mix, served_share
+from dask_uat.surface.validation.variograms import FittedVariogram
+
+#: Errors are scored as Student's t with 2 degrees, whose scale is set so that a normal's standard
 #: deviation comes out right. A few wild errors then do not widen all the others' intervals.
-_DEGREES, _NORMAL_SCALE = 3, 1.89
-#: No model of the errors is exact, so held-out rows of one kind count as this many at most.
-MOST_ROWS = 400
-#: The prior standard deviations of the logarithms of a variance's multiple, and of the noise.
-FACTOR_SPREAD, NOISE_SPREAD = 0.6, 0.3
+_DEGREES, _NORMAL_SCALE = 2, 1.075
 
 
-def row_weights(kinds: np.ndarray) -> np.ndarray:
-    return np.minimum(MOST_ROWS / np.maximum(np.bincount(kinds), 1), 1.0)[kinds.astype(int)]
+@dataclass(frozen=True, eq=False)
+class Regressed:
+    """What the regressions settle, for one output."""
+
+    #: The mean noise variance of a row of weight 1, and the multiples of the levels' two variances.
+    noise: float
+    multiples: np.ndarray
+    #: None if nothing is kriged.
+    mix: Mix | None
+    #: The local noise follows the local scatter between neighbours to this power.
+    noise_power: float = 1.0
+
+    @classmethod
+    def usual(cls, noise: float, mix: Mix | None = None) -> "Regressed":
+        return cls(noise, np.ones(2), mix)
+
+    def squares_and_variance(self, table: HeldOut) -> tuple[np.ndarray, np.ndarray]:
+        """The surface's squared errors at the table's rows, and its variance without the noise."""
+        values, variance = table.levels, table.shares @ self.multiples
+        if self.mix and table.kriging:
+            values, variance = self.mix.apply(*table.kriging, values, variance)
+        return np.square(table.values - values), variance
 
 
-def student_loss(squares: np.ndarray, variance: np.ndarray, weights: np.ndarray) -> float:
-    """Less the log-likelihood of errors with these squares, up to a constant."""
-    ratios = squares / (_NORMAL_SCALE * variance)
-    return float(0.5 * weights @ (np.log(variance) + (_DEGREES + 1) * np.log1p(ratios)))
+def fit_weight(table: HeldOut, fitted: FittedVariogram, is_pooled: bool, most: float) -> Mix:
+    """By least squares. The mix gives kriging no more than the weight ``most``."""
+    if table.kriging is None:
+        return Mix(fitted, 1e-300, 1e-300, tuning.USUAL_LOGIT, 1 / tuning.UNVALIDATED, most)
+    (gaps, kriged), units, usual = table.kriging, fitted.units, Regressed.usual(0.0)
+    closest, widest = np.quantile(gaps.distance, tuning.VALIDATED_GAPS) + 1e-300
+    served = served_share(fitted, gaps, kriged, table.shares @ usual.multiples)
+    least_gap, reserved = _least_gap(fitted, gaps.distance, served), tuning.RESERVED_IF_POOLED
+    mix = Mix(
+        fitted, closest, widest, tuning.USUAL_LOGIT, 1.0, 1.0, least_gap, reserved * is_pooled
+    )
+    noise = fitted.variogram.nugget * units.weight / table.weight
+    weights = (kriged.variance + noise) ** -tuning.TEMPERING / units.spread**2
+
+    def loss(logit: np.ndarray) -> float:
+        tried = replace(usual, mix=replace(mix, logit=(logit[0], logit[1])))
+        total = weights @ tried.squares_and_variance(table)[0] + 1e-300
+        fit = min(len(weights), tuning.MOST_ROWS) * np.log(total) / 2
+        return float(fit) + _penalty(logit - tuning.USUAL_LOGIT)
+
+    intercept, slope = _minimum(loss, tuning.USUAL_LOGIT, [(None, None)] * 2)
+    return replace(mix, logit=(intercept, slope), most_weight=most)
 
 
-def likeliest(
-    loss: Callable[[np.ndarray], float],
-    centres: Sequence[float],
-    spreads: Sequence[float],
-    first_range: Sequence[float] | None = None,
-) -> np.ndarray:
-    """The coefficients that minimise a loss and their prior's. The first may have a range.
+def fit_variance(
+    table: HeldOut,
+    mix: Mix | None,
+    noise_range: np.ndarray,
+    usual_range: np.ndarray,
+    logs: np.ndarray,
+) -> Regressed:
+    """A row's variance is a power of its local scatter, which is its noise, plus the surface's own.
 
-    The prior is a ridge near its centre and has long tails, as a model can be wrong a hundredfold.
+    That has a multiple for each of the levels' two variances and for kriging's. Where noise hides
+    the surface's error, they stay near 1.
+
+    The mean noise lies in ``noise_range``, and that of a usual place about in ``usual_range``.
+    ``logs`` are those of the scatter all over the map.
     """
+    usual = Regressed.usual(0.0, mix)
+    squares, _ = usual.squares_and_variance(table)
+    if not (size := squares.mean()):
+        return usual
+    of_levels = np.square(table.values - table.levels)
+    kinds, unit = table.in_block.astype(int), size * table.weight.mean()
+    weights = np.minimum(tuning.MOST_ROWS / np.bincount(kinds)[kinds], 1.0)
+    least, most, *ends = np.log(np.maximum(np.append(noise_range, usual_range) / unit, 1e-30))
+    # Its log lies anywhere between the ends, has a sampling error, and is vague if places differ.
+    tails = max(np.var(squares / size), 2.0)
+    doubt = np.ptp(ends) ** 2 / 12 + tails / len(logs) + np.square(np.var(logs) / 2)
+
+    def regressed(values: np.ndarray) -> Regressed:
+        noise, power, unsure, unseen, factor = np.exp(values[:5])
+        scaled = mix and replace(mix, factor=factor, gap_power=values[5])
+        noise *= unit * (noise_range[1] > 0)
+        return Regressed(noise, np.array([unsure, unseen]), scaled, power)
+
+    def score(squares: np.ndarray, variance: np.ndarray) -> float:
+        variance = variance / size + 1e-30
+        ratios = squares / size / (_NORMAL_SCALE * variance)
+        return 0.5 * weights @ (np.log(variance) + (_DEGREES + 1) * np.log1p(ratios))
+
+    def loss(values: np.ndarray) -> float:
+        tried = regressed(values)
+        intercept = -np.log(np.exp(tried.noise_power * logs).mean())
+        local = np.exp(intercept + tried.noise_power * table.log_scatter)
+        noise = tried.noise * local / table.weight
+        fit = score(squares, noise + tried.squares_and_variance(table)[1])
+        # The levels' variance gives the map's its shape between kriged nodes, so it must hold too.
+        fit = (fit + score(of_levels, noise + table.shares @ tried.multiples)) / 2
+        # The range comes from all the rows, and its ends are two standard errors from its middle.
+        fit += 2 * np.square((2 * values[0] - least - most) / (most - least + 1e-9))
+        departure = values[0] + intercept - np.mean(ends)
+        return float(fit + departure**2 / (2 * doubt)) + _penalty(np.r_[departure, values[1:]])
+
+    bounds = [(least, most), (-10, 0), (-10, 10), (-10, 10), (-10, 10), (-1, 1)]
+    return regressed(_minimum(loss, [most, 0, 0, 0, 0, 0], bounds))
+
+
+def _penalty(departures: np.ndarray) -> float:
+    """A ridge near the prior's centre, with long tails, as a model can be wrong a hundredfold."""
+    return 2 * float(np.hypot(1, departures / tuning.PRIOR_SPREAD).sum())
+
+
+def _minimum(
+    loss: Callable[[np.ndarray], float], start: Sequence[float], bounds: Sequence[tuple[Any, Any]]
+) -> np.ndarray:
     from scipy.optimize import minimize
 
-    def with_prior(values: np.ndarray) -> float:
-        return loss(values) + 2 * float(np.hypot(1, (values - centres) / spreads).sum())
+    return minimize(loss, np.array(start, float), method="L-BFGS-B", bounds=bounds, tol=1e-9).x
 
-    bounds = [(centre - 10, centre + 10) for centre in centres]
-    start = np.array(centres, float)
-    if first_range is not None:
-        bounds[0], start[0] = (first_range[0], first_range[1]), first_range[1]
-    return minimize(with_prior, start, method="L-BFGS-B", bounds=bounds, tol=1e-8).x
+
+def _least_gap(fitted: FittedVariogram, distances: np.ndarray, served: np.ndarray) -> float:
+    """Up to it, kriging served hardly any held-out rows, and would not even beside a track."""
+    order, variogram = np.argsort(distances), fitted.variogram
+    counts, distances = np.arange(1, len(order) + 1), distances[order]
+    is_idle = np.cumsum(served[order]) < tuning.VALIDATED_GAPS[0] * counts
+    is_idle &= 2 * variogram.at(np.square(distances)) < tuning.GIVING_WAY[0] * variogram.nugget
+    return float(distances[is_idle & (counts > tuning.FEWEST_ROWS)].max(initial=0.0))

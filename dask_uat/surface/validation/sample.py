@@ -1,28 +1,17 @@
-"""The rows that trials run on: the table, pooled as far as is harmless, or windows on it."""
+"""The rows that are cross-validated: the table, pooled as far as is harmless, or windows on it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from dask_uat.runtime.graph import Graph
+from dask_uat.surface import tuning
 from dask_uat.surface.splines.lattices import KEY_BITS, MOST_TILED_AXES, Lattices
 from dask_uat.surface.table.rows import Rows, pool
 from dask_uat.surface.table.scales import Scales
 from dask_uat.surface.table.source import RowSource
 from dask_uat.surface.table.sums import TableSums
 from dask_uat.surface.validation.folds import Fold
-
-#: The rows of one trial, over all its folds: enough to tell settings apart by a percent or two.
-#: With many inputs or outputs, they are limited by the splines over them all.
-_TRIAL_ROWS, _TRIAL_SPLINES, _FEWEST_TRIAL_ROWS = 2**17, 2**23, 2**12
-#: Pooling beyond this many rows would save no time to speak of.
-_FEW_ROWS = 2**14
-#: A sample of a large table is of whole windows, since thinning the rows would change the answer.
-_WINDOW_ROWS = 2**11
-#: A kriged row costs about as much as this many in the levels, so a large table is pooled so far.
-_KRIGING_COST = 8
-#: Roughness is the variance in runs of this many rows.
-_RUN_ROWS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +32,23 @@ class Sample:
     @classmethod
     def of(cls, source: RowSource, scales: Scales, sums: TableSums) -> "Sample":
         lattices, width = scales.lattices, len(sums.largest)
-        most = _TRIAL_SPLINES // (4**lattices.n_axes * width)
-        most = int(np.clip(most, _FEWEST_TRIAL_ROWS, _TRIAL_ROWS))
+        most = tuning.VALIDATION_SPLINES // (4**lattices.n_axes * width)
+        most = int(np.clip(most, 2 * tuning.WINDOW_ROWS, tuning.VALIDATION_ROWS))
+        # Pooling beyond this many rows would save no time to speak of.
+        few_rows = tuning.VALIDATION_ROWS // tuning.KRIGING_POOL
         bits = min(scales.signal_bits(sums) + lattices.n_axes, KEY_BITS)
-        bits = max(bits, scales.bits_for(min(_FEW_ROWS, most)))
+        bits = max(bits, scales.bits_for(min(few_rows, most)))
         if scales.count(bits) > scales.n_rows / 2:
             bits = KEY_BITS
         # With many inputs a window is nearly all edge, so the table is pooled instead.
         is_near = scales.count(max(bits - lattices.n_axes, 0)) <= most
         if lattices.n_axes > MOST_TILED_AXES or is_near:
             bits = min(bits, scales.bits_for(most))
-        coarse = min(bits, scales.bits_for(max(most, scales.count(bits) / _KRIGING_COST)))
-        graph, few = Graph(), scales.bits_for(_FEW_ROWS)
+        coarse = min(bits, scales.bits_for(max(most, scales.count(bits) / tuning.KRIGING_POOL)))
+        graph, few = Graph(), scales.bits_for(few_rows)
         plans = [_windows_of(scales.part_counts[:, each], most) for each in (bits, coarse)]
         results = [
-            graph.call(_drawn, part.rows(graph), bits, coarse, few, fine_starts, coarse_starts)
+            part.call(graph, _drawn, bits, coarse, few, fine_starts, coarse_starts)
             for part, fine_starts, coarse_starts in zip(source.parts(lattices), *plans, strict=True)
         ]
         fine, totals, wide, thinned = zip(*graph.run(results, "Sampling"), strict=True)
@@ -78,13 +69,13 @@ class Sample:
 
     def kept_for_kriging(self, fold: Fold) -> Rows:
         if self.is_shared:
-            return self.kriging_rows.take(~fold.is_hidden)
+            return self.kriging_rows.take(~fold.is_held_out)
         return with_spreads(fold.kept, self.kriging_bits)
 
 
 def roughness(rows: Rows) -> np.ndarray:
     """n × D: the variance of the values in each row's run, at weight 1."""
-    edges = np.append(np.arange(0, len(rows), _RUN_ROWS), len(rows))
+    edges = np.append(np.arange(0, len(rows), tuning.FEWEST_ROWS), len(rows))
     counts, means = np.diff(edges), pool(edges, rows.weight, rows.values)[1]
     squares = rows.weight[:, None] * np.square(rows.values - np.repeat(means, counts, axis=0))
     return np.repeat(np.add.reduceat(squares, edges[:-1]) / counts[:, None], counts, axis=0)
@@ -103,10 +94,10 @@ def _windows_of(counts: np.ndarray, most: int) -> list[np.ndarray | None]:
     # A cube that two parts share is counted in both.
     if ends[-1] <= most + len(counts):
         return [None] * len(counts)
-    n_windows = max(2, most // _WINDOW_ROWS)
+    n_windows = max(2, most // tuning.WINDOW_ROWS)
     starts = (np.arange(n_windows) * (ends[-1] / n_windows)).astype(np.int64)
     owners = np.searchsorted(ends, starts, side="right")
-    starts = (starts - (ends - counts)[owners]) // _RUN_ROWS * _RUN_ROWS
+    starts = (starts - (ends - counts)[owners]) // tuning.FEWEST_ROWS * tuning.FEWEST_ROWS
     return [starts[owners == part] for part in range(len(counts))]
 
 
@@ -131,6 +122,7 @@ def _drawn(
 def _windows(rows: Rows, starts: np.ndarray) -> list[Rows]:
     """Each ends with a whole run, and before the next begins."""
     stops = np.minimum(
-        starts + _WINDOW_ROWS, np.append(starts[1:], len(rows) // _RUN_ROWS * _RUN_ROWS)
+        starts + tuning.WINDOW_ROWS,
+        np.append(starts[1:], len(rows) // tuning.FEWEST_ROWS * tuning.FEWEST_ROWS),
     )
     return [rows.take(np.arange(start, stop)) for start, stop in zip(starts, stops, strict=False)]

@@ -13,7 +13,7 @@ from dask_uat.surface.kriging.variogram import Variogram
 from dask_uat.surface.table.inspection import Inspection
 from dask_uat.surface.table.rows import Rows, pool
 
-#: A trial hides one row, and needs two to say how they differ.
+#: One row is held out, and two more must say how rows differ.
 _FEWEST_ROWS = 3
 
 
@@ -36,10 +36,15 @@ class Units:
 class FittedVariogram:
     units: Units
     variogram: Variogram
+    is_noisy: bool
 
     @property
     def lengths(self) -> np.ndarray:
         return self.units.space.lengths(self.variogram.anisotropy)
+
+    def smoothed(self, smoothing: float) -> "FittedVariogram":
+        nugget = self.variogram.nugget * smoothing
+        return replace(self, variogram=replace(self.variogram, nugget=nugget))
 
     def kriging(self, rows: Rows) -> Kriging:
         """Of rows that run from coarse to fine."""
@@ -59,12 +64,11 @@ def space_of(inspection: Inspection) -> Space:
     return Space.of(table.bounds, table.schema, widths, periods, origin, unit)
 
 
-def fit_variograms(
-    inspection: Inspection, rows: Rows, smoothing: np.ndarray, seed: int
-) -> list[FittedVariogram | None]:
+def fit_variograms(inspection: Inspection, rows: Rows, seed: int) -> list[FittedVariogram | None]:
     """None for an output that has too few rows, or is constant."""
     sums, space = inspection.sums, space_of(inspection)
     most_noise, rows = inspection.scales.noise_range(sums)[1], coarse_to_fine(rows)
+    is_noisy = inspection.scales.are_noisy(sums).tolist()
     centres = pool(np.array([0, len(rows)]), rows.weight, rows.values)[1][0]
 
     def fit(output: int) -> FittedVariogram | None:
@@ -73,7 +77,7 @@ def fit_variograms(
             return None
         units = Units(space, output, centres[output], spread, rows.weight.mean())
         limit = most_noise[output] / spread / spread / units.weight
-        found = estimate_variogram(units.sites(rows), limit, seed)
-        return FittedVariogram(units, replace(found, nugget=found.nugget * smoothing[output]))
+        found = estimate_variogram(units.sites(rows), limit, seed, is_noisy[output])
+        return FittedVariogram(units, found, is_noisy[output])
 
-    return in_threads(fit, range(len(smoothing)))
+    return in_threads(fit, range(len(is_noisy)))

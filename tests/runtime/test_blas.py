@@ -1,6 +1,6 @@
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from dask_uat.network.backend.blas import blas_threads
+from dask_uat.runtime.blas import blas_threads
 
 
 def thread_counts():
