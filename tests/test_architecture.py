@@ -69,3 +69,9 @@ def test_nothing_changes_the_warning_filters():
     """They belong to the whole process, so threads that save and restore them lose some."""
     pattern = re.compile(r"\b(catch_warnings|simplefilter|filterwarnings|resetwarnings)\b")
     assert [file.name for file in PACKAGE.rglob("*.py") if pattern.search(file.read_text())] == []
+
+
+def test_one_helper_finds_the_line_that_a_warning_blames():
+    pattern = re.compile(r"stacklevel|warnings\.warn")
+    found = [file.name for file in PACKAGE.rglob("*.py") if pattern.search(file.read_text())]
+    assert found == ["warning.py"]

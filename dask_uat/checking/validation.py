@@ -1,6 +1,5 @@
 """A check, stage by stage."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -15,6 +14,7 @@ from dask_uat.checking.scores import Scoring
 from dask_uat.cubes import CubeTable, ShardedTable
 from dask_uat.runtime.progress import stage
 from dask_uat.runtime.scheduling import in_threads
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Samples, as_samples
 from dask_uat.samples.classes import as_classed_samples
 from dask_uat.surface.effects.census import Census
@@ -77,10 +77,9 @@ def check(
             "Hide 'blocks' or 'samples'."
         )
     if scores.n_unanswered:
-        warnings.warn(
+        warn(
             f"{scores.n_unanswered:,} hidden samples got no prediction, since their class of a "
-            "covariate is missing or was hidden whole. The figures leave them out.",
-            stacklevel=2,
+            "covariate is missing or was hidden whole. The figures leave them out."
         )
     return Report(samples, schema, split.by, scoring, scores, is_map)
 

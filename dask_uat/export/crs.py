@@ -1,6 +1,5 @@
 """The coordinate system that a grid is labelled with, and whether it can be right."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from dask_uat.maps.sheet import Sheet
 from dask_uat.maps.template import read_template
 from dask_uat.models.protocol import Subject, bounds_of, schema_of
+from dask_uat.runtime.warning import warn
 from dask_uat.samples.axes import axis_roles, degree_axes
 from dask_uat.samples.crs import crs_name, crs_text, same_crs, with_heights_of
 from dask_uat.samples.schema import Schema
@@ -56,10 +56,9 @@ def labelled(schema: Schema, given: Any) -> Schema:
     text = crs_text(given)
     if schema.crs is None or same_crs(schema.crs, text):
         return replace(schema, crs=with_heights_of(text, schema.crs))
-    warnings.warn(
+    warn(
         f"The samples are in {crs_name(schema.crs)}, but are taken to be in "
-        f"{crs_name(text)}, as asked. That projects nothing, which is for to_crs (--to-crs).",
-        stacklevel=4,
+        f"{crs_name(text)}, as asked. That projects nothing, which is for to_crs (--to-crs)."
     )
     return replace(schema, crs=text)
 

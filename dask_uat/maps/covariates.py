@@ -1,7 +1,6 @@
 """A model's covariates at the cells of a map: from rasters, or one value for all."""
 
 import os
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -13,6 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from dask_uat.maps.projection import MapProjection
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Block, Labels, Schema
 from dask_uat.samples.axes import axis_roles, degree_axes, is_longitude
 from dask_uat.samples.crs import geographic_base, is_geographic
@@ -230,10 +230,9 @@ def _layer(grid: Gridded, name: str, schema: Schema) -> Layer:
     if is_placed and crs and schema.crs:
         projection, unprojected = MapProjection.between(schema.crs, crs), unprojected[2:]
     elif is_placed and crs and is_geographic(crs) and not is_round[0]:
-        warnings.warn(
+        warn(
             f"{about} is in degrees, and the samples have no coordinate system, so they are taken "
-            "to be in degrees too. Give their system with crs= (--crs in a command).",
-            stacklevel=2,
+            "to be in degrees too. Give their system with crs= (--crs in a command)."
         )
     if is_placed and crs:
         is_round[0] = is_geographic(crs)

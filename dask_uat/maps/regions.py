@@ -3,7 +3,6 @@
 import os
 import re
 import threading
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
@@ -19,6 +18,7 @@ from dask_uat.maps.projection import MapProjection, spelled_box
 from dask_uat.models.map_axes import is_in_degrees, map_axes, map_scales
 from dask_uat.models.protocol import Subject, Surface, bounds_of, schema_of
 from dask_uat.runtime.scheduling import compute
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Schema
 from dask_uat.samples.axes import is_longitude
 from dask_uat.samples.crs import crs_text, is_geographic
@@ -323,7 +323,7 @@ def _polygons(geometries: np.ndarray, label: str) -> Any:
             "Close an outline into a polygon, or buffer it."
         )
     if others:
-        warnings.warn(f"Of {label}, the mask uses the polygons and not the {others}.", stacklevel=2)
+        warn(f"Of {label}, the mask uses the polygons and not the {others}.")
     return shapely.union_all(shapely.force_2d(areas))
 
 

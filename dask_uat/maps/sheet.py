@@ -1,6 +1,5 @@
 """The map that is asked for: its coordinate system, and which of its cells get a value."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,6 +11,7 @@ from dask_uat.maps.projection import MapProjection, spelled_box
 from dask_uat.maps.regions import Region, hull_of, is_hull, read_region
 from dask_uat.maps.template import Template, read_template
 from dask_uat.models.map_axes import map_axes
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Block, Schema
 from dask_uat.samples.axes import is_longitude
 from dask_uat.samples.crs import (
@@ -137,7 +137,7 @@ class Sheet:
             if not invert_mask:
                 raise ValueError(problem)
             # One coastline serves many sheets, and some of those are all sea.
-            warnings.warn(problem, stacklevel=2)
+            warn(problem)
         elif invert_mask and region.covers(box):
             raise ValueError(f"The inverted mask hides the whole map: {where} Do not invert it.")
         else:
@@ -191,10 +191,9 @@ class Sheet:
         if crs is None or self.source.crs is not None:
             return
         if not (is_geographic(crs) and is_longitude(self.source, self.axes[0])):
-            warnings.warn(
+            warn(
                 f"The samples have no coordinate system, so {label} is used as it is, and not "
-                f"projected from {crs_name(crs)}.",
-                stacklevel=2,
+                f"projected from {crs_name(crs)}."
             )
 
 
@@ -228,10 +227,9 @@ def _keeping_heights(crs: str, source: str | None) -> str:
     """Only positions are projected, so the values stay in the samples' vertical system."""
     if not same_heights(crs, source):
         ours, asked = (crs_name(str(vertical(each))) for each in (source, crs))
-        warnings.warn(
+        warn(
             f"The grid is asked for with heights in {asked}, but values are never converted. "
-            f"They stay in the samples' {ours}, and are labelled so.",
-            stacklevel=2,
+            f"They stay in the samples' {ours}, and are labelled so."
         )
     return with_heights_of(crs, source)
 

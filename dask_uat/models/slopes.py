@@ -1,7 +1,6 @@
 """Check a bound's ``lipschitz`` against the samples, which can refute it but never confirm it."""
 
 import math
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ import numpy as np
 from dask_uat.cubes import CubeTable, PointTable
 from dask_uat.cubes.binning.moments import Moments
 from dask_uat.models.assumptions import Assumptions
+from dask_uat.runtime.warning import warn
 
 #: The chance that noise alone refutes a true slope.
 _FALSE_ALARM = 1e-6
@@ -49,7 +49,7 @@ class Rise:
 
 
 def check_table_slope(
-    table: CubeTable | PointTable, assumptions: Assumptions, sigma: np.ndarray, stacklevel: int = 3
+    table: CubeTable | PointTable, assumptions: Assumptions, sigma: np.ndarray
 ) -> None:
     """Check at every scale: noise hides a slope on small cubes, and large ones blur it."""
     # Scales halve their cubes, so together they have under twice as many as the table.
@@ -60,9 +60,7 @@ def check_table_slope(
         noise = np.fmax(sigma, np.sqrt(moments.variance))
         return Boxes(centers, half_sides, moments.mean, tail * noise * norms)
 
-    warn_of_slopes(
-        (boxes(*scale) for scale in _scales(table)), assumptions.lipschitz, stacklevel + 1
-    )
+    warn_of_slopes((boxes(*scale) for scale in _scales(table)), assumptions.lipschitz)
 
 
 def _scales(table: CubeTable | PointTable) -> Iterator[tuple[np.ndarray, np.ndarray, Moments]]:
@@ -93,7 +91,7 @@ def _scales(table: CubeTable | PointTable) -> Iterator[tuple[np.ndarray, np.ndar
             yield lower + ((index >> bits - kept) + 0.5) * box, box / 2, moments
 
 
-def warn_of_slopes(scales: Iterable[Boxes], lipschitz: np.ndarray, stacklevel: int) -> None:
+def warn_of_slopes(scales: Iterable[Boxes], lipschitz: np.ndarray) -> None:
     """Warn if two boxes of any one scale differ by more than ``lipschitz`` and noise allow."""
     # A slope of zero is refuted by any rise, and the steepest is the one to report.
     slopes = lipschitz if lipschitz.any() else np.ones(len(lipschitz))
@@ -104,11 +102,10 @@ def warn_of_slopes(scales: Iterable[Boxes], lipschitz: np.ndarray, stacklevel: i
     is_one = bool(np.all(lipschitz == lipschitz[0]))
     given = f"{lipschitz[0]:g}" if is_one else "[" + ", ".join(f"{s:g}" for s in lipschitz) + "]"
     factor = "" if is_one else f", which is {rise.over(lipschitz):.3g} times what it allows there"
-    warnings.warn(
+    warn(
         f"The samples refute lipschitz={given}: beyond their noise, they show a slope of at least "
         f"{rise.over(1.0):.3g}{factor}. So this bound does not hold. Give a larger lipschitz, or a "
-        "larger sigma if some samples are outliers.",
-        stacklevel=stacklevel,
+        "larger sigma if some samples are outliers."
     )
 
 

@@ -1,6 +1,5 @@
 """Apply a function to every row of some samples: at once in memory, or else lazily."""
 
-import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dask_uat.models.protocol import RowFunction
 from dask_uat.runtime import layers, settings
 from dask_uat.runtime.scheduling import in_threads, local_threads, parallelism
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Block, Part, Samples
 from dask_uat.samples.base import short_blocks
 
@@ -29,11 +29,10 @@ def map_rows(
     import dask.array as da
 
     if samples.is_shuffled:
-        warnings.warn(
+        warn(
             "X may have been shuffled, as by a merge or a sort, and dask may give its rows in "
             "another order each time that it is computed. So that the results line up with them, "
-            "call X = X.persist() first, or use write_predictions, which keeps the two together.",
-            stacklevel=4,
+            "call X = X.persist() first, or use write_predictions, which keeps the two together."
         )
     rows_per_run = max(1, settings.task_memory() // (32 * n_columns))
     n_rows = samples.n_rows

@@ -1,13 +1,13 @@
 """Columns whose values are names, not quantities: a row's group, or a class given as text."""
 
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from dask_uat.runtime.warning import warn
 from dask_uat.samples.base import Label, Labels
 from dask_uat.samples.columns import to_floats
 from dask_uat.samples.layout import Column
@@ -50,10 +50,9 @@ def warn_of_spellings(column: str, labels: Iterable[Label]) -> None:
     for label in labels:
         spellings[fold(str(label))].append(repr(label))
     if alike := [" and ".join(each) for each in spellings.values() if len(each) > 1]:
-        warnings.warn(
+        warn(
             f"In {column!r}, {'; '.join(alike[:5])} differ only in case or blanks, but are kept "
-            "apart. If they are the same, spell them alike.",
-            stacklevel=2,
+            "apart. If they are the same, spell them alike."
         )
 
 

@@ -1,14 +1,13 @@
 """``to_crs``: positions moved to another coordinate system as they are read."""
 
 import math
-import sys
-import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from dask_uat.runtime.warning import warn, warn_from_task
 from dask_uat.samples.crs import (
     axis_units,
     crs_name,
@@ -49,7 +48,7 @@ class Projection:
                 "positions are projected. Give a system with no heights, and they keep their own."
             )
         if caveat := datum_caveat(source, target):
-            warnings.warn(caveat, stacklevel=2)
+            warn(caveat)
         return cls(source, target, caveat)
 
     def columns(self, x: Column, y: Column) -> tuple[Column, Column]:
@@ -66,7 +65,7 @@ class Projection:
         if same_positions(self.source, self.target):
             return x, y
         if (caveat := datum_caveat(self.source, self.target)) and caveat != self.caveat:
-            _warn_the_user(f"On a worker: {caveat}")
+            warn_from_task(f"On a worker: {caveat}")
         east, north = np.array(x, np.float64), np.array(y, np.float64)
         transformer(self.source, self.target).transform(east, north, inplace=True)
         missing = ~(np.isfinite(east) & np.isfinite(north))
@@ -86,7 +85,7 @@ class Projection:
         for row in (0, x.argmin(), x.argmax(), y.argmin(), y.argmax()) if len(x) else ():
             way.transform(float(x[row]), float(y[row]))
             if _is_ballpark(way.get_last_used_operation()):
-                _warn_the_user(
+                warn_from_task(
                     f"Where some positions lie, PROJ knows no shift between the datums of "
                     f"{crs_name(self.source)} and {crs_name(self.target)}, so they may be off by "
                     "hundreds of metres. Give the local shift in the system, as +towgs84."
@@ -94,7 +93,7 @@ class Projection:
                 return
 
     def _warn_of_lost(self) -> None:
-        _warn_the_user(
+        warn_from_task(
             f"Some positions cannot be projected from {crs_name(self.source)} to "
             f"{crs_name(self.target)}, so they count as missing. Check that they are in the first "
             "system, that the input that runs east comes first or is named so, and that any "
@@ -204,8 +203,3 @@ def _is_ballpark(way: "Transformer") -> bool:
 
 def _error(way: Any) -> float:
     return way.accuracy if way.accuracy >= 0 else math.inf
-
-
-def _warn_the_user(message: str) -> None:
-    """On a cluster's worker, a plain warning would reach only its log."""
-    getattr(sys.modules.get("distributed"), "warn", warnings.warn)(message)

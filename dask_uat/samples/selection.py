@@ -2,7 +2,6 @@
 
 import difflib
 import unicodedata
-import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +10,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from dask_uat.runtime.scheduling import in_threads
+from dask_uat.runtime.warning import warn
 from dask_uat.samples.layout import Roles
 from dask_uat.samples.stored import StoredSamples
 
@@ -63,10 +63,9 @@ class Source(ABC):
 
 def warn_of_unread_crs(sources: Sequence[Source], remedy: str) -> None:
     if source := next((each for each in sources if each.crs_problem), None):
-        warnings.warn(
+        warn(
             f"The coordinate system of {source.label} cannot be read ({source.crs_problem}), so "
-            f"it is left out. {remedy}",
-            stacklevel=4,
+            f"it is left out. {remedy}"
         )
 
 

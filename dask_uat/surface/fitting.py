@@ -12,7 +12,7 @@ from dask_uat.surface.validation.analysis import analyse
 
 def fit(given: Samples | Table, options: Options) -> Fitted:
     inspection = inspected(given, options)
-    inspection.warn_of_copies(stacklevel=4)
+    inspection.warn_of_copies()
     # The matrices are small, so BLAS's own threads would only spin, and change the last digits.
     with blas_threads(1):
         analysis = analyse(inspection, options)

@@ -1,7 +1,6 @@
 """The estimator: scikit-learn's interface over the stages."""
 
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -19,6 +18,7 @@ from dask_uat.models.keys import CubeKeys
 from dask_uat.models.protocol import Coverage, RowFunction
 from dask_uat.models.sources import source_or_shards
 from dask_uat.runtime.arguments import bounded, draw_seed
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Schema
 from dask_uat.samples.selection import fold, listed
 from dask_uat.samples.times import to_dates, to_seconds
@@ -489,11 +489,10 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
                 f"sigma cannot be estimated from {facts['n_samples']} samples: "
                 f"{_FEWEST_FOR_SIGMA} are needed. Give sigma."
             )
-        warnings.warn(
+        warn(
             f"sigma is estimated as {', '.join(f'{s:.4g}' for s in facts['error'])} from the "
             "errors at held-out samples, taking the noise to be Gaussian with one variance. "
-            "The bound is an estimate.",
-            stacklevel=3,
+            "The bound is an estimate."
         )
         # Not ``noise`` itself, which may be too low where no two samples are close.
         return np.array(facts["error"])

@@ -1,11 +1,11 @@
 """Conjugate gradients, for every large symmetric system of the surface."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 
 from dask_uat.runtime.jit import kernel
+from dask_uat.runtime.warning import warn
 
 
 def conjugate_gradients(
@@ -28,11 +28,10 @@ def conjugate_gradients(
         if not size > tolerance**2 * first_size:
             return solution
         size = _advance(solution, residual, direction, product(direction), ridge, inverse, size)
-    warnings.warn(
+    warn(
         f"The solve for {subject} stopped after {most_steps:,} steps with "
         f"{(size / first_size) ** 0.5:.1%} of its residual left, so the surface may miss its "
-        "samples. Weights of very different sizes can cause this.",
-        stacklevel=2,
+        "samples. Weights of very different sizes can cause this."
     )
     return solution
 

@@ -1,7 +1,6 @@
 """The worst-case error bound: resolution, noise and clustering. ``docs/method.md`` derives it."""
 
 import math
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +11,7 @@ from dask_uat.models.assumptions import Assumptions
 from dask_uat.models.keys import CubeKeys, Keys
 from dask_uat.models.slopes import check_table_slope
 from dask_uat.runtime import settings
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Block
 from dask_uat.uniform.error_parts import LEAST_REPEATS
 from dask_uat.uniform.prediction import Lookup, Predictor
@@ -67,7 +67,7 @@ class Bound:
         lipschitz, sigma, delta = assumed.lipschitz, assumed.sigma, assumed.delta
         if sigma is None:
             sigma = _estimate_sigma(support.table.moments)
-        check_table_slope(support.table, assumed, sigma, stacklevel=4)
+        check_table_slope(support.table, assumed, sigma)
         evidence = Evidence.of(support)
         # Each of the C candidates has δ / C to share among its own keys.
         log_keys = math.log(len(evidence.keys)) + support.log_candidates
@@ -138,9 +138,8 @@ def _estimate_sigma(moments: Moments) -> np.ndarray:
             f"sigma cannot be estimated: too few cubes hold two samples ({repeats} samples share "
             f"a cube with an earlier one, and {LEAST_REPEATS} are needed). Give sigma."
         )
-    warnings.warn(
+    warn(
         f"sigma is estimated as {', '.join(f'{s:.4g}' for s in sigma)} from the spread inside "
-        "cubes, taking the noise to be Gaussian with one variance. The bound is an estimate.",
-        stacklevel=4,
+        "cubes, taking the noise to be Gaussian with one variance. The bound is an estimate."
     )
     return sigma

@@ -1,10 +1,9 @@
 """Warnings of samples that would spoil a fit in silence."""
 
-import warnings
-
 import numpy as np
 
 from dask_uat.cubes import CubeTable
+from dask_uat.runtime.warning import warn
 
 #: A smaller share of copies moves the automatic choice too little to matter.
 _LEAST_SHARE_REPEATED = 0.1
@@ -14,7 +13,7 @@ _LEAST_PLACES = 100
 _SPARSE = 1000
 
 
-def warn_of_repeats(fine: CubeTable, stacklevel: int) -> None:
+def warn_of_repeats(fine: CubeTable) -> None:
     """Leave-one-out takes a row's copy for an independent sample, and so sees no noise."""
     counts = fine.count
     if len(fine) < _LEAST_PLACES or counts.max() == 1:
@@ -30,9 +29,8 @@ def warn_of_repeats(fine: CubeTable, stacklevel: int) -> None:
         )
         share = 1 - 1 / copies if is_copied and (counts == copies).any() else 0.0
     if share >= _LEAST_SHARE_REPEATED:
-        warnings.warn(
+        warn(
             f"Rows are repeated: about {share:.0%} of the samples have the position and value of "
             "an earlier one. Copies hide the noise, so the automatic settings smooth too little, "
-            "and the errors given are too small. Remove the copies, or fit a SurfaceRegressor.",
-            stacklevel=stacklevel,
+            "and the errors given are too small. Remove the copies, or fit a SurfaceRegressor."
         )

@@ -1,7 +1,6 @@
 """A fit, stage by stage: denoise, smooth, cluster, encode, read out."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from dask_uat.cubes import CubeTable
 from dask_uat.models.wild import without
 from dask_uat.network.readout import Readout, solve_readout
 from dask_uat.runtime.progress import stage
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Samples
 from dask_uat.uniform.clustering import Classes, automatic_eps, cluster
 from dask_uat.uniform.error_parts import error_parts
@@ -101,10 +101,9 @@ def _classes(surface: smoothed.Surface, found: Tabulated, options: Options) -> C
             f"Use eps={_spelled(classes.eps)}, which fits, or raise max_clusters."
         )
     if options.memorise:
-        warnings.warn(
+        warn(
             f"The points have more than max_clusters={limit} distinct values, so they are "
-            f"memorised only to within {_spelled(classes.eps / 4)}. Raise max_clusters for more.",
-            stacklevel=4,
+            f"memorised only to within {_spelled(classes.eps / 4)}. Raise max_clusters for more."
         )
     return classes
 

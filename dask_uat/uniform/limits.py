@@ -2,12 +2,12 @@
 
 import bisect
 import math
-import warnings
 
 from dask.utils import format_bytes
 
 from dask_uat.cubes import CubeTable
 from dask_uat.runtime import settings
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Samples
 from dask_uat.uniform.network import USUAL_MAX_CLUSTERS
 from dask_uat.uniform.options import Options
@@ -36,11 +36,10 @@ def check_job(source: Samples | CubeTable, options: Options) -> None:
     if options.max_clusters > max(limit, USUAL_MAX_CLUSTERS) and most_keys > limit:
         is_fixed = options.eps is not None or options.memorise
         outcome = "the fit will fail at its end" if is_fixed else "eps will grow until they fit"
-        warnings.warn(
+        warn(
             f"max_clusters is {options.max_clusters:,}, but only {limit:,} classes can be encoded "
             f"within uat.task-memory ({format_bytes(settings.task_memory())}). If the samples give "
-            f"more, {outcome}. Raise uat.task-memory in dask's configuration to allow them.",
-            stacklevel=4,
+            f"more, {outcome}. Raise uat.task-memory in dask's configuration to allow them."
         )
 
 

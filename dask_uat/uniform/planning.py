@@ -1,7 +1,6 @@
 """How many samples, and which settings, guarantee a worst-case error."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,7 @@ from dask_uat.cubes.geometry.grid import MAX_CELLS
 from dask_uat.cubes.geometry.request import parse_bounds
 from dask_uat.runtime import settings
 from dask_uat.runtime.arguments import magnitudes, probability, whole_number
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Schema
 from dask_uat.uniform.network import USUAL_MAX_CLUSTERS
 
@@ -93,15 +93,13 @@ def _samples(n_cubes: int, sigma_per_noise: float, n_outputs: int, delta: float)
 def _warn_of_limits(n_cubes: int, max_clusters: int) -> None:
     limit = min(settings.max_cubes(), MAX_CELLS)
     if n_cubes > limit:
-        warnings.warn(
+        warn(
             f"The plan has {n_cubes:,} cubes, past the limit uat.max-cubes of {limit:,}. "
-            "Allow a larger error, or raise that limit.",
-            stacklevel=3,
+            "Allow a larger error, or raise that limit."
         )
     if max_clusters > USUAL_MAX_CLUSTERS:
-        warnings.warn(
+        warn(
             f"The plan may need {max_clusters:,} classes, past the default limit max_clusters of "
             f"{USUAL_MAX_CLUSTERS:,}. Its design grows with their square: allow a larger error, "
-            "or expect to raise uat.task-memory.",
-            stacklevel=3,
+            "or expect to raise uat.task-memory."
         )

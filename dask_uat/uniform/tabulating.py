@@ -15,8 +15,6 @@ from dask_uat.uniform.options import Options
 from dask_uat.uniform.smoothing.choosing.choice import Choice, choose_on
 from dask_uat.uniform.smoothing.choosing.fine_table import choose_from
 
-#: From a warning's own function out to the caller of ``UniformRegressor.fit``.
-_STACKLEVEL = 5
 _IF_REAL = "If they are real, give q or spacing, and smoothing=0."
 
 
@@ -62,7 +60,7 @@ def tabulate(source: Samples | CubeTable, options: Options) -> Tabulated:
     if options.request.bounds is None:
         warn_of_strays(fine)
     if regrid or options.smoothing is None:
-        warn_of_repeats(fine, _STACKLEVEL)
+        warn_of_repeats(fine)
     table = choice.table if is_shared else fine
     return Tabulated(table, choice.smoothing, choice.error, choice.log_candidates, wild)
 

@@ -1,6 +1,5 @@
 """Fine-tuning: a new readout for the same keys, classes and design."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +9,7 @@ from dask_uat.cubes.geometry.request import GridRequest
 from dask_uat.models.sources import on_inputs_of
 from dask_uat.models.wild import UnmarkedPasses, find_wild, warn_of_wild, without
 from dask_uat.network.readout import solve_readout
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Samples
 from dask_uat.uniform.fitted import Fitted
 from dask_uat.uniform.fitting import diagnostics
@@ -32,11 +32,10 @@ def fine_tune(fitted: Fitted, source: Samples | CubeTable, unseen: str) -> Fitte
         )
     membership = Membership.of(table.moments, labels, n_classes)
     if not membership.is_shared:
-        warnings.warn(
+        warn(
             "The model's classes explain the new task badly: "
             f"{membership.unexplained:.0%} of its variation lies inside them. "
-            "Fit a new model instead of fine-tuning this one.",
-            stacklevel=3,
+            "Fit a new model instead of fine-tuning this one."
         )
     readout = solve_readout(fitted.network.design, pooled.mean)
     values = np.where(is_unseen[:, None], np.nan, pooled.mean)

@@ -22,9 +22,9 @@ def check(table, lipschitz, sigma):
 
 def test_the_least_slope_allows_for_the_boxes_and_the_noise():
     boxes = Boxes(np.array([[0.5], [3.5]]), np.array([0.5]), np.array([[0], [10]]), np.ones((2, 1)))
-    warn_of_slopes([boxes], np.array([2.0]), 2)
+    warn_of_slopes([boxes], np.array([2.0]))
     with pytest.warns(UserWarning, match="lipschitz=1.9:") as caught:
-        warn_of_slopes([boxes], np.array([1.9]), 2)
+        warn_of_slopes([boxes], np.array([1.9]))
     assert shown_slope(caught) == (10 - 2) / (3 + 1)
 
 

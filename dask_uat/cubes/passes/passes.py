@@ -1,7 +1,6 @@
 """Passes over the samples: for their range, for a cube table, or for their distinct points."""
 
 import os
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -28,6 +27,7 @@ from dask_uat.cubes.tables.table import CubeTable, PointTable
 from dask_uat.runtime import settings
 from dask_uat.runtime.reduction import merge_tree
 from dask_uat.runtime.scheduling import active_client, compute
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Samples
 from dask_uat.samples.stamps import digest
 
@@ -140,11 +140,10 @@ class Passes:
                 and axis not in self.schema.date_parts
             ):
                 other = "edges" if is_centered else "centers"
-                warnings.warn(
+                warn(
                     f"The samples of {self.schema.input_labels[axis]!r} lie on the edges of the "
                     "cubes, so values shift by half a cube, and rounding may leave stripes. Give "
-                    f"align={other!r} (--align {other} in a command) to centre the cubes on them.",
-                    stacklevel=5,
+                    f"align={other!r} (--align {other} in a command) to centre the cubes on them."
                 )
                 return
 

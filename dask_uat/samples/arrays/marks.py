@@ -1,6 +1,5 @@
 """How CF attributes mark a cell as missing, unwritten or invalid."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dask_uat.runtime.warning import warn
 from dask_uat.samples.layout import Packing
 
 #: What netCDF leaves in a cell that was never written, if the variable names no _FillValue.
@@ -85,10 +85,9 @@ def marks_of(dtype: np.dtype, attributes: Mapping[str, Any], is_filled: bool, la
         return Marks(markers, *(stored if packing.scale > 0 else stored[::-1]))
     limits = [None if each is None else _as_stored(each, dtype, attributes) for each in both]
     if [each is None for each in limits] != [each is None for each in both]:
-        warnings.warn(
+        warn(
             f"The valid range of {label}, {both[0]} to {both[1]}, does not fit its type {dtype}, "
-            "so it is not applied. To leave out the values beyond it, use where.",
-            stacklevel=2,
+            "so it is not applied. To leave out the values beyond it, use where."
         )
         limits = [None, None] if "valid_range" in attributes else limits
     return Marks(markers, *limits)

@@ -1,12 +1,12 @@
 """What xarray knows of a variable that it has opened and decoded."""
 
 import math
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from dask_uat.runtime.warning import warn
 from dask_uat.samples.arrays.cf import Coding, masking, unit_of
 from dask_uat.samples.arrays.marks import Marks, packing_of
 from dask_uat.samples.layout import Column, Packing
@@ -31,21 +31,19 @@ def further_masking(variable: Any, label: str, source: str = "") -> Coding | Non
     if not isinstance(variable.dtype, np.dtype) or variable.dtype.kind not in "iuf":
         return None
     if (left := packing_of(variable.dtype, variable.attrs)) and left != Packing(left.dtype):
-        warnings.warn(
+        warn(
             f"{label} has a scale_factor or add_offset that xarray has not applied, and its values "
-            "are taken as they are. Open it with mask_and_scale=True, or give the file's path.",
-            stacklevel=2,
+            "are taken as they are. Open it with mask_and_scale=True, or give the file's path."
         )
     # Of xarray's readers, only those of NetCDF record the shape; but SciPy's does not.
     is_netcdf = "original_shape" in encoding or ("dtype" in encoding and source.endswith(".nc"))
     coding = masking(variable.dtype, variable.attrs, label, encoding, is_netcdf)
     is_joined = variable.size > math.prod(encoding.get("original_shape", variable.shape))
     if coding and coding.packing and is_joined and coding.marks != Marks(coding.marks.markers):
-        warnings.warn(
+        warn(
             f"{label} was joined from several files, and xarray kept only the first one's packing, "
             "so its valid range holds only for files that are packed alike. To decode each by "
-            "itself, give their paths to open_samples.",
-            stacklevel=2,
+            "itself, give their paths to open_samples."
         )
     return coding
 

@@ -4,7 +4,6 @@ import base64
 import json
 import math
 import struct
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -15,6 +14,7 @@ import numpy as np
 import zarr
 from zarr.storage import FsspecStore, LocalStore
 
+from dask_uat.runtime.warning import warn, warn_from_task
 from dask_uat.samples.arrays.base import (
     Array,
     Box,
@@ -125,7 +125,7 @@ class ZarrArray(Array):
         self._has_warned = bool(absent)
         if absent:
             which = f"{len(absent):,} of its {self._n_files:,} chunks, such as {absent[0]}"
-            warnings.warn(self._absent_message(which), stacklevel=3)
+            warn(self._absent_message(which))
 
     def reader(self) -> AbstractContextManager[Read]:
         reported = self._has_warned
@@ -133,11 +133,8 @@ class ZarrArray(Array):
         def report_absent() -> None:
             nonlocal reported
             if not reported:
-                from distributed import warn
-
                 reported = True
-                # This reaches the client from a worker, and Python shows equal warnings once.
-                warn(self._absent_message("some of its chunks"))
+                warn_from_task(self._absent_message("some of its chunks"))
 
         if self._format is None:
             load = partial(self._load_through_zarr, report_absent)

@@ -117,7 +117,7 @@ class Bound:
                 lower, upper = means.corners()
                 reach = self._noise_reach(evidence, means, means.worth[:, None], _FALSE_ALARM)
                 scales.append(Boxes((lower + upper) / 2, (upper - lower) / 2, means.values, reach))
-        warn_of_slopes(scales, self.lipschitz, stacklevel=4)
+        warn_of_slopes(scales, self.lipschitz)
 
     def _least(self, evidence: Evidence, places: Box, values: Box, reach: int) -> np.ndarray:
         """The best that any size of cube gives, for boxes over which s stays within ``values``."""

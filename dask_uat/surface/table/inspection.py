@@ -1,11 +1,11 @@
 """A table, with what two passes over its rows find out before anything is fitted."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
 from dask_uat.cubes import CubeTable, ShardedTable
+from dask_uat.runtime.warning import warn
 from dask_uat.samples.axes import degree_axes
 from dask_uat.surface import tuning
 from dask_uat.surface.options import Options
@@ -47,12 +47,11 @@ class Inspection:
         pair = degree_axes(self.table.schema, self.table.bounds)
         return pair if pair and np.isfinite(np.take(self.frame.unit, pair)).all() else None
 
-    def warn_of_copies(self, stacklevel: int) -> None:
+    def warn_of_copies(self) -> None:
         n_copies = len(self.table) - self.scales.n_rows
         if n_copies > tuning.CHANCE_COPIES * len(self.table):
-            warnings.warn(
+            warn(
                 f"About {n_copies:,} samples are near-copies of others, with almost the same place "
                 "and value. Each counts as one sample with its original. Check whether some data "
-                "were given twice.",
-                stacklevel=stacklevel,
+                "were given twice."
             )

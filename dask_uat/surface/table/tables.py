@@ -1,7 +1,6 @@
 """Which table a surface is fitted to: the one given, that of a spacing, or as fine as is useful."""
 
 import math
-import warnings
 from dataclasses import replace
 from functools import partial
 
@@ -17,6 +16,7 @@ from dask_uat.models.strays import warn_of_strays
 from dask_uat.models.wild import Screened, TamePasses, screened, tamed
 from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import compute
+from dask_uat.runtime.warning import warn
 from dask_uat.samples import Part, Samples
 from dask_uat.samples.axes import is_longitude
 from dask_uat.surface import tuning
@@ -169,9 +169,7 @@ def _automatic(passes: Passes, options: Options) -> Inspection:
     if body is not None and np.any(
         np.ptp(body, axis=1) < _LEAST_SHARE_LEFT * np.ptp(bounds, axis=1)
     ):
-        warnings.warn(
-            "The strays leave the others too few cubes, so they are dropped.", stacklevel=5
-        )
+        warn("The strays leave the others too few cubes, so they are dropped.")
         table = _without_strays(passes, table, body, options)
     _warn_of_wide_bounds(table, options)
     return Inspection.of(table, options)
@@ -190,11 +188,10 @@ def _warn_of_wide_bounds(table: Table, options: Options) -> None:
     )
     if is_cramped.any():
         axis = int(np.argmax(is_cramped))
-        warnings.warn(
+        warn(
             f"The bounds are so much wider than the samples that these span only {spans[axis]} of "
             f"the {table.grid.q[axis]:,} finest cubes along {table.schema.input_labels[axis]!r}, "
-            "and finer detail is lost. Give tighter bounds, or none.",
-            stacklevel=6,
+            "and finer detail is lost. Give tighter bounds, or none."
         )
 
 

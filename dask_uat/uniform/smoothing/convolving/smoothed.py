@@ -1,6 +1,5 @@
 """The denoised value of every key, with its standard error."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ from dask.utils import format_bytes
 from dask_uat.cubes.binning.moments import Moments
 from dask_uat.cubes.tables.table import CubeTable
 from dask_uat.runtime import settings
+from dask_uat.runtime.warning import warn
 from dask_uat.uniform.smoothing.convolving.routes import Window
 from dask_uat.uniform.smoothing.convolving.seam import closed_axes
 from dask_uat.uniform.smoothing.convolving.sums import KernelSums
@@ -48,11 +48,10 @@ def smooth(table: CubeTable, smoothing: Sequence[float], lone: np.ndarray) -> Su
     limit = settings.max_cubes()
     ids = KernelSums(table, smoothing).keys(limit)
     if ids is None:
-        warnings.warn(
+        warn(
             f"smoothing={list(smoothing)} reaches more than uat.max-cubes ({limit:,}) cubes, or an "
             "axis has more than 2**24, so only the occupied cubes are keys. To fill the empty "
-            "ones, use less smoothing or a smaller q.",
-            stacklevel=4,
+            "ones, use less smoothing or a smaller q."
         )
         ids = table.ids
     _check_fits(len(ids), table.schema.n_outputs)
