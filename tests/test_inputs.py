@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import xarray as xr
 import zarr
+from deltalake import write_deltalake
 
 from dask_uat import SurfaceRegressor, UniformRegressor, load, open_samples
 from dask_uat.export import write_grid
@@ -91,13 +92,8 @@ def filtered_rows(folder):
 
 
 def retired_file(folder):
-    CLEAN.to_parquet(folder / "new.parquet")
-    SOILED.to_parquet(folder / "old.parquet")
-    (folder / "_delta_log").mkdir()
-    commits = [[("add", "old")], [("remove", "old"), ("add", "new")]]
-    for number, actions in enumerate(commits):
-        lines = [json.dumps({action: {"path": f"{name}.parquet"}}) for action, name in actions]
-        (folder / "_delta_log" / f"{number:020}.json").write_text("\n".join(lines))
+    for rows in (SOILED, CLEAN):
+        write_deltalake(folder, rows, mode="overwrite")
     return open_samples(folder, **NAMES)
 
 

@@ -30,9 +30,6 @@ class Renamed(Samples):
     def stamps(self, runs: Sequence[range]) -> list[str]:
         return self._samples.stamps(runs)
 
-    def former_stamps(self, runs: Sequence[range]) -> list[str]:
-        return self._samples.former_stamps(runs)
-
     def version(self) -> str | None:
         return self._samples.version()
 

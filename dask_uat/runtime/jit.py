@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -10,18 +9,58 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError
+from numba.core.registry import CPUDispatcher
 from numba.core.sigutils import normalize_signature
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-#: Numba unloads code along with the dispatcher that compiled it, so these are kept.
-_uncached: list[Any] = []
+_OPTIONS: dict[str, Any] = {
+    "nopython": True,
+    "nogil": True,
+    "error_model": "numpy",
+    # No kernel is passed as a C callback, and that wrapper would be compiled for each.
+    "no_cfunc_wrapper": True,
+}
+
+
+class _Kernel(CPUDispatcher):
+    """What ``numba.njit(cache=True)`` makes, but a fault in its cache costs only time.
+
+    Numba raises any error from the cache, such as a full disk. And when two workers save a kernel
+    at once, it may file one's code under the other's types, and later run it without a word.
+    """
+
+    def __init__(self, py_func: Any, locals: Any, targetoptions: dict[str, Any]) -> None:
+        super().__init__(py_func, locals, targetoptions)
+        #: Numba unloads code along with the dispatcher that compiled it, so these are kept.
+        self.uncached: list[CPUDispatcher] = []
+        # Numba finds no writable folder on a read-only install; each process then compiles.
+        with suppress(RuntimeError):
+            self.enable_caching()
+
+    def compile(self, sig: Any) -> Any:
+        types = tuple(normalize_signature(sig)[0])
+        with global_compiler_lock:
+            try:
+                super().compile(sig)
+            except NumbaError:
+                raise
+            except Exception:
+                if not self.signatures:
+                    # With nothing compiled yet, this only empties the cache, which mends it.
+                    with suppress(OSError):
+                        self.recompile()
+            if types not in self.signatures:
+                self.uncached.append(plain := CPUDispatcher(self.py_func, {}, self.targetoptions))
+                plain.compile(sig)
+                self.add_overload(plain.overloads[types])
+            return self.get_overload(types)
 
 
 def kernel(function: Function) -> Function:
     """Compile ``function`` on first use. Division follows NumPy, so that loops vectorise."""
-    return cast(Function, _cached(_dispatcher(function, False)))
+    return cast(Function, _Kernel(function, {}, _OPTIONS))
 
 
 def relaxed_kernel(function: Function) -> Function:
@@ -30,44 +69,8 @@ def relaxed_kernel(function: Function) -> Function:
     Its last digits may depend on the processor, and on whether it came from the cache. So it must
     not feed an iteration that magnifies them, as training does.
     """
-    return cast(Function, _cached(_dispatcher(function, {"contract", "reassoc", "nsz"})))
-
-
-def _cached(compiled: Any) -> Any:
-    # Numba finds no writable folder on a read-only install; each process then compiles.
-    with suppress(RuntimeError):
-        compiled.enable_caching()
-        compiled.compile = partial(_compile_despite_cache, compiled, compiled.compile)
-    return compiled
-
-
-def _dispatcher(function: Callable[..., Any], fastmath: Any) -> Any:
-    # No kernel is passed as a C callback, and that wrapper would be compiled for each.
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return numba.njit(fastmath=fastmath, **options)(function)
-
-
-def _compile_despite_cache(compiled: Any, compile_cached: Any, signature: Any) -> Any:
-    """Numba lets any error from its cache through: a full disk, or a file that is cut short."""
-    types = tuple(normalize_signature(signature)[0])
-    with global_compiler_lock:
-        try:
-            compile_cached(signature)
-        except NumbaError:
-            raise
-        except Exception:
-            if not compiled.overloads:
-                # With nothing compiled yet, this only empties the cache, which mends it.
-                with suppress(OSError):
-                    compiled.recompile()
-        # After a failure to save, the code is there. It is not after a failure to load, or if two
-        # processes saved at once and left the code for other types under this entry.
-        if types not in compiled.overloads:
-            uncached = _dispatcher(compiled.py_func, compiled.targetoptions["fastmath"])
-            _uncached.append(uncached)
-            uncached.compile(signature)
-            compiled.add_overload(uncached.overloads[types])
-        return compiled.overloads[types].entry_point
+    options = _OPTIONS | {"fastmath": {"contract", "reassoc", "nsz"}}
+    return cast(Function, _Kernel(function, {}, options))
 
 
 def inlined(function: Function) -> Function:

@@ -189,13 +189,6 @@ class Samples(ABC):
         """
         return self
 
-    def former_stamps(self, runs: Sequence[range]) -> list[str]:
-        """The stamps of release 0.1 for the runs whose rows it read rightly; others differ.
-
-        It knew fewer marks of missing values, so telling may take a look at the rows.
-        """
-        return self.stamps(runs)
-
     def within(self, bounds: np.ndarray) -> "Samples":
         """The same pieces, for a pass that needs only a count of the rows outside d × 2 bounds.
 

@@ -1,7 +1,9 @@
 """What to say when a file cannot be read, or a package that reads it is missing."""
 
+import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class UnreadableError(ValueError):
@@ -33,6 +35,14 @@ def reading(name: str) -> Iterator[None]:
             f"Cannot read {name}: {cause}. If it is truncated or corrupt, restore it or leave "
             "it out."
         ) from error
+
+
+def library(name: str, label: str) -> Any:
+    """A module of the extra ``geo``, which reading ``label`` needs."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise missing_extra(f"Reading {label}", "geo") from error
 
 
 def missing_extra(what: str, extra: str) -> ImportError:

@@ -109,9 +109,6 @@ class OpenedSamples(Samples):
     def stamps(self, runs: Sequence[range]) -> list[str]:
         return self._stamps(runs, lambda member, own: member.stamps(own))
 
-    def former_stamps(self, runs: Sequence[range]) -> list[str]:
-        return self._stamps(runs, lambda member, own: member.former_stamps(own))
-
     def _stamps(
         self, runs: Sequence[range], stamps_of: Callable[[Samples, list[range]], list[str]]
     ) -> list[str]:

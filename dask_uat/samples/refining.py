@@ -256,9 +256,6 @@ class RefinedSamples(Samples):
     def stamps(self, runs: Sequence[range]) -> list[str]:
         return self._with_options(self._stored.stamps(runs))
 
-    def former_stamps(self, runs: Sequence[range]) -> list[str]:
-        return self._with_options(self._stored.former_stamps(runs))
-
     def _with_options(self, stamps: list[str]) -> list[str]:
         nodata, where = self._refinement.nodata, self._refinement.where
         schema = self.schema

@@ -63,20 +63,23 @@ class Checkpoint:
         runs: list[range],
         summarise: Callable[[Part], Any],
         restore: Callable[[Mapping[str, np.ndarray]], Any],
-        is_usable: Callable[[Mapping[str, np.ndarray]], bool] | None = None,
+        wraps_longitudes: bool = False,
     ) -> list[tuple[Callable[[Any], Any], Any]]:
         """A call for each run in order: load it if it is finished, else read and save it.
 
-        A run whose arrays fail ``is_usable`` is not finished.
+        ``wraps_longitudes`` says that the bounds also take in the other convention's.
         """
+        # It loads readers that most jobs never need.
+        from dask_uat.cubes.passes.first_release import first_stamps, lost_no_longitude
+
         folder = f"{self.folder}/{pass_name}"
-        finished = self._finished(folder, is_usable)
+        finished = self._finished(folder, lost_no_longitude if wraps_longitudes else None)
         runs = sorted([*finished, *_left_over(runs, list(finished))], key=lambda run: run.start)
         calls: list[tuple[Callable[[Any], Any], Any]] = []
         for run, stamp in zip(runs, samples.stamps(runs), strict=True):
             name = digest(stamp)
             if finished.get(run, name) != name:
-                name = digest(*samples.former_stamps([run]))
+                name = digest(*first_stamps(samples, [run]))
             path = f"{folder}/{run.start}-{run.stop}-{name}.npz"
             if run not in finished:
                 calls.append((partial(self._save, summarise, path), samples.part(run)))

@@ -73,15 +73,15 @@ class Runs:
         bounds: np.ndarray | None = None,
     ) -> list[Call]:
         """For each run a call that gives its summary, for a pass that only counts rows outside."""
-        samples, is_usable = self.samples, None
+        samples, wraps_longitudes = self.samples, False
         if bounds is not None and self._has_bounds:
             wider = unwrapped_bounds(bounds, self.schema)
             samples = samples.within(wider)
-            is_usable = None if np.array_equal(wider, bounds) else _lost_no_longitude
+            wraps_longitudes = not np.array_equal(wider, bounds)
         if self._checkpoint is None:
             return [(summarise, samples.part(run)) for run in runs]
         name += self._suffix
-        return self._checkpoint.calls(name, samples, runs, summarise, restore, is_usable)
+        return self._checkpoint.calls(name, samples, runs, summarise, restore, wraps_longitudes)
 
     def require_unchanged(self) -> None:
         if self.samples.version() != self._version:
@@ -99,9 +99,3 @@ class Runs:
                 self._warned.add(suspect)
                 warn(message)
         return tally + Tally(filtered=0 if self.samples.is_filtered else None)
-
-
-def _lost_no_longitude(arrays: Mapping[str, np.ndarray]) -> bool:
-    """Release 0.1, which noted no markers, took the other convention's longitudes for outside."""
-    is_old = "tally" in arrays and "suspects" not in arrays
-    return not (is_old and Tally.from_array(arrays["tally"]).outside)

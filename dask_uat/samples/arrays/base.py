@@ -36,10 +36,6 @@ class Array(ABC):
     def stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
         """For each list of boxes, a digest that changes with the values in them."""
 
-    def former_stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
-        """See ``Samples.former_stamps``."""
-        return self.stamps(regions)
-
     def version(self) -> str | None:
         """See ``Samples.version``."""
         return None

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dask_uat.samples.arrays.base import Array, Box, Read, WrappedArray, grown, tiles
+from dask_uat.samples.arrays.base import Array, Box, Read, WrappedArray
 from dask_uat.samples.arrays.marks import Marks, markers_of, marks_of, meant_type, packing_of
-from dask_uat.samples.arrays.rows import PIECE_ROWS
 from dask_uat.samples.columns import to_floats
 from dask_uat.samples.crs import named_length
 from dask_uat.samples.errors import reading
@@ -23,8 +22,8 @@ _TIME_UNITS = re.compile(r"\s*(\w+)(?:\s+(?:since|after|from|ref)\s+|\s*@\s*)([-
 _SHORT_UNITS = {"d": "day", "h": "hour", "hr": "hour", "min": "minute", "s": "second"}
 _SHORT_UNITS |= {"sec": "second", "ms": "millisecond", "msec": "millisecond", "us": "microsecond"}
 _TIME_WORDS = {*_SHORT_UNITS.values(), "nanosecond", "month", "year"}
-#: Release 0.1 took netCDF's default for missing in these types alone.
-_FORMER_FILLED = ("f4", "f8", "i4", "i8")
+#: In these types alone, a stamp need not say that netCDF's default fill is missing.
+_IMPLIED_FILLED = ("f4", "f8", "i4", "i8")
 
 
 @dataclass(frozen=True)
@@ -107,8 +106,8 @@ def cf_decoded(
     coding = Coding(marks, meant_type(dtype, attributes), packing, time)
     if not (marks or packing or time) and coding.dtype.kind == dtype.kind:
         return stored
-    former = Marks(markers_of(dtype, attributes, is_filled and dtype.str[1:] in _FORMER_FILLED))
-    return DecodedArray(stored, coding, former)
+    implied = Marks(markers_of(dtype, attributes, is_filled and dtype.str[1:] in _IMPLIED_FILLED))
+    return DecodedArray(stored, coding, implied)
 
 
 def masking(
@@ -140,10 +139,10 @@ def _has_short_limits(attributes: Mapping[str, Any]) -> bool:
 
 
 class DecodedArray(WrappedArray):
-    def __init__(self, stored: Array, coding: Coding, former: Marks) -> None:
-        """``former`` are the marks that release 0.1 knew."""
+    def __init__(self, stored: Array, coding: Coding, implied: Marks) -> None:
+        """``implied`` are the marks that a stamp stands for without naming them."""
         super().__init__(stored)
-        self._coding, self._former = coding, former
+        self._coding, self._implied = coding, implied
 
     @contextmanager
     def reader(self) -> Iterator[Read]:
@@ -164,26 +163,7 @@ class DecodedArray(WrappedArray):
 
     def stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
         stamps, marks = self._inner.stamps(regions), self._coding.marks
-        if marks == self._former:
+        if marks == self._implied:
             return stamps
         spelt = [str(each) for each in (*marks.markers, marks.lower, marks.upper)]
         return [digest(stamp, spelt) for stamp in stamps]
-
-    def former_stamps(self, regions: Sequence[Sequence[Box]]) -> list[str]:
-        coding, stamps = self._coding, self._inner.stamps(regions)
-        if coding.marks == self._former:
-            return stamps
-
-        def differs(values: np.ndarray) -> bool:
-            now, then = (coding.missing(values, each) for each in (coding.marks, self._former))
-            return bool((now != then).any())
-
-        with self._inner.reader() as read:
-            return [
-                digest(stamp) if any(differs(read(some)) for some in self._slabs(boxes)) else stamp
-                for boxes, stamp in zip(regions, stamps, strict=True)
-            ]
-
-    def _slabs(self, boxes: Sequence[Box]) -> Iterator[Box]:
-        slab = grown(self.chunks or (1,) * len(self.shape), self.shape, PIECE_ROWS)
-        return (some for box in boxes for _, some in tiles(box, slab))

@@ -135,9 +135,6 @@ class GridSamples(StoredSamples):
     def stamps(self, runs: Sequence[range]) -> list[str]:
         return self._stamps(runs, lambda array, regions: array.stamps(regions))
 
-    def former_stamps(self, runs: Sequence[range]) -> list[str]:
-        return self._stamps(runs, lambda array, regions: array.former_stamps(regions))
-
     def _stamps(self, runs: Sequence[range], stamps_of: StampsOf) -> list[str]:
         regions = [list(self._tiling.boxes(run)) for run in runs]
         stamps = [

@@ -114,9 +114,6 @@ class RowSamples(StoredSamples):
     def stamps(self, runs: Sequence[range]) -> list[str]:
         return self._stamps(runs, lambda array, regions: array.stamps(regions))
 
-    def former_stamps(self, runs: Sequence[range]) -> list[str]:
-        return self._stamps(runs, lambda array, regions: array.former_stamps(regions))
-
     def _stamps(self, runs: Sequence[range], stamps_of: StampsOf) -> list[str]:
         rows, schema = [self._rows(run) for run in runs], spelt_schema(self.schema)
         stamps = [stamps_of(a, [[row_box(a, *ends)] for ends in rows]) for a in self._arrays.all]

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dask_uat.samples.errors import library
+
 #: GeoParquet and Parquet both take this where a file names no system.
 _DEFAULT_CRS = "OGC:CRS84"
-_EWKB_Z, _EWKB_SRID = 0x80000000, 0x20000000
 _REMEDY = "Only points can be samples: take the shapes' centroids or vertices first"
 
 
@@ -87,52 +88,38 @@ def _covering(column: pa.Field, bbox: dict[str, list[str]]) -> dict[str, tuple[s
     }
 
 
-def coordinate(points: pa.Array, axis: str) -> np.ndarray:
-    """x, y or z, with NaN for a point that is null or empty, or has no such axis."""
+def coordinates(points: pa.Array) -> dict[str, np.ndarray]:
+    """x, y and z, with NaN for a point that is null or empty, or has no such axis."""
     points = getattr(points, "storage", points)
+    absent = dict.fromkeys("xyz", np.full(len(points), np.nan))
     if pa.types.is_struct(points.type):
-        fields = dict(zip((each.name for each in points.type), points.flatten(), strict=True))
-        return fields.get(axis, pa.nulls(len(points), pa.float64())).to_numpy(zero_copy_only=False)
-    values = np.full(len(points), np.nan)
-    present = points.is_valid().to_numpy(zero_copy_only=False)
-    if present.any():
-        decode = _from_interleaved if pa.types.is_nested(points.type) else _from_wkb
-        values[present] = decode(points.drop_null(), axis)
-    return values
+        fields = zip(points.type, points.flatten(), strict=True)
+        return absent | {each.name: own.to_numpy(zero_copy_only=False) for each, own in fields}
+    if points.null_count == len(points):
+        return absent
+    return absent | (_from_interleaved if pa.types.is_nested(points.type) else _from_wkb)(points)
 
 
-def _from_interleaved(points: pa.Array, axis: str) -> np.ndarray | float:
+def _from_interleaved(points: pa.Array) -> dict[str, np.ndarray]:
     if not (
         pa.types.is_fixed_size_list(points.type) and pa.types.is_floating(points.type.value_type)
     ):
         raise ValueError(f"its geometry has the type {points.type}. {_REMEDY}")
     axes = "xym" if points.type.value_field.name == "xym" else "xyzm"[: points.type.list_size]
-    values = points.flatten().to_numpy(zero_copy_only=False).reshape(len(points), -1)
-    return values[:, axes.index(axis)] if axis in axes else np.nan
+    values = np.full((len(points), len(axes)), np.nan)
+    # Null points have no place among the flattened numbers.
+    values[points.is_valid().to_numpy(zero_copy_only=False)] = (
+        points.flatten().to_numpy(zero_copy_only=False).reshape(-1, len(axes))
+    )
+    return dict(zip(axes, values.T, strict=True))
 
 
-def _from_wkb(points: pa.Array, axis: str) -> np.ndarray:
-    """A point is its byte order, its type, perhaps PostGIS's SRID, and two to four doubles."""
-    points = points.cast(pa.large_binary())
-    _, offsets, data = points.buffers()
-    edges = np.frombuffer(offsets, np.int64)[points.offset :][: len(points) + 1]
-    stored, starts, ends = np.frombuffer(data, np.uint8), edges[:-1], edges[1:]
-
-    def numbers(at: np.ndarray, dtype: str, wanted: Any = slice(None)) -> np.ndarray:
-        size = np.dtype(dtype).itemsize
-        if (at + size > ends)[wanted].any():
-            raise ValueError(f"a geometry in it is too short to be a point. {_REMEDY}")
-        found = np.lib.stride_tricks.sliding_window_view(stored, size)[at[wanted]].view(dtype)[:, 0]
-        return np.where(stored[starts[wanted]] == 0, found.byteswap(), found)
-
-    code = numbers(starts + 1, "<u4")
-    dimensions, shape = np.divmod(code & 0xFFFF, 1000)
-    if (shape != 1).any():
-        raise ValueError(f"it holds a shape of WKB type {shape[shape != 1][0]}. {_REMEDY}")
-    at = starts + 5 + 4 * (code & _EWKB_SRID != 0) + 8 * "xyz".index(axis)
-    if axis != "z":
-        return numbers(at, "<f8")
-    has_z = (dimensions % 2 == 1) | (code & _EWKB_Z != 0)
-    heights = np.full(len(points), np.nan)
-    heights[has_z] = numbers(at, "<f8", has_z)
-    return heights
+def _from_wkb(points: pa.Array) -> dict[str, np.ndarray]:
+    shapely = library("shapely", "points that are stored as WKB")
+    shapes = shapely.from_wkb(points.to_numpy(zero_copy_only=False))
+    if (others := shapely.get_type_id(shapes) > shapely.GeometryType.POINT).any():
+        raise ValueError(f"it holds a {shapes[others][0].geom_type}. {_REMEDY}")
+    found, owners = shapely.get_coordinates(shapes, include_z=True, return_index=True)
+    values = np.full((len(points), 3), np.nan)
+    values[owners] = found
+    return dict(zip("xyz", values.T, strict=True))

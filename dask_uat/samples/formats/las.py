@@ -93,17 +93,6 @@ class LasReader:
                 for start in range(0, len(points), n_rows):
                     yield self._columns(points[start : start + n_rows], cloud.header, markers)
 
-    def was_misread(self, run: range) -> bool:
-        with _open(self.file, self.names) as (cloud, stream):
-            header, markers = cloud.header, _no_data(cloud.header)
-            if run.start and header.are_points_compressed and Chunks.vary(header):
-                return True
-            return any(
-                _withheld(points, header).any()
-                or any((points.array[n] == markers[n]).any() for n in self.names if n in markers)
-                for points in self._points(cloud, stream, run, PIECE_POINTS, None)
-            )
-
     def _points(
         self, cloud: Any, stream: IO[bytes], run: range, max_rows: int, screen: Screen | None
     ) -> Iterator[Any]:

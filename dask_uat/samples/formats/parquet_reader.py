@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dask_uat.samples.formats.files import File
-from dask_uat.samples.formats.geoparquet import coordinate
+from dask_uat.samples.formats.geoparquet import coordinates
 from dask_uat.samples.formats.table import Batch
 from dask_uat.samples.stamps import spelt
 from dask_uat.samples.stored import Range, Screen
@@ -78,6 +78,7 @@ class ParquetReader:
     def read(self, run: range, max_rows: int, screen: Screen | None = None) -> Iterator[Batch]:
         names = (getattr(each, "column", each) for each in self.columns)
         stored = list(dict.fromkeys(name for name in names if isinstance(name, str)))
+        geometries = {each.column for each in self.columns if isinstance(each, Coordinate)}
         with open_parquet(self.file) as parquet:
             index = _Index(parquet) if screen else None
             for group in range(run.start, min(run.stop, parquet.num_row_groups)):
@@ -91,23 +92,18 @@ class ParquetReader:
                     min(max_rows, _BATCH_ROWS), [group], stored, use_threads=False
                 ):
                     n_left -= len(batch)
-                    yield [_values(each, batch, len(batch)) for each in self.columns]
+                    points = {name: coordinates(batch[name]) for name in geometries}
+                    yield [
+                        points[each.column][each.axis]
+                        if isinstance(each, Coordinate)
+                        else _values(each, batch, len(batch))
+                        for each in self.columns
+                    ]
                 if n_left:
                     raise ValueError(f"row group {group} lacks {n_left:,} of its rows")
 
-    def was_misread(self, run: range) -> bool:
-        return any(
-            (np.abs(values.view(np.int64))[~np.isnat(values)] > 2**63 // 1000).any()
-            for batch in self.read(run, _BATCH_ROWS)
-            if isinstance(batch, list)
-            for values in batch
-            if values.dtype == "M8[us]"
-        )
-
 
 def _values(wanted: Wanted, batch: Any, n_rows: int) -> Any:
-    if isinstance(wanted, Coordinate):
-        return coordinate(batch[wanted.column], wanted.axis)
     if isinstance(wanted, Verbatim):
         return batch[wanted.column]
     if isinstance(wanted, Word):

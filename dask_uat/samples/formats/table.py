@@ -36,11 +36,7 @@ class IndexedReader(TableReader, Protocol):
 
     @property
     def is_revised(self) -> bool:
-        """Release 0.1 read some files of this kind wrongly."""
-        ...
-
-    def was_misread(self, run: range) -> bool:
-        """Whether it did so with these pieces."""
+        """Its stamps are digested twice, which is part of a checkpoint's format."""
         ...
 
     def read(self, run: range, max_rows: int, screen: Screen | None = None) -> Iterator[Batch]: ...
@@ -127,12 +123,3 @@ class IndexedSamples(TableSamples):
     def stamps(self, runs: Sequence[range]) -> list[str]:
         stamps = super().stamps(runs)
         return list(map(digest, stamps)) if self._indexed.is_revised else stamps
-
-    def former_stamps(self, runs: Sequence[range]) -> list[str]:
-        with reading(self._reader.file.label):
-            return [
-                digest(stamp)
-                if self._indexed.is_revised and self._indexed.was_misread(run)
-                else stamp
-                for run, stamp in zip(runs, super().stamps(runs), strict=True)
-            ]

@@ -1,19 +1,18 @@
 """Delta, Iceberg and Hudi tables keep retired Parquet files beside the live ones."""
 
-import json
 import re
-from collections import defaultdict
+import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from pathlib import Path
 from urllib.parse import unquote
 
-from dask_uat.samples.errors import UnreadableError, reading
-from dask_uat.samples.formats.files import File
+import pyarrow as pa
 
-_COMMIT = re.compile(r"(\d{20})\.json")
-_CHECKPOINT = re.compile(r"(\d{20})\.checkpoint(?:\.\d{10}\.(\d{10}))?\.parquet")
+from dask_uat.samples.errors import UnreadableError, missing_extra, reading
+from dask_uat.samples.formats.files import File
 
 
 def live_files(files: Sequence[File]) -> list[File]:
@@ -41,8 +40,8 @@ def _names_in(folder: File, inner: str) -> list[str]:
 
 def _live_paths(folder: File) -> set[str] | None:
     """None if the folder is not a table."""
-    if log := _names_in(folder, "_delta_log"):
-        return _replay(folder, log)
+    if _names_in(folder, "_delta_log"):
+        return _delta_paths(folder)
     if "hoodie.properties" in _names_in(folder, ".hoodie"):
         raise _refusal(folder, "a Hudi table")
     if any(".metadata.json" in name for name in _names_in(folder, "metadata")):
@@ -57,29 +56,23 @@ def _refusal(table: File, what: str) -> UnreadableError:
     )
 
 
-def _replay(table: File, log: Sequence[str]) -> set[str]:
-    """Follow a Delta log from its last whole checkpoint."""
-    live: dict[str, Any] = {}
-    settings: dict[str, Any] = {}
-    for actions in _versions(table, log):
-        # One commit may remove a file and add it again, with some of its rows deleted.
-        for action in actions:
-            if action.get("remove"):
-                live.pop(unquote(action["remove"]["path"]), None)
-        for action in actions:
-            if action.get("add"):
-                live[unquote(action["add"]["path"])] = action["add"].get("deletionVector")
-            if action.get("metaData"):
-                settings = dict(action["metaData"].get("configuration") or {})
-            if action.get("sidecar"):
-                raise _refusal(table, "a Delta table with sidecar checkpoints")
-    if any(live.values()):
+def _delta_paths(table: File) -> set[str]:
+    try:
+        from deltalake import DeltaTable
+    except ImportError as error:
+        raise missing_extra(f"Reading the Delta table {table.label}", "delta") from error
+
+    with reading(f"the Delta log of {table.label}"), _log_on_disk(table) as folder:
+        log = DeltaTable(folder)
+        live, settings = pa.table(log.get_add_actions()), log.metadata().configuration
+    if "deletion_vector" in live.column_names and live["deletion_vector"].null_count < len(live):
         raise _refusal(table, "a Delta table with deletion vectors")
     if settings.get("delta.columnMapping.mode", "none") != "none":
         raise _refusal(table, "a Delta table with mapped column names")
-    if any(re.match(r"/|\w+:/", path) for path in live):
+    names = [unquote(name) for name in live["path"].to_pylist()]
+    if any(re.match(r"/|\w+:/", name) for name in names):
         raise _refusal(table, "a Delta table that lists files by absolute path")
-    paths = {f"{table.path}/{path}" for path in live}
+    paths = {f"{table.path}/{name}" for name in names}
     if lost := sorted(paths.difference(table.filesystem.find(table.path))):
         raise UnreadableError(
             f"The Delta table {table.label} lacks {len(lost):,} of the files in its log, such as "
@@ -88,26 +81,13 @@ def _replay(table: File, log: Sequence[str]) -> set[str]:
     return paths
 
 
-def _versions(table: File, log: Sequence[str]) -> Iterator[list[dict[str, Any]]]:
-    """The actions of the checkpoint, and then of each later commit."""
-    checkpoints = defaultdict(list)
-    for found in filter(None, map(_CHECKPOINT.fullmatch, log)):
-        checkpoints[int(found[1]), int(found[2] or 1)].append(found[0])
-    whole = [key for key, names in checkpoints.items() if len(names) == key[1]]
-    start = max(whole, default=(-1, 0))
-    commits = sorted(int(m[1]) for m in map(_COMMIT.fullmatch, log) if m and int(m[1]) > start[0])
-    if not (whole or commits) or commits != list(range(start[0] + 1, start[0] + 1 + len(commits))):
-        raise _refusal(table, "a Delta table whose log cannot be followed from start to end")
-    for name in [*checkpoints[start], *(f"{number:020}.json" for number in commits)]:
-        file = replace(table, path=f"{table.path}/_delta_log/{name}")
-        with reading(f"the Delta log {file.label}"), file.open() as stream:
-            yield _actions(stream, name)
-
-
-def _actions(stream: Any, name: str) -> list[dict[str, Any]]:
-    if name.endswith(".json"):
-        return [json.loads(line) for line in stream.read().splitlines() if line.strip()]
-    import pyarrow.parquet as pq
-
-    wanted = ["add.path", "add.deletionVector", "metaData.configuration", "sidecar"]
-    return pq.ParquetFile(stream).read(wanted).to_pylist()
+@contextmanager
+def _log_on_disk(table: File) -> Iterator[str]:
+    """A remote log is copied, since deltalake knows nothing of fsspec's credentials."""
+    if table.is_local:
+        yield Path(table.path).as_uri()
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        paths = table.filesystem.find(f"{table.path}/_delta_log")
+        table.filesystem.get(paths, [folder + path.removeprefix(table.path) for path in paths])
+        yield folder

@@ -1,5 +1,6 @@
 import json
 import struct
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -78,6 +79,19 @@ def test_an_absent_system_is_longitude_and_latitude_and_a_null_one_is_unknown(tm
     assert (samples.crs, samples.schema.input_unit(0)) == ("OGC:CRS84", "degrees_east")
     path = write(tmp_path / "b.pq", points, {"crs": None})
     assert open_samples(path, inputs=["x", "y"]).crs is None
+
+
+def test_an_empty_point_is_missing_and_a_flat_one_has_no_height(tmp_path):
+    points = [struct.pack("<BI2d", 1, 1, *xy) for xy in ((np.nan, np.nan), (1, 2))]
+    samples = open_samples(write(tmp_path / "a.pq", points, {}), inputs=["x", "y", "z"])
+    assert_array_equal(read(samples), [[np.nan] * 3, [1, 2, np.nan]])
+
+
+def test_wkb_without_shapely_names_the_extra(tmp_path, monkeypatch):
+    path = write(tmp_path / "a.pq", [ENCODINGS["iso"](1, 2, 3)], {})
+    monkeypatch.setitem(sys.modules, "shapely", None)
+    with pytest.raises(ImportError, match=r"dask-uat\[geo\]"):
+        read(open_samples(path, inputs="x"))
 
 
 def test_a_real_column_keeps_its_name(tmp_path):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from dask_uat import denoise, open_samples
+from dask_uat.cubes.passes.first_release import first_stamps
 from dask_uat.samples.formats import las, laz
 from tests.samples.formats.clouds import laspy, make_cloud, spoil, write_in_chunks
 from tests.samples.reading import read
@@ -101,7 +102,7 @@ def test_a_released_checkpoint_is_refused_for_the_pieces_that_needed_a_seek(tmp_
     monkeypatch.setattr(las, "PIECE_POINTS", 50)
     write_in_chunks(tmp_path / "a.laz", make_cloud(X=np.arange(100)), [30, 70])
     samples, runs = open_samples(tmp_path / "a.laz", inputs="x"), [range(1), range(1, 2)]
-    pairs = zip(samples.stamps(runs), samples.former_stamps(runs), strict=True)
+    pairs = zip(samples.stamps(runs), first_stamps(samples, runs), strict=True)
     # Where no released stamp is acceptable, today's stands in for it.
     assert [now == former for now, former in pairs] == [False, True]
 

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from dask_uat import denoise
+from dask_uat.cubes.passes.first_release import first_stamps
 from dask_uat.samples import open_samples
 from tests.samples.reading import read
 
@@ -75,7 +76,7 @@ def test_int96_dates_beyond_the_range_of_nanoseconds(tmp_path):
     pq.write_table(pa.table({"t": dates}), path, use_deprecated_int96_timestamps=True)
     samples = open_samples(path, inputs="t")
     assert_array_equal(read(samples)[:, 0], dates.astype("M8[s]").astype(int))
-    assert samples.former_stamps([range(1)]) == samples.stamps([range(1)])
+    assert first_stamps(samples, [range(1)]) == samples.stamps([range(1)])
 
 
 @pytest.fixture

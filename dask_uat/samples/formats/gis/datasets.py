@@ -1,27 +1,17 @@
 """A file, or a member of a zip, under a name by which GDAL can open it."""
 
-import importlib
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
-from typing import Any
 from zipfile import ZipFile
 
-from dask_uat.samples.errors import missing_extra
 from dask_uat.samples.formats.files import File, without_secrets
 
 #: In place of a file's suffix, these hold its attributes, its index, its place or its system.
 SIDE_SUFFIXES = (".dbf", ".shx", ".cpg", ".prj", ".tfw", ".tifw", ".pgw", ".jgw", ".wld", ".hdr")
-
-
-def library(name: str, label: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise missing_extra(f"Reading {label}", "geo") from error
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from dask_uat.samples.arrays.memory import MemoryArray
 from dask_uat.samples.arrays.rows import PIECE_ROWS
 from dask_uat.samples.columns import check_dtype
 from dask_uat.samples.crs import axis_units, crs_text
-from dask_uat.samples.errors import UnreadableError, reading
+from dask_uat.samples.errors import UnreadableError, library, reading
 from dask_uat.samples.formats.files import File
-from dask_uat.samples.formats.gis.datasets import Dataset, library
+from dask_uat.samples.formats.gis.datasets import Dataset
 from dask_uat.samples.formats.table import Batch, TableSamples
 from dask_uat.samples.gridded import Gridded
 from dask_uat.samples.layout import Column, Packing, Roles, make_schema

@@ -10,10 +10,9 @@ from dataclasses import dataclass, field
 from typing import IO, Any
 from zipfile import ZipFile
 
-from dask_uat.samples.errors import reading
+from dask_uat.samples.errors import library, reading
 from dask_uat.samples.formats.dialect import Dialect
 from dask_uat.samples.formats.files import File
-from dask_uat.samples.formats.gis.datasets import library
 from dask_uat.samples.formats.gis.layers import LayeredSource
 from dask_uat.samples.formats.text.source import CsvSource
 from dask_uat.samples.formats.text.stream import TextFile

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from dask_uat.samples.crs import crs_text, is_geographic
-from dask_uat.samples.formats.gis.datasets import Dataset, library
+from dask_uat.samples.errors import library
+from dask_uat.samples.formats.gis.datasets import Dataset
 
 #: A line may have thousands of vertices, so few features are held at a time.
 _BATCH_FEATURES = 2**14
