@@ -66,6 +66,15 @@ class Mix:
     #: The power of the gap that the multiple follows, and the least that it is in a wide gap.
     gap_power: float = 0.0
     wide_factor: float = 1.0
+    #: Whether it leaves to the levels the places where the noise is most of its error.
+    gives_way: bool = True
+
+    def served(self, gaps: Gaps, kriged: Kriged, own: np.ndarray) -> np.ndarray:
+        """How far kriging serves each point, 0 to 1. ``own`` is the levels' variance there."""
+        over_kriging = own / (2 * self.fitted.units.spread**2 * kriged.variance + 1e-300)
+        ratio = np.maximum(kriged.over_noise, over_kriging)
+        share = np.interp(ratio, tuning.GIVING_WAY, (not self.gives_way, 1))
+        return np.maximum(gaps.openness * share, gaps.polar)
 
     def weight(self, distance: np.ndarray) -> np.ndarray:
         """Kriging's, where it can serve. Outside the validated gaps it rises to 1."""
@@ -85,7 +94,7 @@ class Mix:
 
         ``film`` is the tension, the film's value in the kriging's units, and where that holds.
         """
-        units, served = self.fitted.units, served_share(self.fitted, gaps, kriged, own)
+        units, served = self.fitted.units, self.served(gaps, kriged, own)
         levels, own = (levels - units.centre) / units.spread, own / units.spread**2
         # Only its doubt of them can make kriging worse than one row, and a precise row is met.
         plain = kriged.over_noise * self.fitted.variogram.nugget + 1e-300
@@ -127,14 +136,3 @@ class Mix:
         return np.log(np.clip(distance / self.widest, 1, tuning.UNVALIDATED)) / np.log(
             tuning.UNVALIDATED
         )
-
-
-def served_share(
-    fitted: FittedVariogram, gaps: Gaps, kriged: Kriged, own: np.ndarray
-) -> np.ndarray:
-    """How far kriging serves each point, 0 to 1. ``own`` is the levels' variance there."""
-    over_kriging = own / (2 * fitted.units.spread**2 * kriged.variance + 1e-300)
-    served = gaps.openness * np.interp(
-        np.maximum(kriged.over_noise, over_kriging), tuning.GIVING_WAY, (0, 1)
-    )
-    return np.maximum(served, gaps.polar)

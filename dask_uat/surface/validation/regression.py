@@ -8,7 +8,7 @@ import numpy as np
 
 from dask_uat.surface import tuning
 from dask_uat.surface.validation.held_out import HeldOut
-from dask_uat.surface.validation.mixing import Mix, served_share
+from dask_uat.surface.validation.mixing import Mix
 from dask_uat.surface.validation.variograms import FittedVariogram
 
 #: Errors are scored as Student's t with 2 degrees, whose scale is set so that a normal's standard
@@ -46,22 +46,25 @@ def fit_weight(table: HeldOut, fitted: FittedVariogram, is_pooled: bool, most: f
         return Mix(fitted, 1e-300, 1e-300, tuning.USUAL_LOGIT, 1 / tuning.UNVALIDATED, most)
     (gaps, kriged), units, usual = table.kriging, fitted.units, Regressed.usual(0.0)
     closest, widest = np.quantile(gaps.distance, tuning.VALIDATED_GAPS) + 1e-300
-    served = served_share(fitted, gaps, kriged, table.shares @ usual.multiples)
-    least_gap, reserved = _least_gap(fitted, gaps.distance, served), tuning.RESERVED_IF_POOLED
-    mix = Mix(
-        fitted, closest, widest, tuning.USUAL_LOGIT, 1.0, 1.0, least_gap, reserved * is_pooled
-    )
+    reserved = tuning.RESERVED_IF_POOLED * is_pooled
+    start = Mix(fitted, closest, widest, tuning.USUAL_LOGIT, 1.0, 1.0, reserved=reserved)
     noise = fitted.variogram.nugget * units.weight / table.weight
     weights = (kriged.variance + noise) ** -tuning.TEMPERING / units.spread**2
 
-    def loss(logit: np.ndarray) -> float:
-        tried = replace(usual, mix=replace(mix, logit=(logit[0], logit[1])))
-        total = weights @ tried.squares_and_variance(table)[0] + 1e-300
+    def loss(mix: Mix) -> float:
+        total = weights @ replace(usual, mix=mix).squares_and_variance(table)[0] + 1e-300
         fit = min(len(weights), tuning.MOST_ROWS) * np.log(total) / 2
-        return float(fit) + _penalty(logit - tuning.USUAL_LOGIT)
+        return float(fit) + _penalty(np.subtract(mix.logit, tuning.USUAL_LOGIT))
 
-    intercept, slope = _minimum(loss, tuning.USUAL_LOGIT, [(None, None)] * 2)
-    return replace(mix, logit=(intercept, slope), most_weight=most)
+    # Beside a cliff the levels ring, though the noise would seem to favour them.
+    if loss(firm := replace(start, gives_way=False)) < loss(start) - tuning.CERTAIN**2 / 2:
+        start = firm
+    served = start.served(gaps, kriged, table.shares @ usual.multiples)
+    intercept, slope = _minimum(
+        lambda logit: loss(replace(start, logit=tuple(logit))), start.logit, [(None, None)] * 2
+    )
+    least_gap = _least_gap(fitted, gaps.distance, served)
+    return replace(start, logit=(intercept, slope), most_weight=most, least_gap=least_gap)
 
 
 def fit_variance(
