@@ -90,6 +90,9 @@ class GapFiller:
         )
 
     def _rounding(self, variance: np.ndarray) -> np.ndarray:
+        if self.tension and len(variance):
+            # A film is wanted for its shape, however unsure its height.
+            variance = np.minimum(variance, np.median(variance, axis=0))
         steps = self.rounding * np.sqrt(variance)
         if self.tolerance is None:
             return steps

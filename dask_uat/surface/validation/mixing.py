@@ -113,7 +113,8 @@ class Mix:
         variance = np.square((1 - share) * np.sqrt(own) + share * np.sqrt(of_kriging))
         # A slope that is carried far outside the hull leaves the rim's range only if it is certain.
         back, doubt = kriged.step_into_rim(values), tuning.CERTAIN**2 * variance + 1e-300
-        values += beyond * kriged.outside * back * (doubt / (doubt + back**2))
+        doubted = doubt / (doubt + back**2)
+        values += beyond * kriged.outside * doubted * back
 
         kept = 1 / (1 + np.minimum(served * left * plain, 1e30) ** tuning.RETURN_POWER)
         values = kept * values
@@ -121,7 +122,7 @@ class Mix:
         if film is not None:
             tension, taut, in_gap = film
             # On the way from a shore to the film, the surface keeps within the rim's values too.
-            near = values + (1 - kriged.outside) * kriged.step_into_rim(values)
+            near = values + kriged.step_into_rim(values) * (1 - kriged.outside * (1 - doubted))
             shift = gaps.openness * tension * (near + in_gap * (taut - near) - values)
             values, variance = values + shift, variance + shift**2 / 2
         return units.centre + units.spread * values, units.spread**2 * variance
