@@ -1,7 +1,7 @@
 """Fit and save a surface at the spacing 1/8192: two workers of 2 GiB, ``uat.max-cubes`` 4e6.
 
-Run as ``python -m benchmarks.tiles [--rows 1e8]``. It needs 15 GB of temporary disk. Fewer rows
-cover less of the unit square, at the same density. Under about 8e6 the client fits them.
+Run as ``python -m benchmarks.tiles [--rows 1.6e7 4e7]``. The first size is fitted on two threads
+too. Fewer rows cover less of the unit square, at the same density.
 """
 
 import argparse
@@ -73,17 +73,24 @@ def fit(path, n_rows, n_workers):
     return seconds
 
 
+def fit_on_threads(path, n_rows):
+    model = SurfaceRegressor(spacing=1 / CUBES, bounds=[(0, side_of(n_rows))] * 2)
+    with dask.config.set({"uat.max-cubes": 4e6, "num_workers": 2}), peak_memory() as peak:
+        seconds, _ = timed(partial(model.fit, open_samples(path)))
+    print(f"{n_rows:,} rows on 2 threads: {seconds:.1f} s, {peak.bytes / MIB:.0f} MiB", flush=True)
+    return seconds
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=float, default=FULL_ROWS)
-    n_rows = int(parser.parse_args().rows)
-    with tempfile.TemporaryDirectory() as folder:
-        small, large = f"{folder}/tenth.zarr", f"{folder}/whole.zarr"
-        write(small, n_rows // 10)
-        tenth = in_fresh_process(fit, small, n_rows // 10, 2)
-        write(large, n_rows)
-        whole = in_fresh_process(fit, large, n_rows, 2)
-    print(f"Ten times the area takes {whole / tenth:.1f} times as long")
+    parser.add_argument("--rows", type=float, nargs="+", default=[1.6e7, 4e7])
+    for number, n_rows in enumerate(map(int, parser.parse_args().rows)):
+        with tempfile.TemporaryDirectory() as folder:
+            write(path := f"{folder}/samples.zarr", n_rows)
+            seconds = in_fresh_process(fit, path, n_rows, 2)
+            if not number:
+                ratio = seconds / in_fresh_process(fit_on_threads, path, n_rows)
+                print(f"The workers take {ratio:.2f} times as long as the threads", flush=True)
 
 
 if __name__ == "__main__":
