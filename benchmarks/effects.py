@@ -15,6 +15,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 
 from dask_uat import SurfaceRegressor, open_samples
 
@@ -92,6 +93,74 @@ def stations(_):
         months = own.set_index("time").pm10.resample("MS").mean()
         sizes += list(((grid.prediction.to_series() - months) / grid["std"].to_series()).dropna())
     print(f"  {np.mean(np.abs(sizes) < 2):.0%} of their monthly means are within two errors")
+
+
+def gaussian_fields(random, X, length, n_fields):
+    """Places × fields, of the variance 1 and an exponential covariance."""
+    covariance = np.exp(-cdist(X, X) / length)
+    return np.linalg.cholesky(covariance) @ random.standard_normal((len(X), n_fields))
+
+
+def networks(_):
+    """Simulated stations, against kriging with the covariance that made them."""
+    kinds = {
+        # Places, days; the std of the map, of own offsets, of weather and of noise; the memory.
+        "air quality": (60, 120, 1.0, 0.7, 1.5, 0.3, 0.6),
+        "temperature": (150, 60, 3.0, 1.5, 1.0, 0.2, 0.8),
+        "rain": (100, 80, 0.2, 0.1, 1.5, 0.5, 0.0),
+        "wells": (40, 100, 5.0, 0.5, 0.5, 0.1, 0.97),
+    }
+    for name, (n, n_days, mapped, own, weather, noise, memory) in kinds.items():
+        random, days = np.random.default_rng(0), np.arange(n_days)
+        places, lags = 500 * random.random((n, 2)), memory ** np.abs(days - days[:, None])
+        field = weather * gaussian_fields(random, places, 400, n_days) @ np.linalg.cholesky(lags).T
+        field += mapped * gaussian_fields(random, places, 150, 1) + random.normal(0, own, (n, 1))
+        at, day = np.nonzero(random.random(field.shape) < 0.6)
+        X, y = np.c_[places[at], day], field[at, day] + random.normal(0, noise, len(at))
+        X, apart = pd.DataFrame(X, columns=["x", "y", "day"]), cdist(places, places)
+        lasting = mapped**2 * np.exp(-apart / 150) + own**2 * np.eye(n)
+        for split, is_out in (("rows", random.random(len(y)) < 0.2), ("stations", at % 5 == 0)):
+            pairs, times = np.ix_(at, at[~is_out]), np.ix_(day, day[~is_out])
+            K = lasting[pairs] + weather**2 * np.exp(-apart / 400)[pairs] * lags[times]
+            system = K[~is_out] + noise**2 * np.eye(K.shape[1])
+            best = rms(K[is_out] @ np.linalg.solve(system, y[~is_out]) - y[is_out])
+            model, seconds = fitted(X[~is_out], y[~is_out])
+            with mock.patch("dask_uat.surface.effects.stations.MOST_PLACES", 0):
+                plain, base = fitted(X[~is_out], y[~is_out])
+            ours, theirs = (rms(m.predict(X[is_out]) - y[is_out]) for m in (model, plain))
+            low, high = model.interval(X[is_out])
+            print(
+                f"{name}, {split} held out: RMSE {ours / best:.2f} of the best possible, and "
+                f"{theirs / best:.2f} with no lasting part, in {seconds / base:.1f} of that time; "
+                f"{np.mean((low < y[is_out]) & (y[is_out] < high)):.0%} covered"
+            )
+        sizes = []
+        for (x, y), means in zip(
+            places[::5], field[::5].reshape(-1, n_days // 20, 20), strict=True
+        ):
+            bounds = [(x - 1, x + 1), (y - 1, y + 1), (0, n_days - 1)]
+            grid = model.to_xarray(spacing=2, bounds=bounds, mean_over={"day": 20}).squeeze()
+            sizes += list((grid.prediction.values - means.mean(axis=1)) / grid["std"].values)
+        print(f"  {np.mean(np.abs(sizes) < 2):.0%} of their 20-day means are within two errors")
+
+
+def anisotropy(_):
+    """Fields that are four times as long one way, with a nugget of 0.04."""
+    for seed, angle in enumerate((0, 30, 60, 110, 135)):
+        random, turn = np.random.default_rng(seed), np.exp(1j * np.radians(angle - 90))
+        X = 1000 * random.random((3000, 2))
+        turned = X @ [1, 1j] * turn
+        y = gaussian_fields(random, np.c_[turned.real / 4, turned.imag], 100, 1)[:, 0]
+        y += random.normal(0, 0.2, len(y))
+        model, new = fitted(X[:1500], y[:1500])[0], slice(1500, None)
+        chances = np.ravel([model.probability(X[new], above=q) for q in np.quantile(y, [0.3, 0.7])])
+        passes = (y[new] > np.quantile(y, [[0.3], [0.7]])).ravel()
+        misses = pd.Series(passes - chances).groupby(np.minimum(4 * chances, 3) // 1).mean()
+        found = model.variogram_
+        print(
+            f"at {angle}°: angle {found.angle:.0f}°, ratio {found.ratio:.1f}, nugget "
+            f"{found.nugget:.3f}; chances off by at most {misses.abs().max():.3f} in a quarter"
+        )
 
 
 def parcels(_):
@@ -182,7 +251,17 @@ def osborne(arguments):
 def main():
     cases = {
         each.__name__: each
-        for each in (gravity, houses, stations, parcels, margin, groups, osborne)
+        for each in (
+            gravity,
+            houses,
+            stations,
+            networks,
+            anisotropy,
+            parcels,
+            margin,
+            groups,
+            osborne,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", choices=cases, default=list(cases))

@@ -54,7 +54,8 @@ def check(
     is_map = isinstance(model, SurfaceRegressor)
     if isinstance(model, SurfaceRegressor):
         samples = as_samples(samples, y)
-        options = Options.parse(model.get_params(), samples.schema, longitudes_of(samples))
+        params, storage = model.get_params(), samples.storage_options
+        options = Options.parse(params, samples.schema, longitudes_of(samples), storage)
         schema = options.request.resolve(samples.schema)
         splitting = Splitting.parse(schema, by, block, folds)
         samples = screened_as_given(samples, options).samples

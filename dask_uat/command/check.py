@@ -7,6 +7,7 @@ import click
 from dask_uat.command import options
 from dask_uat.command.cluster import on_cluster
 from dask_uat.command.locations import (
+    map_files,
     options_for,
     protect_inputs,
     require_apart,
@@ -66,7 +67,7 @@ def check(source: Source, outs: tuple[str, ...], overwrite: bool, kind: str, **f
     storage = source.storage
     require_apart(outs, storage)
     for path in outs:
-        protect_inputs(path, *source.paths, storage=storage)
+        protect_inputs(path, *source.paths, *map_files(flags), storage=storage)
         require_writable_folder(path)
         report_destination(path, overwrite, options_for(path, storage))
     models: dict[str, Any] = {"surface": SurfaceRegressor(), "network": NetworkRegressor()}

@@ -7,7 +7,7 @@ import click
 from dask_uat.command import options
 from dask_uat.command.cluster import on_cluster
 from dask_uat.command.locations import map_files, options_for, protect_inputs, saved_kind
-from dask_uat.command.reading import Source, load_model, load_saved, source_flags
+from dask_uat.command.reading import Source, level_or_surface, load_model, load_saved, source_flags
 from dask_uat.command.reporting import counted, note, warn
 from dask_uat.command.values import BOUNDS, LENGTHS
 
@@ -69,7 +69,7 @@ def predict(
 
 @click.command()
 @click.argument("model_path", metavar="MODEL")
-@options.output("FILE", "The .nc, .zarr or .tif to write.")
+@options.output("FILE", "The .nc, .zarr or .tif; or for contours, .gpkg, .geojson, .fgb or .shp.")
 @click.option(
     "--spacing", type=LENGTHS, help="The side of a surface's cells. [default: to suit the samples]"
 )
@@ -80,6 +80,8 @@ def predict(
 @options.like_and_mask
 @options.covariate_maps
 @options.question
+@options.minus
+@options.contours
 @click.option(
     "--variable",
     metavar="NAME",
@@ -91,16 +93,25 @@ def predict(
 @options.storage
 @on_cluster
 def grid(model_path: str, out: str, storage: dict[str, Any], **settings: Any) -> None:
-    """Write the grid of a model or a table, for map tools.
+    """Write the grid of a model or a table, or a surface's contours, for map tools.
 
     The axes are in the order (time, ..., Y, X), with CF attributes.
     """
     protect_inputs(out, model_path, *map_files(settings), storage=storage)
-    from dask_uat.export import write_grid
+    from dask_uat import export
+    from dask_uat.export.contours import are_contours
 
     saved = load_saved(model_path, storage)
+    write: Any = export.write_grid
+    unused, reason = ["interval", "base"], "contours are .gpkg, .geojson, .fgb or .shp"
+    if are_contours(out):
+        write, settings["base"] = export.write_contours, settings["base"] or 0.0
+        unused, reason = ["above", "below", "mean_over"], f"{out} holds contours"
+    options.refuse_given(unused, reason)
+    settings = {name: value for name, value in settings.items() if name not in unused}
+    settings["minus"] = level_or_surface(settings["minus"], storage)
     covariates = settings.pop("covariate_maps")
-    write_grid(saved, out, covariates=covariates, storage_options=storage, **settings)
+    write(saved, out, covariates=covariates, storage_options=storage, **settings)
     note(f"Wrote {out}.")
 
 
@@ -119,6 +130,7 @@ def grid(model_path: str, out: str, storage: dict[str, Any], **settings: Any) ->
 @options.like_and_mask
 @options.covariate_maps
 @options.question
+@options.minus
 @options.relief
 @options.max_distance
 @options.storage
@@ -135,5 +147,6 @@ def plot(model_path: str, out: str, storage: dict[str, Any], **settings: Any) ->
 
     saved = load_saved(model_path, storage)
     covariates = settings.pop("covariate_maps")
+    settings["minus"] = level_or_surface(settings["minus"], storage)
     plot_model(saved, out, covariates=covariates, storage_options=storage, **settings)
     note(f"Wrote {out}.")

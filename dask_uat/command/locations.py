@@ -26,9 +26,13 @@ def options_for(path: str, storage: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def map_files(flags: dict[str, Any]) -> list[str]:
-    """The inputs that ``--like``, ``--mask`` and ``--covariate-map`` may name."""
-    named = [flags[name] for name in ("like", "mask") if flags[name]]
-    return [*named, *flags["covariate_maps"].values()]
+    """The inputs that the flags of a map or of a surface's lines may name."""
+    named = [flags[name] for name in ("like", "mask", "minus") if flags.get(name)]
+    for role in ("faults", "breaklines", "flatten"):
+        named += [
+            each if isinstance(each, str) else next(iter(each)) for each in flags.get(role) or ()
+        ]
+    return [*named, *flags.get("covariate_maps", {}).values()]
 
 
 def matches(source: str, storage: dict[str, Any]) -> list[str]:

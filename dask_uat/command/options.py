@@ -41,6 +41,12 @@ def names(flag: str, help: str) -> Decorator:
     )
 
 
+def files(flag: str, kind: Any, help: str) -> Decorator:
+    """A list of GIS files, by repeating the flag; None if it is absent."""
+    options = {"type": kind, "metavar": "FILE" if kind is str else None, "multiple": True}
+    return click.option(flag, callback=lambda _, __, given: _joined(given), help=help, **options)
+
+
 def _joined(given: tuple[Any, ...]) -> list[Any] | None:
     """The values of every use of a flag, each of which may have given one or a list."""
     return [v for item in given for v in (item if isinstance(item, list) else [item])] or None
@@ -145,6 +151,13 @@ question = together(
     click.option("--above", type=NUMBERS, help="Map the probability of a sample above this."),
     click.option("--below", type=NUMBERS, help="The same below this; with --above, between."),
     mean_over,
+)
+minus = click.option(
+    "--minus", metavar="MODEL|LEVEL", help="Another surface, or a level, to take away."
+)
+contours = together(
+    click.option("--interval", type=float, help="The step between contours."),
+    click.option("--base", type=float, help="The level of one contour. [default: 0]"),
 )
 relief = click.option(
     "--relief/--no-relief", default=None, help="Shade a picture. [default: only of a height]"

@@ -1,7 +1,7 @@
 """The files that one fit of a surface gives: all checked before it, and written after."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -16,10 +16,11 @@ from dask_uat.command.locations import (
     require_apart,
     require_writable_folder,
 )
-from dask_uat.command.reading import Source
+from dask_uat.command.options import refuse_given
+from dask_uat.command.reading import Source, level_or_surface
 from dask_uat.command.reporting import warn
 from dask_uat.cubes.geometry.request import lengths
-from dask_uat.export import grids, plots
+from dask_uat.export import contours, frames, grids, plots
 from dask_uat.export.destination import Destination
 from dask_uat.maps.covariates import check_maps
 from dask_uat.maps.regions import hull_of, is_hull, opened_mask
@@ -28,9 +29,12 @@ from dask_uat.maps.variables import OF_GRADIENT, Question
 from dask_uat.models.protocol import Model
 from dask_uat.samples import Samples
 from dask_uat.surface.effects.chances import thresholds
+from dask_uat.surface.measuring import check_minus
 
 #: Given to ``--out``, .zarr is a model.
 _GRID_SUFFIXES = set(grids.SUFFIXES) - {".zarr"}
+#: The tables that a fit gives, and the flag that each needs.
+_TABLES = {"suspects": "robust", "offsets": "group", "throws": "faults"}
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,11 @@ class Products:
     map_paths: list[str]
     question: Question
     relief: bool | None
+    #: ``interval`` and ``base``, and the files of contours.
+    steps: dict[str, Any]
+    contours: list[Destination] = field(default_factory=list)
+    #: By the name of their flag.
+    tables: dict[str, Destination] = field(default_factory=dict)
 
     @classmethod
     def checked(cls, source: Source, flags: dict[str, Any]) -> "Products":
@@ -57,27 +66,41 @@ class Products:
         cells["spacing"] = None if cells["spacing"] == "auto" else cells["spacing"]
         view = {name: flags[name] for name in ("max_distance", "like", "mask", "invert_mask")}
         view["covariates"] = flags["covariate_maps"]
+        view["minus"] = level_or_surface(flags["minus"], source.storage)
         view["mask"] = opened_mask(view["mask"], source.storage)
         if view["like"] is not None:
             view["like"] = read_template(view["like"], source.storage)
         question = Question(flags["above"], flags["below"], flags["mean_over"])
         variable = flags["variable"] or ("probability" if question.has_thresholds else None)
         shown = variable, view, cells, map_files(flags), question, flags["relief"]
-        products = cls(source, [], [], [], flags["overwrite"], *shown)
+        steps = {"interval": flags["interval"], "base": flags["base"] or 0.0}
+        products = cls(source, [], [], [], flags["overwrite"], *shown, steps)
         error_maps = [] if flags["error_map"] is None else [flags["error_map"]]
-        require_apart([*flags["outs"], *error_maps], source.storage)
+        tables = {name: flags[name] for name in _TABLES if flags[name] is not None}
+        require_apart([*flags["outs"], *error_maps, *tables.values()], source.storage)
+        for name, path in tables.items():
+            if not (flags | {"group": source.group})[_TABLES[name]]:
+                raise ValueError(f"--{name} needs --{_TABLES[name]}. Give that, or leave it out.")
+            products._check_file(path)
+            products.tables[name] = frames.frame_destination(path, **products._options(path))
         for path in flags["outs"]:
             products._add(path, None if variable in plots.OF_MODEL else variable)
         for path in error_maps:
             products._add_grid(path, "std")
-        unused = ("max_distance", "like", "mask", *vars(question))
-        for name in () if products.grids or products.pictures else unused:
+        if not products.contours:
+            refuse_given(steps, "no --out is .gpkg, .geojson, .fgb or .shp")
+        unused = ("max_distance", "like", "mask", "minus", *vars(question))
+        for name in () if products.has_maps else unused:
             if flags[name] is not None:
                 flag = name.replace("_", "-")
                 warn(f"--{flag} is not kept in a model. Give it when the model is used.")
-        if flags["covariate_maps"] and not (products.grids or products.pictures):
+        if flags["covariate_maps"] and not products.has_maps:
             warn("--covariate-map is not kept in a model. Give it when the model is used.")
         return products
+
+    @property
+    def has_maps(self) -> bool:
+        return bool(self.grids or self.pictures or self.contours)
 
     def check_for(self, samples: Any, period: Any, transform: str | None) -> None:
         """Refuse what these samples, or this table, could not give."""
@@ -85,7 +108,13 @@ class Products:
         if self.view["max_distance"] is not None:
             lengths(self.view["max_distance"], schema, "max_distance", zero=True, infinite=True)
         grids.check_surface_grids(self.grids, schema, None, None)
-        if self.grids or self.source.crs is not None:
+        if self.contours:
+            contours.check_contours(
+                schema, **self.steps, variable=self.variable, transform=transform
+            )
+        if self.view["minus"] is not None and self.has_maps:
+            check_minus(schema, transform, self.view["minus"])
+        if self.grids or self.contours or self.source.crs is not None:
             preview.check_crs(samples, bounds)
         is_of_model = self.variable in plots.OF_MODEL
         variables = self.question.variables(None if is_of_model else self.variable, schema)
@@ -100,7 +129,7 @@ class Products:
                 f"--variable {self.variable} does not go with --transform angle. Leave one out."
             )
         sheet = preview.checked_sheet(samples, bounds, period, self.view)
-        if self.grids or (self.pictures and not is_of_model):
+        if self.grids or self.contours or (self.pictures and not is_of_model):
             maps = sheet.with_covariates(self.view["covariates"], self.source.storage).covariates
             check_maps(maps, None, variables)
         if sheet.template is not None and schema.n_inputs == 2:
@@ -125,8 +154,12 @@ class Products:
         for path in self.models:
             model.save(path, **self._options(path))
             yield path
+        for name, table in self.tables.items():
+            found = getattr(model, f"{name}_")
+            frames.write_frame(frames.flat(found) if name == "offsets" else found, table)
+            yield table.name
         view, cells = dict(self.view), self.cells
-        if is_hull(view["mask"]) and (self.grids or self.pictures):
+        if is_hull(view["mask"]) and self.has_maps:
             view["mask"] = hull_of(model)
         if view["like"] is not None and model.schema_.n_inputs == 2:
             # The spacing and the bounds were for the fit.
@@ -136,6 +169,10 @@ class Products:
             options |= {} if variable == "probability" else {"above": None, "below": None}
             grids.write_grid(model, grid.name, variable=variable, **options)
             yield grid.name
+        for lines in self.contours:
+            options = cells | view | self._options(lines.name) | self.steps
+            contours.write_contours(model, lines.name, variable=self.variable, **options)
+            yield lines.name
         for picture in self.pictures:
             options = view | self._options(picture.name) | vars(self.question)
             plots.plot_model(
@@ -147,6 +184,9 @@ class Products:
         suffix, storage = PurePosixPath(path).suffix.lower(), self.source.storage
         if suffix in _GRID_SUFFIXES:
             self._add_grid(path, variable)
+        elif contours.are_contours(path):
+            self._check_file(path)
+            self.contours.append(contours.contour_destination(path, **self._options(path)))
         elif suffix in plots.SUFFIXES:
             self._check_file(path)
             self.pictures.append(plots.plot_destination(path, **self._options(path)))

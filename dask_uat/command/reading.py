@@ -34,6 +34,29 @@ def load_model(path: str, storage: dict[str, Any]) -> Any:
     return load_saved(path, storage)
 
 
+def load_surface(path: str, storage: dict[str, Any]) -> Any:
+    if saved_kind(path, storage) == "model":
+        raise ValueError(
+            f"{path} is a model from `dask-uat fit`, whose errors cannot be summed. Fit the "
+            "samples again with `dask-uat surface`."
+        )
+    return load_model(path, storage)
+
+
+def level_or_surface(text: str | None, storage: dict[str, Any]) -> Any:
+    """What ``--minus`` names."""
+    if text is None:
+        return None
+    if saved_kind(text, storage):
+        return load_surface(text, storage)
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(
+            f"--minus is {text!r}, which is neither a saved surface nor a number such as 102.5."
+        ) from None
+
+
 @dataclass(frozen=True)
 class Source:
     """The files that a command reads, and which of their columns and rows."""

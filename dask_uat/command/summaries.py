@@ -240,9 +240,27 @@ def _found_lines(facts: Facts) -> Facts:
             f"{readable(group['spread'])}, at most {readable(largest['offset'])} "
             f"(group {readable(str(largest['group']))})"
         )
+        if reference := group.get("reference"):
+            lines["offsets"] += f", against {', '.join(readable(str(each)) for each in reference)}"
+    counts = facts.get("lines", {})
+    if "faults" in counts:
+        lines["faults"] = counted(counts["faults"], "line")
+    if throw := facts.get("throw"):
+        lines["faults"] += (
+            f", with a throw of up to {readable(throw['value'])} (std {readable(throw['std'])})"
+        )
+    if "breaklines" in counts:
+        lines["breaklines"] = counted(counts["breaklines"], "line")
+    if "flatten" in counts:
+        levels = (" to ".join(dict.fromkeys(map(_level, ends))) for ends in facts["levels"])
+        lines["flattened"] = f"{counted(counts['flatten'], 'polygon')}, at {', '.join(levels)}"
     if facts.get("robust"):
         lines["robust"] = f"{counted(facts['suspects'], 'suspect')} left out"
     return lines
+
+
+def _level(value: float) -> str:
+    return f"{value:.6g}"
 
 
 def _limit(end: float | None) -> str:

@@ -9,7 +9,7 @@ from dask_uat.command.cluster import on_cluster
 from dask_uat.command.reading import Source, source_flags
 from dask_uat.command.reporting import note, warn_of_dropped
 from dask_uat.command.summaries import surface_summary
-from dask_uat.command.values import LENGTHS, LIMITS, NUMBER, NUMBERS
+from dask_uat.command.values import LENGTHS, LIMITS, NUMBER, NUMBERS, WITH_HEIGHT
 
 #: The estimator's arguments, which `check` takes too.
 settings = options.together(
@@ -60,6 +60,16 @@ settings = options.together(
     click.option(
         "--margin", type=LENGTHS, default="0", help="Also use samples this far outside --bounds."
     ),
+    options.files("--faults", str, "A GIS file of lines across which the surface may jump."),
+    options.files(
+        "--breaklines",
+        WITH_HEIGHT,
+        "Lines across which its slope may jump. It meets any heights, as in coast.shp=0.",
+    ),
+    options.files(
+        "--flatten", WITH_HEIGHT, "Polygons that are level, at their heights or their shores'."
+    ),
+    options.names("--reference", "The groups whose offsets are 0, and which hold the datum."),
 )
 
 
@@ -72,15 +82,21 @@ settings = options.together(
     required=True,
     multiple=True,
     metavar="FILE",
-    help="A grid (.tif, .nc), a picture (.png, .pdf, .svg, .jpg) or else the model. Repeatable.",
+    help="A grid (.tif, .nc), a picture (.png, .pdf, .svg, .jpg), contours (.gpkg, .geojson, "
+    ".fgb, .shp) or else the model. Repeatable.",
 )
 @click.option("--error-map", metavar="FILE", help="Also write the grid of std (.tif, .nc, .zarr).")
+@click.option("--suspects", metavar="FILE", help="Write what --robust left out (.csv, .parquet).")
+@click.option("--offsets", metavar="FILE", help="Write each group's offset (.csv, .parquet).")
+@click.option("--throws", metavar="FILE", help="Write the faults' throws (.csv, .parquet).")
 @options.overwrite
 @settings
 @options.max_distance
 @options.like_and_mask
 @options.covariate_maps
 @options.question
+@options.minus
+@options.contours
 @options.relief
 @click.option(
     "--variable",

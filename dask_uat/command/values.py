@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 from collections.abc import Callable
 from datetime import datetime
@@ -105,6 +106,17 @@ def _assignment(text: str) -> tuple[str, str]:
     return name, value
 
 
+def _with_height(text: str) -> Any:
+    """A file, perhaps with a height or a field of heights. A URL's query has such signs too."""
+    path, sign, height = text.rpartition("=")
+    if not sign or not re.search(r"\.\w+$", path) or os.path.exists(text):
+        return text
+    try:
+        return {path: float(height)}
+    except ValueError:
+        return {path: height}
+
+
 def _periods(text: str) -> dict[str, Any]:
     name, rule = _assignment(text)
     return {name: [_end(edge) for edge in rule.split(",")] if "," in rule else rule}
@@ -155,6 +167,7 @@ BOUNDS = Parsed(
 )
 LIMITS = Parsed("lo:hi", _all_limits, "LOW:HIGH, where either may be left out, as in 0: or 0:100")
 COVARIATE_MAP = Parsed("name=raster", _assignment, "NAME=RASTER or NAME=VALUE")
+WITH_HEIGHT = Parsed("file[=height]", _with_height, "a GIS file, or FILE=HEIGHT or FILE=FIELD")
 MEAN_OVER = Parsed("input=period", _periods, "INPUT=PERIOD, as in time=MS, day=7 or day=0,31,59")
 NAMES = Parsed("a[,b...]", _names, 'names with commas between, such as x,y or x,"depth, m"')
 STORAGE_OPTION = _StorageOption()

@@ -11,16 +11,22 @@ from dask_uat.command.locations import (
     options_for,
     protect_inputs,
     require_writable_folder,
-    saved_kind,
 )
-from dask_uat.command.reading import load_model
+from dask_uat.command.reading import level_or_surface, load_surface
 from dask_uat.command.reporting import counted, note, print_json, print_lines, readable
 from dask_uat.command.values import LENGTHS
 
 
 @click.command()
 @click.argument("model_path", metavar="MODEL")
-@click.option("--minus", metavar="MODEL|LEVEL", help="Another surface, or a level, to take away.")
+@options.minus
+@click.option(
+    "--min-change",
+    type=float,
+    default=0,
+    metavar="K",
+    help="Count as fill or cut only what is over this many std from zero, such as 2.",
+)
 @click.option(
     "--within",
     metavar="FILE",
@@ -38,6 +44,7 @@ from dask_uat.command.values import LENGTHS
 def volume(
     model_path: str,
     minus: str | None,
+    min_change: float,
     within: str | None,
     by: str | None,
     mean_over: Any,
@@ -61,12 +68,13 @@ def volume(
         protect_inputs(out, *filter(None, [model_path, minus, within]), storage=storage)
         require_writable_folder(out)
         destination = frame_destination(out, overwrite, options_for(out, storage))
-    model = _surface(model_path, storage)
+    model = load_surface(model_path, storage)
     found = model.integrate(
         within,
         by=by,
         mean_over=mean_over,
-        minus=None if minus is None else _level_or_surface(minus, storage),
+        minus=level_or_surface(minus, storage),
+        min_change=min_change,
         spacing=spacing,
         covariates=covariate_maps,
         storage_options=storage,
@@ -99,26 +107,6 @@ def _as_frame(found: Any, schema: Any) -> Any:
 
     shape = (1, schema.n_outputs)
     return by_output(schema, None, {k: np.broadcast_to(v, shape) for k, v in vars(found).items()})
-
-
-def _surface(path: str, storage: dict[str, Any]) -> Any:
-    if saved_kind(path, storage) == "model":
-        raise ValueError(
-            f"{path} is a model from `dask-uat fit`, whose errors cannot be summed. Fit the "
-            "samples again with `dask-uat surface`."
-        )
-    return load_model(path, storage)
-
-
-def _level_or_surface(text: str, storage: dict[str, Any]) -> Any:
-    if saved_kind(text, storage):
-        return _surface(text, storage)
-    try:
-        return float(text)
-    except ValueError:
-        raise ValueError(
-            f"--minus is {text!r}, which is neither a saved surface nor a number such as 102.5."
-        ) from None
 
 
 def _lines(model: Any, found: Any) -> dict[str, str]:

@@ -1,11 +1,15 @@
-"""Write a small frame of figures as CSV or Parquet."""
+"""Write a frame of figures as CSV or Parquet."""
 
 import os
 from typing import Any
 
+from dask.base import is_dask_collection
+
 from dask_uat.export.destination import Destination
 from dask_uat.export.names import distinct
 from dask_uat.export.row_formats import WRITERS, Rows
+
+_GROUP_ROWS = 2**20
 
 
 def frame_destination(
@@ -31,9 +35,16 @@ def flat(frame: Any) -> Any:
 
 
 def write_frame(frame: Any, destination: Destination) -> None:
+    """One of dask's is read a partition at a time."""
     import pyarrow as pa
 
-    table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
-    rows = Rows(table.schema, table.num_columns, len(table), max(len(table), 1), table.to_batches())
+    def table(own: Any, schema: Any = None) -> Any:
+        return pa.Table.from_pandas(own, schema, preserve_index=False).replace_schema_metadata()
+
+    is_lazy = is_dask_collection(frame)
+    schema = table(frame._meta if is_lazy else frame).schema
+    parts = (each.compute() for each in frame.partitions) if is_lazy else [frame]
+    batches = (batch for each in parts for batch in table(each, schema).to_batches())
+    rows = Rows(schema, len(schema), 0, _GROUP_ROWS, batches)
     with destination.draft() as draft:
         WRITERS[destination.suffix](rows, draft)

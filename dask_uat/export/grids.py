@@ -21,7 +21,7 @@ from dask_uat.maps.gridding import masked
 from dask_uat.maps.regions import opened_mask
 from dask_uat.maps.slices import in_months
 from dask_uat.maps.variables import USUAL, Question, chosen_variables
-from dask_uat.models.protocol import Subject, Surface, schema_of
+from dask_uat.models.protocol import Subject, Surface, less, schema_of
 from dask_uat.samples.schema import Schema
 
 SUFFIXES = (*WRITERS, *GEOTIFF_SUFFIXES)
@@ -45,6 +45,7 @@ def write_grid(
     above: Any = None,
     below: Any = None,
     mean_over: Any = None,
+    minus: Any = None,
     overwrite: bool = False,
     storage_options: dict[str, Any] | None = None,
 ) -> None:
@@ -71,6 +72,8 @@ def write_grid(
         The thresholds of a surface's variable ``probability``, which is then the default.
     mean_over
         An input and its periods, as in ``{"time": "MS"}``. A surface's cells are means over them.
+    minus
+        Another surface, or a level, to take from a surface. ``std`` is that of the difference.
 
     Examples
     --------
@@ -84,6 +87,7 @@ def write_grid(
     """
     destination = grid_destination(path, overwrite, storage_options)
     is_geotiff = destination.suffix in GEOTIFF_SUFFIXES
+    model = less(model, minus)
     summary, asked = model.summary(), _names(variable, is_geotiff)
     if summary["kind"] == "network":
         raise ValueError(
@@ -117,6 +121,9 @@ def write_grid(
         question.refuse(f"a {summary['kind']}")
         raster = masked(model.raster(**cells), sheet, model, mask, invert_mask)
     raster, grid = replace(raster, schema=sheet.schema), raster.grid
+    if minus is not None and sheet.schema.n_outputs == 1:
+        name = f"difference in {sheet.schema.output_labels[0]}"
+        raster = replace(raster, schema=replace(sheet.schema, output_names=(name,)))
     names = list(raster.variables)
     if asked:
         names = [choose_variable(name, names) for name in asked]

@@ -14,7 +14,7 @@ from dask_uat.export.meanings import is_height
 from dask_uat.maps.regions import opened_mask
 from dask_uat.maps.sheet import Sheet
 from dask_uat.maps.variables import Question
-from dask_uat.models.protocol import Model, bounds_of
+from dask_uat.models.protocol import Model, bounds_of, less
 from dask_uat.samples import Schema
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ def plot_model(
     above: Any = None,
     below: Any = None,
     mean_over: Any = None,
+    minus: Any = None,
     relief: bool | None = None,
     overwrite: bool = False,
     storage_options: dict[str, Any] | None = None,
@@ -75,11 +76,14 @@ def plot_model(
     if facts["kind"] != "surface":
         question.refuse(f"a {facts['kind']}")
     if variable in OF_MODEL:
+        if minus is not None:
+            raise ValueError(f"minus does not go with variable={variable!r}. Leave one out.")
         plot = plot_variogram if variable == "variogram" else plot_effects
         return plot(
             model, path, outputs=outputs, overwrite=overwrite, storage_options=storage_options
         )
     destination = None if path is None else plot_destination(path, overwrite, storage_options)
+    model = less(model, minus)
     if facts["kind"] == "network":
         from dask_uat.export.drawing.widths import draw_network
 
@@ -94,7 +98,9 @@ def plot_model(
     sheet = sheet.with_covariates(covariates, storage_options)
     mask = opened_mask(mask, storage_options)
     sheet = sheet.masked(mask, invert_mask, sheet.extent(bounds_of(model)), model)
+    relief = relief if minus is None else bool(relief)
     subject = _subject(model, sheet, outputs, variable, max_distance, question, relief)
+    subject.is_difference = minus is not None
     schema = subject.schema
 
     def draw() -> "Figure":

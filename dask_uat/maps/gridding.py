@@ -50,6 +50,7 @@ class Gridded:
         above: Any = None,
         below: Any = None,
         mean_over: Any = None,
+        minus: Any = None,
         draws: int | None = None,
         random_state: Any = 0,
     ) -> "xarray.Dataset":
@@ -59,7 +60,7 @@ class Gridded:
         spacing, it is a round number that suits the samples. ``draws`` adds so many fields, always
         lazily. The other arguments are those of ``dask_uat.export.write_grid``.
         """
-        model = cast(Surface, self)
+        model = cast(Surface, self).less(minus)
         question = Question(above, below, mean_over)
         names = question.variables(variable, model.schema_)
         if draws is not None and mean_over is not None:

@@ -157,7 +157,7 @@ def region_of(mask: Any, subject: Subject, storage_options: dict[str, Any] | Non
 def opened_mask(mask: Any, storage_options: dict[str, Any] | None) -> Any:
     """The mask with its file read, if it names one."""
     if is_hull(mask):
-        _require_geo()
+        require_geo()
     return mask if mask is None or is_hull(mask) else read_region(mask, storage_options)
 
 
@@ -167,7 +167,7 @@ def is_hull(mask: Any) -> bool:
 
 def hull_of(subject: Subject) -> Region:
     """The outline of the samples of a model or a table, with its bays and with no holes."""
-    _require_geo()
+    require_geo()
     import shapely
 
     schema, axes = schema_of(subject), list(map_axes(schema_of(subject), "A mask"))
@@ -223,11 +223,30 @@ def read_region(mask: Any, storage_options: dict[str, Any] | None = None) -> Reg
 
 
 def region_in(polygons: Any, label: str, crs: Any) -> Region:
+    return Region(polygons, label, system_of(polygons.bounds, crs))
+
+
+def system_of(bounds: Any, crs: Any) -> str | None:
+    """GeoJSON counts as degrees unless it says otherwise, and is often in a map's own units."""
     crs = None if crs is None else crs_text(crs)
-    # GeoJSON counts as degrees unless it says otherwise, and is often saved in a map's own units.
-    if crs and is_geographic(crs) and (np.abs(polygons.bounds) > _MOST_DEGREES).any():
-        crs = None
-    return Region(polygons, label, crs)
+    return None if crs and is_geographic(crs) and (np.abs(bounds) > _MOST_DEGREES).any() else crs
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """What shapes are read for, in the words of an error."""
+
+    argument: str = "mask"
+    #: "polygons" or "lines"; and what names a field.
+    kind: str = "polygons"
+    field: str = "by"
+
+    def file(self, label: str) -> str:
+        return f"The mask {label}" if self.argument == "mask" else f"{self.argument} ({label})"
+
+    @property
+    def other(self) -> str:
+        return f"{HULL!r}, " if self.argument == "mask" else ""
 
 
 class Shapes(NamedTuple):
@@ -239,62 +258,75 @@ class Shapes(NamedTuple):
 
 
 def read_shapes(
-    mask: Any, storage_options: dict[str, Any] | None, field: str | None = None
+    mask: Any,
+    storage_options: dict[str, Any] | None,
+    field: str | None = None,
+    purpose: Purpose | None = None,
 ) -> Shapes:
-    _require_geo()
+    purpose = purpose or Purpose()
+    require_geo("Masks" if purpose.argument == "mask" else f"The {purpose.kind} of a surface")
     import shapely
 
     if isinstance(mask, str | os.PathLike):
-        return _read_file(os.fspath(mask), storage_options or {}, field)
+        return _read_file(os.fspath(mask), storage_options or {}, field, purpose)
     geometries = np.ravel(np.array(getattr(mask, "geometry", mask), object))
     if not shapely.is_valid_input(geometries).all():
         raise TypeError(
-            f"mask is a {type(mask).__name__}. Give {HULL!r}, the path of a GIS file, or a "
-            "shapely polygon."
+            f"{purpose.argument} is a {type(mask).__name__}. Give {purpose.other}the path of a GIS "
+            f"file, or a shapely {purpose.kind[:-1]}."
         )
     names = list(getattr(mask, "columns", ()))
-    values = None if field is None else mask[_field(field, names, "the geometry")].to_numpy()
+    name = None if field is None else _field(field, names, "the geometry", purpose)
+    values = None if name is None else mask[name].to_numpy()
     return Shapes(geometries, values, "the geometry", getattr(mask, "crs", None))
 
 
-def _field(field: str, names: list[str], label: str) -> str:
+def _field(field: str, names: list[str], label: str, purpose: Purpose) -> str:
     for name in [field] * (field in names) + [
         each for each in names if fold(str(each)) == fold(field)
     ]:
         return name
     has = f"the fields {listed(names)}" if names else "no fields. Give a GIS file that has some"
-    raise ValueError(f"by is {field!r}, but {label} has {has}.")
+    raise ValueError(f"{purpose.field} is {field!r}, but {label} has {has}.")
 
 
-def _read_file(url: str, options: dict[str, Any], field: str | None) -> Shapes:
+def _read_file(url: str, options: dict[str, Any], field: str | None, purpose: Purpose) -> Shapes:
     from dask_uat.samples.formats.gis.vectors import layers_of
 
-    label = without_secrets(url)
+    label, kind = without_secrets(url), purpose.kind
+    file = purpose.file(label)
     try:
         datasets = one_file(url, options)[2]
         with reading(label):
             layers = [each for one in datasets for each in layers_of(one)]
     except FileNotFoundError:
         raise FileNotFoundError(
-            f"The mask {label} does not exist. Give {HULL!r}, or a GIS file of polygons."
+            f"{file} does not exist. Give {purpose.other and f'{purpose.other}or '}a GIS file of "
+            f"{kind}."
         ) from None
     except UnreadableError as error:
         raise ValueError(
-            f"The mask {label} cannot be read as a GIS file of polygons, such as a shapefile, "
+            f"{file} cannot be read as a GIS file of {kind}, such as a shapefile, "
             f"GeoPackage or GeoJSON: {error.__cause__ or error}"
         ) from None
     layers = [each for each in layers if each.info["geometry_type"]]
-    areas = [each for each in layers if not re.search("Point|Line", each.info["geometry_type"])]
+
+    def without(kinds: str) -> list[Any]:
+        return [each for each in layers if not re.search(kinds, each.info["geometry_type"])]
+
+    areas = (
+        without("Point|Line") if kind == "polygons" else without("Point|Poly") or without("Point")
+    )
     if len(areas) > 1:
         raise ValueError(
-            f"The mask {label} has several layers of polygons: "
+            f"{file} has several layers of {kind}: "
             f"{', '.join(each.name for each in areas)}. Save the one that is meant to a file of "
             "its own."
         )
     if not layers:
         return Shapes(np.array([], object), [], url, None)
     layer, shapes, values = [*areas, *layers][0], [], list[Any]()
-    fields = [] if field is None else [_field(field, list(layer.info["fields"]), label)]
+    fields = [] if field is None else [_field(field, list(layer.info["fields"]), label, purpose)]
     with reading(label), layer.batches(fields, has_shapes=True) as batches:
         for batch in batches:
             shapes.append(batch.shapes())
@@ -327,7 +359,9 @@ def _polygons(geometries: np.ndarray, label: str) -> Any:
     return shapely.union_all(shapely.force_2d(areas))
 
 
-def _require_geo() -> None:
+def require_geo(subject: str = "Masks") -> None:
     for module in ("pyogrio", "rasterio", "shapely"):
         if find_spec(module) is None:
-            raise ImportError(f'Masks need {module}. Install it with: pip install "dask-uat[geo]"')
+            raise ImportError(
+                f'{subject} need {module}. Install it with: pip install "dask-uat[geo]"'
+            )

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -103,6 +103,14 @@ class Surface(Model, Protocol):
         """X and Y of the places, if they have a part that lasts."""
         ...
 
+    def fault_lines(self) -> np.ndarray:
+        """Shapely lines in its own system, with X first."""
+        ...
+
+    def less(self, minus: Any) -> "Surface":
+        """With another surface or a level taken away, unless that is None."""
+        ...
+
     def raster(self, **request: Any) -> Raster:
         """It also takes a ``sheet``, a ``mask``, the ``variable`` and a ``Question``'s fields."""
         ...
@@ -114,6 +122,14 @@ class Surface(Model, Protocol):
 
 #: What has a grid and a picture.
 Subject = Model | CubeTable | ShardedTable
+
+
+def less(subject: Subject, minus: Any) -> Any:
+    if minus is None:
+        return subject
+    if (kind := subject.summary()["kind"]) != "surface":
+        raise ValueError(f"minus is for a surface, and this is a {kind}. Fit a surface.")
+    return cast(Surface, subject).less(minus)
 
 
 def schema_of(subject: Subject) -> Schema:

@@ -184,7 +184,7 @@ class OpenedSamples(Samples):
         return self._reopened(request.completed(self._sources[0]).with_classes(classes))
 
     def _reopened(self, request: Request) -> "OpenedSamples":
-        opened = OpenedSamples(self._label, self._sources, request)
+        opened = type(self)(self._label, self._sources, request)
         opened.storage_options = self.storage_options
         return opened
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dask_uat.samples.base import Samples
+from dask_uat.samples.by_file import GroupedByFile, names_files
 from dask_uat.samples.crs import crs_text
 from dask_uat.samples.formats.dialect import Dialect
 from dask_uat.samples.formats.files import without_secrets
@@ -58,6 +59,7 @@ def open_samples(
         classes given as text.
     group
         The name of a column, of numbers or text, whose rows share an error: a line or a cruise.
+        ``"file"`` makes each file a group, unless there is a column of that name.
     where
         Which rows to keep, as in ``"classification in (2, 9) and time >= '2020-01-01'"``.
     nodata
@@ -96,10 +98,13 @@ def open_samples(
     condition = None
     if where is not None:
         condition = parse_where(where, hint=lambda: describe_columns(sources[0]))
+    kind = OpenedSamples
+    if names_files(group, source, sources[0]):
+        kind, group = GroupedByFile, None
     request = Request(names, condition, markers, system, *_effects(covariates, group, names))
     if to_crs is not None:
         request = replace(request, to_crs=crs_text(to_crs))
-    samples = OpenedSamples(label, sources, request)
+    samples = kind(label, sources, request)
     samples.storage_options = dict(storage_options) if storage_options else None
     return samples
 

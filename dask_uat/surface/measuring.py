@@ -31,6 +31,7 @@ def integrate(
     level: Any,
     *,
     region: Any,
+    min_change: Any,
     by: str | None,
     mean_over: Any,
     spacing: Any,
@@ -39,11 +40,17 @@ def integrate(
 ) -> Any:
     """Of the first model, less any second and the level."""
     schema = models[0].schema_
-    levels = _checked_levels(members, level)
+    _check_integrable(members)
+    levels = check_minus(schema, None, models[1] if len(models) > 1 else level)
+    if not isinstance(min_change, Real) or not 0 <= float(min_change) < math.inf:
+        raise ValueError(
+            f"min_change is {min_change!r:.60}. Give a number of std that is 0 or more, such as 2."
+        )
     integrands = [
         Integrand.of(
             [Uncertainty.of(each.fitted, each.effects, "A volume") for each in own],
             levels[own[0].outputs],
+            float(min_change),
             covariates,
             storage_options,
         )
@@ -91,8 +98,7 @@ def _index(schema: Schema, by: str | None, parcels: Parcels | None, periods: Any
     return pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0]
 
 
-def _checked_levels(members: Sequence[Members], level: Any) -> np.ndarray:
-    first = members[0].schema
+def _check_integrable(members: Sequence[Members]) -> None:
     for each in members:
         each.main.effects.refuse("integrate", "angle")
         schema = each.schema
@@ -101,16 +107,24 @@ def _checked_levels(members: Sequence[Members], level: Any) -> np.ndarray:
                 "integrate needs a surface of two inputs, or of a map and one more, not of "
                 f"{', '.join(schema.input_labels)}. Average its draws instead."
             )
-        if _shape(schema) != _shape(first):
-            raise ValueError(
-                f"The surface has {_shape(first)}, but the one in minus has {_shape(schema)}. Fit "
-                "both to the same inputs and targets."
-            )
         if len(each.each) != len(members[0].each):
             raise ValueError(
                 "One surface's targets have different gaps, and the other's do not. Fit each "
                 "target alone, in both."
             )
+
+
+def check_minus(first: Schema, transform: str | None, minus: Any) -> np.ndarray:
+    """The level of each output, if a surface of this kind can have that taken from it."""
+    is_surface = hasattr(minus, "less")
+    if "angle" in (transform, is_surface and minus.summary().get("transform")):
+        raise ValueError("minus does not go with transform='angle'. Take the predictions apart.")
+    if is_surface and _shape(minus.schema_) != _shape(first):
+        raise ValueError(
+            f"The surface has {_shape(first)}, but the one in minus has {_shape(minus.schema_)}. "
+            "Fit both to the same inputs and targets."
+        )
+    level = 0.0 if is_surface else minus
     levels = one_or_each(level, first.n_outputs, "minus", "output")
     if not all(isinstance(each, Real) and math.isfinite(each) for each in levels):
         raise ValueError(

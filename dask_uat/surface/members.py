@@ -1,7 +1,7 @@
 """A model's members: one fit for all its targets or, if they have different gaps, one for each."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,9 +17,11 @@ from dask_uat.surface import fitting
 from dask_uat.surface.effects.effects import Effects
 from dask_uat.surface.effects.gaps import count_known, one_target
 from dask_uat.surface.effects.removal import Remainder, spelled_bounds
+from dask_uat.surface.lines.given import ROLES, KeptShapes
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.options import Options
+from dask_uat.surface.suspects import Suspects
 from dask_uat.surface.table.tables import Table
 from dask_uat.surface.variography import Semivariogram
 
@@ -29,7 +31,7 @@ _FEW_ROWS = 2**22
 #: The facts that have an entry for each output.
 _BY_OUTPUT = {
     *("outputs", "output_units", "smoothing", "tolerance", "limits", "roughness", "kriging_share"),
-    *("noise", "error", "gap_error", "std_near", "variogram"),
+    *("noise", "error", "gap_error", "std_near", "variogram", "levels"),
 }
 
 
@@ -39,16 +41,50 @@ class Member:
     effects: Effects
     #: Its targets' positions among the model's.
     outputs: slice
+    #: By the name of their argument.
+    shapes: dict[str, KeptShapes] = field(default_factory=dict)
+    #: As a ``Tracing`` has them.
+    throws: np.ndarray | None = None
+    suspects: Suspects | None = None
 
     @classmethod
     def fit(cls, source: Samples | Table, options: Options, first: int = 0) -> "Member":
         remainder = Remainder.of(source, options, fitting.fit)
         fitted = fitting.fit(remainder.source, remainder.options)
-        return cls.of(fitted, remainder.effects(fitted), first)
+        member = cls.of(fitted, remainder.effects(fitted), first)
+        if (tracing := remainder.tracing) is not None:
+            member = replace(member, shapes=tracing.kept(), throws=tracing.throws)
+        if remainder.judged is not None:
+            given = remainder.judged, remainder.found.suspects, remainder.options.request.bounds
+            member = replace(
+                member, suspects=Suspects.of(*given, member.predictor(), member.effects)
+            )
+        return member
 
     @classmethod
     def of(cls, fitted: Fitted, effects: Effects, first: int) -> "Member":
         return cls(fitted, effects, slice(first, first + effects.schema.n_outputs))
+
+    def to_record(self) -> store.Record:
+        record = self.effects.added_to(self.fitted.to_record())
+        arrays = {role: np.frombuffer(each.wkb, np.uint8) for role, each in self.shapes.items()}
+        arrays |= {} if self.throws is None else {"throws": self.throws}
+        parts = {"shapes": store.Record({}, arrays)} if arrays else {}
+        if self.suspects is not None:
+            parts["suspects"] = self.suspects.to_record()
+        return replace(record, parts={**record.parts, **parts})
+
+    @classmethod
+    def from_record(cls, record: store.Record, first: int) -> "Member":
+        fitted = Fitted.from_record(record)
+        effects = Effects.from_record(record) or Effects(fitted.schema, fitted.bounds)
+        arrays = record.parts["shapes"].load().arrays if "shapes" in record.parts else {}
+        shapes = {role: KeptShapes(arrays[role].tobytes()) for role in ROLES if role in arrays}
+        suspects = (
+            Suspects.from_part(record.parts["suspects"]) if "suspects" in record.parts else None
+        )
+        member = cls.of(fitted, effects, first)
+        return replace(member, shapes=shapes, throws=arrays.get("throws"), suspects=suspects)
 
     @cached_property
     def facts(self) -> dict[str, Any]:
@@ -171,12 +207,15 @@ class Members:
         if any(parts := [own.get("lasting") for own in each]):
             spreads = {key: _listed(parts, key) for key in ("share", "spread", "own_spread")}
             facts["lasting"] = next(filter(None, parts)) | spreads
+        if "throw" in facts:
+            throws = [own.get("throw") for own in each]
+            facts["throw"] = {key: _listed(throws, key) for key in ("value", "std")}
         if "suspects" in facts:
             facts["suspects"] = sum(own["suspects"] for own in each)
         return facts
 
     def to_record(self) -> store.Record:
-        record, *others = (m.effects.added_to(m.fitted.to_record()) for m in self.each)
+        record, *others = (member.to_record() for member in self.each)
         for number, other in enumerate(others, 1):
             record = nested(record, f"target-{number}", other)
         return record
@@ -186,12 +225,7 @@ class Members:
         records = [record]
         while (name := f"target-{len(records)}") in record.fields:
             records.append(unnested(record, name))
-        members = []
-        for number, own in enumerate(records):
-            fitted = Fitted.from_record(own)
-            effects = Effects.from_record(own) or Effects(fitted.schema, fitted.bounds)
-            members.append(Member.of(fitted, effects, number))
-        return cls(members)
+        return cls([Member.from_record(own, number) for number, own in enumerate(records)])
 
 
 def _listed(each: Sequence[dict[str, Any] | None], key: str) -> list[Any]:

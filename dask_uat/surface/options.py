@@ -1,7 +1,7 @@
 """The estimator's arguments, checked before any sample is read."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -12,6 +12,7 @@ from dask_uat.cubes.geometry.request import GridRequest, lengths
 from dask_uat.cubes.statistics import parse_statistics
 from dask_uat.runtime.arguments import draw_seed, is_auto, magnitudes, one_of, one_or_each
 from dask_uat.samples import Samples, Schema
+from dask_uat.surface.lines.given import Drawing, read_drawings
 from dask_uat.surface.splines.lattices import MOST_TILED_AXES
 
 #: A point lies under 4ᵈ splines.
@@ -38,9 +39,19 @@ class Options:
     groups_at: Callable[[np.ndarray], np.ndarray] | None = None
     #: The fit is of one part of a field, so its values say nothing of the settings that it needs.
     is_part: bool = False
+    #: The faults, breaklines and level polygons, in the model's system.
+    lines: Sequence[Drawing] = ()
+    #: The groups that hold the datum.
+    reference: Sequence[Any] = ()
 
     @classmethod
-    def parse(cls, params: dict[str, Any], schema: Schema, longitudes: list[int]) -> "Options":
+    def parse(
+        cls,
+        params: dict[str, Any],
+        schema: Schema,
+        longitudes: list[int],
+        storage_options: dict[str, Any] | None = None,
+    ) -> "Options":
         """``longitudes`` are the axes that have the period 360 unless another is given."""
         if schema.n_inputs > MOST_INPUTS:
             raise ValueError(
@@ -69,13 +80,18 @@ class Options:
             limits=_limits(params["limits"], schema.n_outputs),
             transform=one_of(params["transform"], "transform", (None, "log", "angle")),
             margin=lengths(params["margin"], schema, "margin", zero=True),
+            lines=read_drawings(params, schema, storage_options),
+            reference=_reference(params["reference"], schema),
         )
         options._check_transform(schema)
+        for drawing in options.lines:
+            options._check_heights(drawing, schema)
         return options
 
     def check_source(self, source: object) -> None:
         """A table has pooled the samples, which some settings must see one by one."""
         given = {"robust": self.robust, "transform": self.transform, "margin": self.margin.any()}
+        given |= {each.role: True for each in self.lines}
         if not isinstance(source, Samples) and (names := [n for n in given if given[n]]):
             raise ValueError(
                 f"A table cannot be fitted with {' or '.join(names)}, since its samples are pooled "
@@ -100,6 +116,25 @@ class Options:
                 "Leave one of them out."
             )
 
+    def _check_heights(self, drawing: Drawing, schema: Schema) -> None:
+        heights = drawing.all_heights
+        if not len(heights) and drawing.role != "flatten":
+            return
+        clashes = {
+            "a third input": schema.n_inputs > 2,
+            "covariates": bool(schema.covariate_names),
+            "transform='angle'": self.transform == "angle",
+            "several targets": schema.n_outputs > 1 and bool(len(heights)),
+            "transform='log', as one is 0 or less": self.transform == "log"
+            and (heights <= 0).any(),
+        }
+        if names := [name for name in clashes if clashes[name]]:
+            what = "heights" if len(heights) else "levels"
+            raise ValueError(
+                f"The {what} of {drawing.name} do not go with {' or '.join(names)}. Leave one of "
+                "them out."
+            )
+
     @property
     def statistics(self) -> tuple[str, ...]:
         """What the table must hold besides its means."""
@@ -113,6 +148,20 @@ class Options:
             "tolerance": self.tolerance,
         }
         return [name for name, value in settings.items() if value is None]
+
+
+def _reference(given: Any, schema: Schema) -> list[Any]:
+    if given is None:
+        return []
+    if not schema.group_name:
+        raise ValueError(
+            f"reference is {given!r:.60}, but the samples have no group. Name its column with "
+            "group= in open_samples (--group in a command)."
+        )
+    is_several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    if not (groups := list(given) if is_several else [given]):
+        raise ValueError("reference is empty. Give a group or a list of groups, or leave it out.")
+    return groups
 
 
 def _tension(given: Any, n_inputs: int) -> float:

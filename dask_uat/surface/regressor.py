@@ -15,6 +15,7 @@ from dask_uat.maps.gridding import Gridded
 from dask_uat.maps.periods import Period
 from dask_uat.models.estimator import Estimator
 from dask_uat.models.keys import CubeKeys
+from dask_uat.models.map_axes import map_axes
 from dask_uat.models.protocol import Coverage, RowFunction
 from dask_uat.models.sources import source_or_shards
 from dask_uat.runtime.arguments import bounded, draw_seed
@@ -27,6 +28,7 @@ from dask_uat.surface.effects.chances import Chance, thresholds
 from dask_uat.surface.effects.effects import Effects
 from dask_uat.surface.effects.restoring import Interval, restored
 from dask_uat.surface.effects.stations import place_axes
+from dask_uat.surface.lines.given import ROLES
 from dask_uat.surface.members import Member, Members
 from dask_uat.surface.model.bound import Bound
 from dask_uat.surface.model.fitted import Fitted
@@ -76,6 +78,16 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         ``"log"`` fits the logarithm and predicts the median. ``"angle"`` is for degrees.
     margin
         Samples this far outside ``bounds`` still count, so that map sheets agree.
+    faults
+        Lines across which the surface may jump: a GIS file in any system, shapely geometries in
+        the model's, or a list of those.
+    breaklines
+        Lines across which its slope may jump. It meets any heights that they have, or that a dict
+        gives them: ``{"coast.shp": 0}``, or ``{"contours.gpkg": "elevation"}`` for a field.
+    flatten
+        Polygons, each of which is level: at its own height if it has one, and else at its shore's.
+    reference
+        A group, or a list of groups, whose offsets are 0 and to which the rest are levelled.
     checkpoint
         A folder from which an interrupted fit resumes.
     random_state
@@ -110,6 +122,10 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         limits: Any = None,
         transform: str | None = None,
         margin: Any = 0,
+        faults: Any = None,
+        breaklines: Any = None,
+        flatten: Any = None,
+        reference: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -124,6 +140,10 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         self.limits = limits
         self.transform = transform
         self.margin = margin
+        self.faults = faults
+        self.breaklines = breaklines
+        self.flatten = flatten
+        self.reference = reference
         self.checkpoint = checkpoint
         self.random_state = random_state
 
@@ -144,7 +164,8 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to arrays, to ``open_samples(...)``, or to a table from ``denoise``."""
         source = source_or_shards(X, y, sample_weight)
-        options = Options.parse(self.get_params(), source.schema, longitudes_of(source))
+        storage = getattr(source, "storage_options", None)
+        options = Options.parse(self.get_params(), source.schema, longitudes_of(source), storage)
         return self._with_members(Members.fit(source, options))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -233,6 +254,7 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         by: str | None = None,
         mean_over: Any = None,
         minus: Any = None,
+        min_change: float = 0,
         spacing: Any = None,
         covariates: Any = None,
         storage_options: dict[str, Any] | None = None,
@@ -241,7 +263,8 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
 
         ``region`` is ``"hull"``, a GIS file or a shapely geometry, and by default the bounds.
         Values are taken as close as the detail needs, or about ``spacing`` apart. ``covariates``
-        are as for a grid.
+        are as for a grid. ``above`` and ``below`` leave out what is within ``min_change`` times its
+        ``std`` of zero, so that noise does not count as cut and fill.
 
         ``by`` names a field of the file, and gives a frame with a row for each polygon. A third
         input gives a row for each of its slices, or for each period of ``mean_over``.
@@ -260,6 +283,7 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
             [each._members for each in models],
             0.0 if minus is None or len(models) > 1 else minus,
             region=region,
+            min_change=min_change,
             by=by,
             mean_over=mean_over,
             spacing=spacing,
@@ -321,7 +345,7 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         |f(x) − f(x′)| ≤ ‖``lipschitz`` · (x − x′)‖₂, and independent noise that is
         ``sigma``-sub-Gaussian.
         """
-        self.effects.refuse("error_bound", "log", "angle", "covariates", "group", "robust")
+        self.effects.refuse("error_bound", "log", "angle", "covariates", "group", "robust", "lines")
         assumed = self._assumptions(lipschitz, sigma, delta)
         sigmas = self._estimated_sigma() if assumed.sigma is None else assumed.sigma
         bounds = {}
@@ -354,6 +378,21 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
     def stations(self) -> np.ndarray | None:
         """X and Y of the places, if they have a part that lasts. For the package's own pictures."""
         return None if self.effects.lasting is None else self.effects.lasting.places
+
+    def fault_lines(self) -> np.ndarray:
+        """Shapely lines in the model's system, with X first. For the package's own contours."""
+        kept = self._members.main.shapes.get("faults")
+        return np.empty(0, object) if kept is None else kept.geometry
+
+    def less(self, minus: Any) -> Any:
+        """With another surface or a level taken away, if one is given. For the package's maps."""
+        from dask_uat.surface.difference import Difference
+        from dask_uat.surface.measuring import check_minus
+
+        if minus is None:
+            return self
+        levels = check_minus(self.schema_, self.effects.transform.name, minus)
+        return Difference(self, minus if isinstance(minus, SurfaceRegressor) else None, levels)
 
     def summary(self) -> dict[str, Any]:
         return deepcopy(self._members.summary())
@@ -404,7 +443,7 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
 
     @property
     def offsets_(self) -> "pd.DataFrame":
-        """By group, ``offset``, ``std`` and ``count``. The datum is where most samples agree."""
+        """By group, ``offset``, ``std`` and ``count``. The datum is any ``reference``."""
         frames = [
             (own.names, {"offset": own.values, "std": own.std, "count": own.counts_by_output})
             for each in self._members.each
@@ -413,6 +452,49 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         if not frames:
             raise AttributeError("Only a surface fitted with a group has offsets_.")
         return self._frame(self.schema_.group_name, frames)
+
+    @property
+    def throws_(self) -> "pd.DataFrame":
+        """Along each fault: X, Y, the ``throw`` and its ``std``. It is the left less the right."""
+        import pandas as pd
+
+        tables = [each.throws for each in self._members.each if each.throws is not None]
+        if not tables or self.effects.transform.width > 1:
+            raise AttributeError(
+                "Only a surface of values that was fitted with faults has throws_."
+            )
+        frames = []
+        for each, table in zip(self._members.each, tables, strict=True):
+            schema = each.effects.schema
+            names = [schema.input_labels[axis] for axis in map_axes(schema, "faults")]
+            places = [table[:, 0].astype(np.int64), *table.T[1:3]]
+            values, std = np.hsplit(table[:, 3:], 2)
+            for label, *figures in zip(schema.output_labels, values.T, std.T, strict=True):
+                frame = pd.DataFrame(dict(enumerate([*places, *figures])))
+                frame.columns = ["fault", *names, "throw", "std"]
+                frames.append(frame.assign(output=label) if self._width > 1 else frame)
+        return pd.concat(frames, ignore_index=True)
+
+    @property
+    def suspects_(self) -> Any:
+        """The samples that ``robust`` left out, with each one's ``residual``; lazy if many."""
+        import pandas as pd
+
+        frames = [each.suspects.frame(each.effects) for each in self._members.each if each.suspects]
+        if not frames:
+            raise AttributeError(
+                "Only a surface fitted with robust=True has suspects_, and a model from an earlier "
+                "release must be fitted again."
+            )
+        if len(frames) == 1:
+            return frames[0]
+        pairs = zip(frames, self.schema_.output_labels, strict=True)
+        frames = [each.rename(columns={"residual": f"residual_{name}"}) for each, name in pairs]
+        if all(isinstance(each, pd.DataFrame) for each in frames):
+            return pd.concat(frames, ignore_index=True)
+        import dask.dataframe as dd
+
+        return dd.concat(frames)
 
     @property
     def variogram_(self) -> Any:
@@ -517,8 +599,14 @@ class SurfaceRegressor(Gridded, Estimator[Fitted]):
         return self._members.to_record()
 
     def _stored_params(self) -> dict[str, Any]:
-        return self._params_with_seed(self._fitted.facts["random_state"])
+        """Without the lines, which the record holds."""
+        params = self._params_with_seed(self._fitted.facts["random_state"])
+        if self.reference is not None:
+            params["reference"] = self.summary()["group"]["reference"]
+        return {name: value for name, value in params.items() if name not in ROLES}
 
 
 def surface_from_record(record: store.Record) -> SurfaceRegressor:
-    return SurfaceRegressor(**record.fields["params"])._with_members(Members.from_record(record))
+    members = Members.from_record(record)
+    params = record.fields["params"] | members.main.shapes
+    return SurfaceRegressor(**params)._with_members(members)

@@ -82,6 +82,30 @@ def write_stations(folder):
     (folder / "station-answers.json").write_text(json.dumps(station_answers(model)))
 
 
+def line_answers(model):
+    places = X[::3] + 0.01
+    prediction, std = model.predict(places, return_std=True)
+    answers = {"prediction": prediction, "std": std, "draws": model.draws(places, 2)}
+    answers |= {"throws": model.throws_.to_numpy(), "suspects": model.suspects_.to_numpy()}
+    return {name: values.tolist() for name, values in answers.items()}
+
+
+def write_lines(folder):
+    import shapely
+
+    random = np.random.default_rng(0)
+    places = pd.DataFrame(random.random((300, 2)), columns=list(X))
+    y = places["north"] + (places["east"] > 0.5) + random.normal(0, 0.02, 300) + (places.index < 2)
+    model = SurfaceRegressor(
+        faults=shapely.LineString([(0.5, 0), (0.5, 1)]),
+        breaklines={shapely.LineString([(0, 0.2), (0.4, 0.2)]): 0.2},
+        flatten=shapely.box(0.1, 0.6, 0.4, 0.7),
+        robust=True,
+    )
+    model.fit(places, y).save(folder / "lines.zip")
+    (folder / "line-answers.json").write_text(json.dumps(line_answers(model)))
+
+
 def network_answers(model):
     queries = (X[::5] + 0.1).assign(kind=list("abcabcab"), north=X["north"].where(ROWS != 10))
     prediction, std = model.predict(queries, return_std=True)
@@ -130,6 +154,7 @@ def write(folder):
     (folder / "answers.json").write_text(json.dumps(expected))
     write_surfaces(folder)
     write_stations(folder)
+    write_lines(folder)
     write_network(folder)
 
 

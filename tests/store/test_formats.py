@@ -19,6 +19,7 @@ from tests.store.examples import (
     X,
     Y,
     answers,
+    line_answers,
     network_answers,
     resumable_table,
     station_answers,
@@ -106,3 +107,10 @@ def test_saved_stations_keep_their_lasting_part_and_their_bends(folder):
     expected = json.loads((folder / "station-answers.json").read_text())
     for what, values in station_answers(model).items():
         np.testing.assert_allclose(values, expected[what], rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("folder", VERSIONS[3:], ids=lambda folder: folder.name)
+def test_a_saved_surface_keeps_its_lines_and_its_suspects(folder):
+    expected = json.loads((folder / "line-answers.json").read_text())
+    for what, values in line_answers(load(folder / "lines.zip")).items():
+        np.testing.assert_allclose(values, expected[what], rtol=1e-9, atol=1e-10)

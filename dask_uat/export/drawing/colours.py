@@ -30,6 +30,14 @@ def value_scale(values: np.ndarray, colours: str = "viridis") -> Scale:
     return Scale(Normalize(lo, hi), colours, {"extend": extend})
 
 
+def difference_scale(values: np.ndarray) -> Scale:
+    """White is no change."""
+    most = _limits(np.abs(values))[1] or 1.0
+    is_low, is_high = bool((values < -most).any()), bool((values > most).any())
+    extend = ("neither", "min", "max", "both")[is_low + 2 * is_high]
+    return Scale(Normalize(-most, most), "RdBu", {"extend": extend})
+
+
 def chance_scale(_: np.ndarray) -> Scale:
     return Scale(Normalize(0, 1), "RdYlBu_r", {})
 

@@ -15,6 +15,7 @@ from dask_uat.export.drawing.colours import (
     Scale,
     chance_scale,
     count_scale,
+    difference_scale,
     error_scale,
     relief,
     value_scale,
@@ -101,6 +102,8 @@ def _value_rows(subject: Subject, x: Axis, y: Axis, cuts: list[Cut]) -> list[_Ro
         label = output_label(subject.schema, variable, output, subject.ground_unit)
         label += f" {subject.question.in_words()}" * (variable == "probability")
         scale = _SCALES.get(variable, value_scale)(layers)
+        if subject.is_difference and variable == "prediction":
+            label, scale = f"difference in {label}", difference_scale(layers)
         is_shaded = is_smooth and subject.is_shaded and variable == "prediction"
         rows.append(_Row(variable, label, x, y, layers, scale, is_shaded))
         if is_smooth:

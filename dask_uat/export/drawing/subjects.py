@@ -47,6 +47,7 @@ class Subject(ABC):
     #: Those of ``mean_over``.
     periods: Sequence[Period] | None = None
     is_shaded: bool = False
+    is_difference: bool = False
     #: X and Y of the samples' places on the sheet, if they are few.
     stations: np.ndarray | None = None
 

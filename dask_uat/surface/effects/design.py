@@ -1,7 +1,7 @@
 """The columns of the regression: numbers and their bends, and a step for each label."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,6 +43,11 @@ class Design:
         steps = csr_array((np.ones(len(columns)), columns, starts), (len(points), edges[-1]))
         curves = np.hstack([numbers, bends.at(numbers)]) / scales
         return cls(curves, centres, bends, scales, steps, factors)
+
+    def with_reference(self, group: int) -> "Design":
+        return replace(
+            self, factors=[*self.factors[:-1], replace(self.factors[-1], reference=group)]
+        )
 
     def terms(self, role: Role) -> np.ndarray:
         """The columns of ``steps`` that have a role."""

@@ -1,6 +1,6 @@
 """The way between a surface's fitted scale and the user's values.
 
-    transform(sample) = surface + lasting(place) + trend(covariates) + offset(group) + noise
+    transform(sample) = surface + lines + lasting(place) + trend(covariates) + offset(group) + noise
 
 Whatever gives values to a user, such as a prediction or a draw, passes them through ``restore``.
 """
@@ -17,6 +17,7 @@ from dask_uat.surface.effects.lasting import Lasting
 from dask_uat.surface.effects.offsets import Offsets
 from dask_uat.surface.effects.transforms import TRANSFORMS, Transform
 from dask_uat.surface.effects.trend import Trend
+from dask_uat.surface.lines.fields import Lines
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Effects:
     trend: Trend | None = None
     offsets: Offsets | None = None
     lasting: Lasting | None = None
+    lines: Lines | None = None
     #: For each output: the samples' spread about the truth, over that about the fitted terms.
     inflation: np.ndarray | None = None
     #: Where places repeat along a third input: its values at the samples, unless they are many.
@@ -42,7 +44,8 @@ class Effects:
     @property
     def changes_values(self) -> bool:
         """If not, ``restore`` gives the fields as they are."""
-        return bool(self.transform.name or self.limits is not None or self.trend or self.lasting)
+        adds = self.trend or self.lasting or self.lines
+        return bool(self.transform.name or self.limits is not None or adds)
 
     def absorbing(self, shares: np.ndarray) -> "Effects":
         """With further terms, which took these shares of the samples' degrees of freedom."""
@@ -67,6 +70,8 @@ class Effects:
             fields -= self.offsets.of(block.group)
         if self.lasting is not None:
             fields -= self.lasting.at(block.inputs)
+        if self.lines is not None:
+            fields -= self.lines.removed(block.inputs)
         return fields
 
     def restore(self, fields: np.ndarray, block: Block) -> np.ndarray:
@@ -74,9 +79,10 @@ class Effects:
         return self.limited(self.transform.back(self.with_trend(fields, block)))
 
     def with_trend(self, fields: np.ndarray, block: Block) -> np.ndarray:
-        """With the covariates' effects, and any part that lasts."""
+        """With the covariates' effects, any part that lasts, and the lines."""
         fields = fields if self.trend is None else fields + self.trend.at(block.covariates)
-        return fields if self.lasting is None else fields + self.lasting.at(block.inputs)
+        fields = fields if self.lasting is None else fields + self.lasting.at(block.inputs)
+        return fields if self.lines is None else self.lines.restored(fields, block.inputs)
 
     def with_offset(self, noise: np.ndarray, block: Block) -> np.ndarray:
         """The scatter of samples about the surface. With no group, they are of a new one."""
@@ -85,10 +91,11 @@ class Effects:
     def limited(self, values: np.ndarray) -> np.ndarray:
         return values if self.limits is None else np.clip(values, *self.limits)
 
-    def variance(self, block: Block) -> np.ndarray | float:
-        """All that the fields' own variance lacks."""
+    def std(self, own: np.ndarray, block: Block) -> np.ndarray:
+        """The whole, from the fields' own."""
         lasting = () if self.lasting is None else self.lasting.variances_at(block.inputs)
-        return sum(lasting, self.terms_variance(block))
+        std = np.hypot(self.inflated(own), np.sqrt(sum(lasting, self.terms_variance(block))))
+        return std if self.lines is None else self.lines.std(std, block.inputs)
 
     def terms_variance(self, block: Block, whole: bool = False) -> np.ndarray | float:
         """The coefficients' and offsets' variance: the ``whole``, or what the fields' lacks."""
@@ -96,12 +103,13 @@ class Effects:
         return of_trend + (0.0 if self.offsets is None else self.offsets.variance(block.inputs))
 
     def refuse(self, what: str, *names: str) -> None:
-        """For what does not go with some of "log", "angle", "covariates", "group" and "robust"."""
+        """For what does not go with "log", "angle", "covariates", "group", "robust" or "lines"."""
         given = {
             self.transform.name: f"transform={self.transform.name!r}",
             "covariates": self.trend and f"covariates={list(self.schema.covariate_names)}",
             "group": self.offsets and f"group={self.schema.group_name!r}",
             "robust": self.facts.get("robust") and "robust=True",
+            "lines": " and ".join(self.facts.get("lines", ())),
         }
         if found := [str(given[name]) for name in names if given.get(name)]:
             raise ValueError(
@@ -118,7 +126,7 @@ class Effects:
         named["times"] = self.times
         arrays = {name: each for name, each in named.items() if each is not None}
         parts = {"effects": store.Record(fields | {"facts": self.facts}, arrays)}
-        terms = {"trend": self.trend, "offsets": self.offsets}
+        terms = {"trend": self.trend, "offsets": self.offsets, "lines": self.lines}
         parts |= {name: each.to_record() for name, each in terms.items() if each is not None}
         record = replace(record, parts={**record.parts, **parts})
         return record if self.lasting is None else self.lasting.added_to(record)
@@ -128,7 +136,7 @@ class Effects:
         if "effects" not in record.parts:
             return None
         own = record.parts["effects"].load()
-        trend, offsets = (record.parts.get(name) for name in ("trend", "offsets"))
+        trend, offsets, lines = map(record.parts.get, ("trend", "offsets", "lines"))
         return cls(
             schema=Schema(**with_tuples(own.fields["schema"])),
             bounds=own.arrays["bounds"],
@@ -137,6 +145,7 @@ class Effects:
             trend=None if trend is None else Trend.from_record(trend.load()),
             offsets=None if offsets is None else Offsets.from_record(offsets.load()),
             lasting=Lasting.from_record(record),
+            lines=None if lines is None else Lines.from_record(lines.load()),
             inflation=own.arrays.get("inflation"),
             times=own.arrays.get("times"),
             facts=own.fields["facts"],

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 DENSE_TERMS, N_DRAWS = 1200, 16
 #: In standard errors: the residual that conjugate gradients leave of each step, and of a draw.
 _MOST_ITERATIONS, _STEP_RESIDUAL, _DRAW_RESIDUAL = 2000, 1e-3, 2e-3
+#: Fitting ends when terms move by this share of their std, and variances by this share.
+SETTLED = 0.1
 #: Against the diagonal: keeps a system of exact data within what float64 can solve.
 RIDGE = 1e-12
 

@@ -22,12 +22,16 @@ class Factor:
     terms: slice
     role: Role
     counts: np.ndarray
+    #: The label that the others are measured from, if one is given.
+    reference: int | None = None
 
     def datum(self, steps: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Weights that sum to 1, of the level that the steps are measured from.
 
-        It is a covariate's first class, and the mean offset of the samples that agree.
+        By default it is a covariate's first class, or the mean offset of the samples that agree.
         """
+        if self.reference is not None:
+            return np.eye(1, len(steps), self.reference)[0]
         weights = self.counts * (self._departures(steps, variance) <= tuning.AGREEMENT)
         return weights / weights.sum() if self.role == "group" else np.eye(1, len(steps))[0]
 

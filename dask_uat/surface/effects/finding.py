@@ -15,8 +15,10 @@ from dask_uat.samples import Samples, Schema
 from dask_uat.samples.base import Label
 from dask_uat.surface.effects import tuning
 from dask_uat.surface.effects.blunders import Judge, rounding_of, suspects_among
+from dask_uat.surface.effects.datum import reference_groups
 from dask_uat.surface.effects.design import Design
 from dask_uat.surface.effects.effects import Effects
+from dask_uat.surface.effects.equations import SETTLED
 from dask_uat.surface.effects.factors import Role
 from dask_uat.surface.effects.innovations import FEWEST_ROWS, Kriger
 from dask_uat.surface.effects.layout import Layout
@@ -87,7 +89,7 @@ class Findings:
         scales, is_spread = layout.space.scales, np.ptp(bounds, axis=1) > 0
         shape = np.where(is_spread, round(_MAP_CELLS ** (1 / max(is_spread.sum(), 1))), 1)
         nodes = np.stack(np.meshgrid(*map(np.linspace, *bounds.T, shape), indexing="ij"), axis=-1)
-        ranks = np.arange(1, min(tuning.NEIGHBOURS, len(some)) + 1)
+        ranks = np.arange(1, min(tuning.CONDITIONING_ROWS, len(some)) + 1)
         rows = KDTree(np.transpose(inputs) * scales).query(nodes * scales, ranks)[1]
         groups, layers = some.labels[rows, -1], []
         for std, draws in zip(offsets.std.T, self.draws, strict=True):
@@ -113,7 +115,11 @@ def find_effects(
         _refuse_lacking(schema, "No usable sample has them")
         return Findings(effects, np.empty(0, np.uint64))
     layout, names = Layout.of(census.places, schema), label_names(census, schema)
-    points = draw_subset(samples, with_numberings(reader, names), census, layout, options.robust)
+    reference = np.empty(0, np.int64)
+    if options.reference:
+        reference = reference_groups(options.reference, names[-1], schema)
+    reader = with_numberings(reader, names)
+    points = draw_subset(samples, reader, census, layout, options.robust)
     points = points.take(_are_telling(points, schema))
     if len(points) < FEWEST_ROWS:
         _refuse_lacking(
@@ -123,10 +129,10 @@ def find_effects(
     pairs = zip(census.counts, names, strict=True)
     counts = [np.array([each[name] for name in own]) for each, own in pairs]
     _refuse_small_labels(counts, schema)
-    design = None
+    design, terms = None, np.arange(len(counts[-1]) if schema.group_name else 0)
     if schema.covariate_names or schema.group_name:
         points, labels = _with_roles(points, counts, schema, place_axes)
-        design = Design.of(points, labels)
+        design, terms = _design(points, labels, terms, reference)
     with stage("Finding the effects"):
         judges, posteriors, masks = zip(
             *(_settle(points, n, layout, design, options) for n in range(points.values.shape[1])),
@@ -137,17 +143,33 @@ def find_effects(
         if schema.covariate_names:
             trend = _trend(points, design, posteriors, names, schema)
             effects = replace(effects, trend=replace(trend, voids=_voids(left_out, schema)))
+        groups = design.terms("group")[terms]
         if schema.group_name:
-            effects = replace(effects, offsets=_offsets(design, posteriors, names[-1], counts[-1]))
+            effects = replace(effects, offsets=_offsets(groups, posteriors, names[-1], counts[-1]))
         taken = [each.freedom - each.taken[design.terms("place")].sum() for each in posteriors]
         effects = effects.absorbing(np.clip(np.divide(taken, census.n_samples), 0, MOST_LABELS))
-        draws = tuple(each.steps.draws[design.terms("group")] for each in posteriors)
+        draws = tuple(each.steps.draws[groups] for each in posteriors)
         found = replace(found, draws=draws)
     suspects = [points.keys[np.any(masks, axis=0)]]
     if options.robust and len(points) < census.n_samples:
         judge, reader = partial(suspects_among, judges), replace(reader, effects=effects)
         suspects = map_regions(judge, samples, reader, census, layout)
     return replace(found, effects=effects, suspects=np.sort(np.concatenate(suspects)))
+
+
+def _design(
+    points: Points, labels: list[tuple[Role, np.ndarray]], terms: np.ndarray, reference: np.ndarray
+) -> tuple[Design, np.ndarray]:
+    """And each group's term in it. Those of the reference share one."""
+    if not len(reference):
+        return Design.of(points, labels), terms
+    terms = np.unique(
+        np.where(np.isin(terms, reference), reference[0], terms), return_inverse=True
+    )[1]
+    merged = np.column_stack([points.labels[:, :-1], terms[points.labels[:, -1]]]).astype(np.int32)
+    labels = [*labels[:-1], ("group", np.bincount(terms, labels[-1][1]))]
+    design = Design.of(replace(points, labels=merged), labels)
+    return design.with_reference(int(terms[reference[0]])), terms
 
 
 def _with_roles(
@@ -174,11 +196,13 @@ def _settle(
     posterior, is_out, anisotropy = None, np.zeros(len(points), bool), np.empty(0)
     least_error = rounding_of(values) if options.robust else 0.0
     # Rows that could not be thinned get fewer neighbours, since the work goes as their square.
-    n_before = tuning.NEIGHBOURS // (2 if len(points) > 2 * THINNED_ROWS else 1)
-    for _ in range(_MOST_ROUNDS):
+    n_before = tuning.CONDITIONING_ROWS // (2 if len(points) > 2 * THINNED_ROWS else 1)
+    has_runs = options.robust and design is not None and bool(len(design.terms("group")))
+    is_run = is_out.copy()
+    for number in range(_MOST_ROUNDS):
         kept = np.flatnonzero(~is_out)[:THINNED_ROWS]
         kriger = Kriger.fit(layout, points.take(kept), shaken[kept], options.seed)
-        judge = Judge(kriger, least_error)
+        judge = Judge(kriger, least_error, has_runs)
         if not np.array_equal(anisotropy, kriger.anisotropy):
             anisotropy = kriger.anisotropy
             places = layout.places(points.inputs, points.keys, anisotropy)
@@ -198,11 +222,13 @@ def _settle(
                 # A draw of the terms' errors gives the variogram back the noise that they took.
                 shaken = left + posterior.error
         if around is not None:
-            is_out = judge.suspects(points, left, around, is_out)
+            # A second search has offsets and a variogram that the first runs no longer spoil.
+            is_run = judge.runs(points, left, around, is_run) if number < 2 else is_run
+            is_out = judge.suspects(points, left, around, is_out, is_run)
         # Offsets that dwarf the field take it up at first, and give it back slowly.
         is_moving = bool(posterior and last and posterior.distance(last) > tuning.FAR)
         after = _roughness(kriger, points, left, is_out, near)
-        if not is_moving and np.all(after >= (1 - tuning.SETTLED) * roughness):
+        if not is_moving and np.all(after >= (1 - SETTLED) * roughness):
             break
     if is_moving:
         warn(
@@ -219,7 +245,7 @@ def _roughness(
     """At short lags and at long: some held-out rows' standardised errors, and the variance."""
     rows = np.arange(0, len(points), len(points) // _GLANCED_ROWS + 1)
     is_used = (neighbours[rows] >= 0) & ~is_out[neighbours[rows]] & ~is_out[rows, None]
-    others = packed(neighbours[rows], is_used, tuning.NEIGHBOURS)
+    others = packed(neighbours[rows], is_used, tuning.CONDITIONING_ROWS)
     kriged = kriger.held_out(points, values, rows[others[:, 0] >= 0], others[others[:, 0] >= 0])
     return np.array([np.mean(kriged.errors**2 / kriged.variance), np.var(values[~is_out])])
 
@@ -230,7 +256,7 @@ def _are_telling(points: Points, schema: Schema) -> np.ndarray:
 
     columns, own = np.hstack([points.numbers, points.values]), slice(points.numbers.shape[1], None)
     low, high = np.quantile(columns, [tuning.TAIL, 1 - tuning.TAIL], axis=0, method="nearest")
-    ranges = np.where(np.arange(len(low)) < own.start, _FARTHEST, tuning.WILD)
+    ranges = np.where(np.arange(len(low)) < own.start, _FARTHEST, tuning.OUTLYING)
     reach = np.where(high > low, ranges * (high - low), np.inf)
     is_wild = (columns < low - reach) | (columns > high + reach)
     # A whole group or class may be that far off, and its step is then the one that matters most.
@@ -310,9 +336,9 @@ def _voids(left_out: list[Span], schema: Schema) -> np.ndarray:
 
 
 def _offsets(
-    design: Design, posteriors: tuple[Posterior, ...], names: list[Label], counts: np.ndarray
+    groups: np.ndarray, posteriors: tuple[Posterior, ...], names: list[Label], counts: np.ndarray
 ) -> Offsets:
-    groups = design.terms("group")
+    """``groups`` are their columns among the steps."""
     return Offsets(
         names=names,
         counts=counts,

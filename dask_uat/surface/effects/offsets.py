@@ -30,8 +30,11 @@ class Offsets:
 
     def of(self, group: Labels) -> np.ndarray:
         """n × D: each row's offset, which is 0 for a new group."""
-        numbers = group.numbered(self._numbers)
+        numbers = self.numbers_of(group)
         return self.values[numbers] * (numbers[:, None] >= 0)
+
+    def numbers_of(self, group: Labels) -> np.ndarray:
+        return group.numbered(self._numbers)
 
     def scatter(self, group: Labels | None) -> np.ndarray:
         """The std of rows' offsets. Few groups say little of a new one's, as in Student's test."""
@@ -39,7 +42,7 @@ class Offsets:
 
         n_groups = max(len(self.names), 2)
         widening = stdtrit(n_groups, 0.975) / stdtrit(np.inf, 0.975)
-        is_new = True if group is None else group.numbered(self._numbers)[:, None] < 0
+        is_new = True if group is None else self.numbers_of(group)[:, None] < 0
         return self.spread * np.where(is_new, widening * np.sqrt(1 + 1 / n_groups), 1.0)
 
     def variance(self, inputs: Sequence[np.ndarray]) -> np.ndarray:

@@ -114,5 +114,10 @@ def row_keys(block: Block) -> np.ndarray:
     return keys
 
 
+def are_among(keys: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """``known`` are sorted, and at least one."""
+    return known.take(np.searchsorted(known, keys), mode="clip") == keys
+
+
 def _matrix(columns: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
     return np.array(columns, np.float64).reshape(len(columns), n_rows).T.copy()

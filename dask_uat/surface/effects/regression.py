@@ -14,7 +14,7 @@ import numpy as np
 from dask_uat.surface.effects import equations, tuning
 from dask_uat.surface.effects.crossovers import Crossovers
 from dask_uat.surface.effects.design import Design
-from dask_uat.surface.effects.equations import N_DRAWS, RIDGE, Estimates, Solution, Steps
+from dask_uat.surface.effects.equations import N_DRAWS, RIDGE, SETTLED, Estimates, Solution, Steps
 from dask_uat.surface.effects.factors import spread_of
 from dask_uat.surface.effects.innovations import Kriger
 from dask_uat.surface.effects.points import Points
@@ -127,8 +127,8 @@ def regress(
         solution = Solution.of(design, steps, rows.targets * roots[:, None], priors, start)
         estimates = solution.estimates(centrings, n_draws)
         found, centrings = _with_priors(solution, estimates, spreads, rows.usual)
-        has_settled = step and last and found.distance(last) < tuning.SETTLED
-        if has_settled and np.all(np.abs(np.log(found.prior / prior)) < tuning.SETTLED):
+        has_settled = step and last and found.distance(last) < SETTLED
+        if has_settled and np.all(np.abs(np.log(found.prior / prior)) < SETTLED):
             break
     assert found is not None
     return found

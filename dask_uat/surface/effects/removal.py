@@ -7,17 +7,20 @@ import numpy as np
 
 from dask_uat.models.storing import storable
 from dask_uat.samples import Block, Samples, Schema
+from dask_uat.samples.appending import AppendedSamples
 from dask_uat.samples.mapping import MappedSamples
 from dask_uat.samples.times import to_dates
 from dask_uat.store.record import checksum
 from dask_uat.surface.effects.advice import Looks, advise
+from dask_uat.surface.effects.datum import reference_groups
 from dask_uat.surface.effects.effects import Effects
 from dask_uat.surface.effects.finding import Findings, find_effects
 from dask_uat.surface.effects.margin import sheet_bounds, widened
-from dask_uat.surface.effects.points import PointReader, row_keys
+from dask_uat.surface.effects.points import PointReader, are_among, row_keys
 from dask_uat.surface.effects.restoring import restored
 from dask_uat.surface.effects.separating import Fit, Separation, separate
 from dask_uat.surface.effects.stations import SlabTable, Stations
+from dask_uat.surface.effects.tracing import Tracing
 from dask_uat.surface.effects.transforms import TRANSFORMS
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.prediction import Predictor
@@ -41,6 +44,9 @@ class Remainder:
     #: If places repeat and something lasts: their table, and what was found in it.
     table: SlabTable | None = None
     separation: Separation | None = None
+    tracing: Tracing | None = None
+    #: With ``robust``: the samples among which the suspects were found.
+    judged: Samples | None = None
 
     @classmethod
     def of(cls, source: Samples | Table, options: Options, fit: Fit | None = None) -> "Remainder":
@@ -59,21 +65,42 @@ class Remainder:
             effects = replace(effects, times=stations.all_times)
             found = replace(found, effects=effects)
         has_terms = options.robust or schema.covariate_names or schema.group_name
-        if has_terms or options.transform or stations:
+        if has_terms or options.transform or stations or options.lines:
             screened = screened_as_given(source, own)
             source = screened.samples
+        tracing = Tracing.of(source, schema, own) if options.lines else None
+        if tracing:
+            tracing = tracing.fitted(_removed(source, found), effects, own.seed)
+            effects = replace(effects, lines=tracing.lines)
+            found = replace(found, effects=effects)
         if has_terms:
             axes = stations.axes if stations else None
             found = find_effects(source, effects, own, screened.spans, axes)
-        own = replace(own, groups_at=found.groups_at())
+        if tracing:
+            if has_terms:
+                # The lines came first, or samples beside a fault would pass for blunders.
+                others = replace(found, effects=replace(found.effects, lines=None))
+                tracing = tracing.fitted(_removed(source, others), effects, own.seed)
+            effects = replace(found.effects, lines=tracing.lines).absorbing(tracing.absorbed)
+            found = replace(found, effects=effects)
+        own = replace(
+            own, groups_at=found.groups_at(), lines=(), is_part=own.is_part or bool(tracing)
+        )
+        judged = source if options.robust else None
         if stations and fit:
             table = stations.table(_removed(source, found), reader)
             if separation := separate(stations, table, schema, own, fit):
                 effects = replace(found.effects, lasting=separation.lasting)
                 found = replace(found, effects=effects.absorbing(separation.absorbed))
                 own = replace(own, is_part=True)
-                return cls(_removed(source, found), own, options, found, table, separation)
-        return cls(_removed(source, found), own, options, found)
+                return cls(
+                    _removed(source, found), own, options, found, table, separation, tracing, judged
+                )
+        source = _removed(source, found)
+        if tracing and (rows := tracing.heights(source.weighted)):
+            stamp = checksum(None, {"rows": np.array([*rows.inputs, *rows.outputs])})
+            source = AppendedSamples(source, rows, stamp)
+        return cls(source, own, options, found, tracing=tracing, judged=judged)
 
     def effects(self, fitted: Fitted) -> Effects:
         """What puts back all that was taken out, for the surface that was fitted to this."""
@@ -85,6 +112,9 @@ class Remainder:
             offsets=found.offsets_within(fitted.bounds),
         )
         facts = _facts(fitted, effects, self.given, len(found.suspects))
+        if self.tracing is not None:
+            effects = replace(effects, lines=self.tracing.pinned(fitted))
+            facts |= self.tracing.facts(fitted, effects)
         if self.table is not None and self.separation is not None:
             facts["lasting"], (places, values) = self.separation.facts, self.table.cells()
             predict = restored(Predictor(fitted), replace(effects, limits=None))
@@ -113,9 +143,7 @@ class _Removal:
     def __call__(self, block: Block) -> Block:
         fields = self.effects.remove(block)
         if len(self.suspects):
-            keys = row_keys(block)
-            places = np.searchsorted(self.suspects, keys)
-            fields[self.suspects.take(places, mode="clip") == keys] = np.nan
+            fields[are_among(row_keys(block), self.suspects)] = np.nan
         return replace(block, outputs=tuple(fields.T))
 
 
@@ -126,6 +154,8 @@ def _removed(samples: Samples, found: Findings) -> Samples:
         terms += [effects.trend.bends, np.asarray(effects.trend.bend_weights)]
     if effects.lasting is not None:
         terms += [effects.lasting.offsets, effects.lasting.ends]
+    if effects.lines is not None and (layers := effects.lines.layers) is not None:
+        terms += [layers.densities, layers.segments.ends]
     if not (effects.transform.name or terms or len(found.suspects)):
         return samples
     if effects.transform.width > 1:
@@ -175,6 +205,9 @@ def _facts(fitted: Fitted, effects: Effects, options: Options, n_suspects: int) 
             "spread": offsets.spread,
             "largest": {"group": offsets.names[worst], "offset": offsets.values[worst]},
         }
+        if options.reference:
+            at = reference_groups(options.reference, offsets.names, effects.schema)
+            facts["group"]["reference"] = [offsets.names[n] for n in at]
     return facts
 
 

@@ -24,11 +24,15 @@ def on_fitted_scale(asked: Predictor, effects: Effects, block: Block) -> list[np
     edges = asked.fitted.schema.n_outputs * np.arange(1, 2 + asked.std + asked.noise)
     parts = np.split(replace(asked, value=True)(block), edges, axis=1)
     parts[0] = effects.with_trend(parts[0], block)
-    parts[1:-1] = map(effects.inflated, parts[1:-1])
     if asked.std:
-        parts[1] = np.hypot(parts[1], np.sqrt(effects.variance(block)))
+        parts[1] = effects.std(parts[1], block)
+    if asked.noise:
+        parts[-2] = effects.inflated(parts[-2])
     if asked.gradient and effects.lasting is not None:
         parts[-1] = parts[-1] + effects.lasting.slopes(block.inputs).reshape(parts[-1].shape)
+    if asked.gradient and effects.lines is not None:
+        slopes = parts[-1].reshape(*parts[0].shape, len(block.inputs))
+        parts[-1] = effects.lines.slopes(slopes, block.inputs).reshape(parts[-1].shape)
     return parts
 
 

@@ -41,7 +41,7 @@ def separate(
         return None
     plane = _plane_of(schema, axes)
     places = Layout.of(table.places, plane).places(table.places, np.zeros(n_places, np.uint64))
-    neighbours = nearest(places, tuning.NEIGHBOURS // 2)
+    neighbours = nearest(places, tuning.CONDITIONING_ROWS // 2)
     found = [table.levels(output, neighbours) for output in range(len(table.means))]
     if not any(found):
         return None

@@ -72,7 +72,7 @@ class Density:
             with np.errstate(all="ignore"):
                 share = np.where(wanted > before, (wanted - before) / (found - before), 0.0)
             holding[rows] += (area - smaller) * (np.minimum(share, 1.0) if level else share)
-            crowding = np.clip(own / (covered + _FRINGE) / tuning.CROWD - 1, 0.0, 1.0)
+            crowding = np.clip(own / (covered + _FRINGE) / tuning.CHANCE_CROWD - 1, 0.0, 1.0)
             empty[rows] += gap * (tuning.WALLED_AREAS * crowding)
             gap = area * np.maximum(1 - covered / tuning.COVERED_SHARE, 0.0)
             empty[rows] += gap

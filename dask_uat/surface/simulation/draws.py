@@ -14,7 +14,7 @@ from dask_uat.surface.simulation.uncertainty import Spread, Uncertainty
 MOST_DRAWS = 10**6
 #: The values in a block of results, and in a table of knots.
 _HELD_VALUES = 2**22
-#: Two for each part, of which one is for the poles; and one for the places' own offsets.
+#: Two for each part, of which one is for the poles; and one for own offsets and lines.
 _N_STREAMS = 5
 
 
@@ -53,6 +53,10 @@ class Draws:
             x, y = (spread.parts[-1].positions + 0.0).view(np.uint64).T
             own = self._values(hash_ids(hash_ids(x.copy()) ^ y), column, _N_STREAMS - 1)
             total += np.sqrt(spread.own_share[:, [column]]) * own
+        if spread.loads:
+            used = np.unique(spread.loads[column].indices)
+            values = self._values(hash_ids(used.astype(np.uint64), 1), column, _N_STREAMS - 1)
+            total += spread.loads[column][:, used] @ values
         return np.asarray(total)
 
     def _on_globe(self, part: Correlation, errors: Errors, column: int, stream: int) -> np.ndarray:

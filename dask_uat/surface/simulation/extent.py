@@ -64,7 +64,7 @@ class Extent:
         """Each as it would be alone, or None if it misses the map."""
         import shapely
 
-        model, box = models[0], _common_bounds(models)
+        model, box = models[0], common_bounds(models)
         region = _on_map(model, parcels.region, box)
         polygons, is_whole = parcels.on_map(region, box, _widened(box, model))
         areas, inside = (
@@ -86,7 +86,7 @@ class Extent:
     def of(
         cls, models: Sequence[Surface], mask: Any, storage_options: dict[str, Any] | None
     ) -> "Extent":
-        model, box = models[0], _common_bounds(models)
+        model, box = models[0], common_bounds(models)
         if mask is None:
             return cls(box, None, float(np.ptp(box, axis=1).prod()))
         region = _on_map(model, opened_mask(mask, storage_options), box)
@@ -120,7 +120,7 @@ def _on_map(model: Surface, mask: Any, box: np.ndarray) -> Region:
     return region
 
 
-def _common_bounds(models: Sequence[Surface]) -> np.ndarray:
+def common_bounds(models: Sequence[Surface]) -> np.ndarray:
     schemas = [_with_x_first(model.schema_) for model in models]
     boxes = [model.bounds_[plane_axes(model.schema_)] for model in models]
     if not np.ptp(boxes, axis=2).all():

@@ -14,6 +14,8 @@ from dask_uat.models.map_axes import ground_areas
 from dask_uat.models.wrapping import wrapped_inputs
 from dask_uat.samples import Block
 from dask_uat.samples.selection import fold, listed
+from dask_uat.surface.effects.restoring import restored
+from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.simulation.extent import input_order
 from dask_uat.surface.simulation.quadrature import Cells, Window
 from dask_uat.surface.simulation.uncertainty import Spread, Sums, Uncertainty
@@ -36,6 +38,11 @@ class Term:
 
     def values(self, points: np.ndarray) -> np.ndarray:
         return self.uncertainty.means(self._block(points))
+
+    def std(self, points: np.ndarray) -> np.ndarray:
+        """As ``predict`` gives it."""
+        predictor = Predictor(self.uncertainty.fitted, value=False, std=True)
+        return restored(predictor, self.uncertainty.effects)(self._block(points))
 
     def spread(self, points: np.ndarray, centres: np.ndarray) -> Spread:
         """That at the points, as if it were at the centres of their cells."""
@@ -112,12 +119,15 @@ class Integrand:
 
     terms: Sequence[Term]
     level: np.ndarray
+    #: In std: what is nearer to zero counts as neither above nor below it.
+    min_change: float
 
     @classmethod
     def of(
         cls,
         surfaces: Sequence[Uncertainty],
         level: np.ndarray,
+        min_change: float,
         covariates: Any,
         storage_options: dict[str, Any] | None,
     ) -> "Integrand":
@@ -128,19 +138,24 @@ class Integrand:
                 own = set(map(fold, schema.covariate_names))
                 given = {name: given[name] for name in given if fold(str(name)) in own}
             terms.append(Term(each, covariate_maps(given, schema, storage_options)))
-        return cls(terms, level)
+        return cls(terms, level, min_change)
 
     def sums(self, batch: Batch) -> np.ndarray:
-        """3 × labels × D: the area, and the volumes above and below zero."""
+        """4 × labels × D: the area, the volume, and those above and below zero."""
         points, areas, windows = Cells.of(batch.windows).gauss_points()
         areas, total = (
             self._on_ground(points, areas),
-            np.zeros((3, len(self.level), batch.n_labels)),
+            np.zeros((4, len(self.level), batch.n_labels)),
         )
         for instants in _in_blocks(batch.instants(are_nodes=False), len(points)):
             places, labels = batch.crossed(points, windows, instants)
             heights, weights = self._heights(places).T, np.outer(instants[:, 1], areas).ravel()
-            parts = np.array([np.ones_like(heights), heights.clip(0), (-heights).clip(0)]) * weights
+            changes = heights
+            if self.min_change:
+                variance = sum(np.square(term.std(places).T) for term in self.terms)
+                changes = heights * (np.square(heights) > self.min_change**2 * variance)
+            parts = np.array([np.ones_like(heights), heights, changes.clip(0), (-changes).clip(0)])
+            parts *= weights
             total += [
                 [np.bincount(labels, each, batch.n_labels) for each in part] for part in parts
             ]
@@ -182,13 +197,15 @@ class Integrand:
                 heights = values * np.log(values / np.maximum(self.level, 0))
             z = np.nan_to_num(heights / whole).clip(-40, 40)
         # An error moves a part as far as the truth may lie on that side.
-        shares = np.array([np.ones_like(z), ndtr(z), ndtr(-z)])
+        least = self.min_change
+        sides_of = [ndtr(each - least) + least * _density(each - least) for each in (z, -z)]
+        shares = np.array([np.ones_like(z), *sides_of])
         total = np.zeros((3, sums.n_labels, len(self.level)))
         for term, spread, size in zip(self.terms, spreads, sizes, strict=True):
             own = replace(sums, sides=sides[:, term.order], grain=grain[:, term.order])
             total += term.uncertainty.variances(spread, shares * (areas * size), own)
         # Near zero, the truth has cut and fill that the surface smooths away. They do not cancel.
-        excess = np.exp(-np.square(z) / 2) / math.sqrt(2 * math.pi) - np.abs(z) * ndtr(-np.abs(z))
+        excess = (_density(z) - np.abs(z) * ndtr(-np.abs(z))) * math.exp(-(least**2) / 2)
         unseen = [np.bincount(labels, each, sums.n_labels) for each in (areas * whole * excess).T]
         total[1:] += np.square(unseen).T
         return np.sqrt(total)
@@ -200,6 +217,10 @@ class Integrand:
     def _on_ground(self, points: np.ndarray, areas: np.ndarray) -> np.ndarray:
         effects = self.terms[0].uncertainty.effects
         return areas * ground_areas(effects.schema, effects.bounds, *points.T)
+
+
+def _density(z: np.ndarray) -> np.ndarray:
+    return np.exp(-np.square(z) / 2) / math.sqrt(2 * math.pi)
 
 
 def _in_blocks(instants: np.ndarray, n_points: int) -> Iterator[np.ndarray]:

@@ -2,6 +2,7 @@
 
 They are the surface's own with the effects'; any lasting map's, which is the same at every time;
 and the rest, which is a place's own offset: the same at every time, and shared with no other place.
+Lines add the errors of their throws, kinks and levels.
 """
 
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ import numpy as np
 from dask_uat.runtime.hashing import hash_ids
 from dask_uat.samples import Block
 from dask_uat.surface.effects.effects import Effects
+from dask_uat.surface.lines.fields import scaled, sizes_of
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.simulation.correlation import CORRELATION_LENGTH, Correlation, Errors
@@ -27,17 +29,23 @@ class Spread:
     std: np.ndarray
     own_share: np.ndarray
     parts: list[Errors]
+    #: With lines, for each output: n × terms of the independent errors in an error of the size 1.
+    loads: list[Any]
 
     @classmethod
     def joined(cls, each: Sequence["Spread"]) -> "Spread":
+        from scipy.sparse import vstack
+
         arrays = zip(*((one.fields, one.std, one.own_share) for one in each), strict=True)
         parts = zip(*(one.parts for one in each), strict=True)
         fields, std, own_share = map(np.vstack, arrays)
-        return cls(fields, std, own_share, list(map(Errors.joined, parts)))
+        loads = [vstack(own, "csr") for own in zip(*(one.loads for one in each), strict=True)]
+        return cls(fields, std, own_share, list(map(Errors.joined, parts)), loads)
 
     def take(self, rows: np.ndarray | slice) -> "Spread":
         parts = [part.take(rows) for part in self.parts]
-        return Spread(self.fields[rows], self.std[rows], self.own_share[rows], parts)
+        loads = [each[rows] for each in self.loads]
+        return Spread(self.fields[rows], self.std[rows], self.own_share[rows], parts, loads)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +91,8 @@ class Uncertainty:
         fields = Predictor(self.fitted, self.parts[0].predictor.max_distance, std=is_log)(block)
         if is_log:
             fields, std = np.split(fields, 2, axis=1)
-            fields = fields + (np.square(effects.inflated(std)) + effects.variance(block)) / 2
+            fields = effects.with_trend(fields, block) + np.square(effects.std(std, block)) / 2
+            return effects.limited(effects.transform.back(fields))
         return effects.restore(fields, block)
 
     def at(self, block: Block) -> tuple[np.ndarray, Spread]:
@@ -102,9 +111,16 @@ class Uncertainty:
             parts.append(others[0].at(on_map, *np.split(others[0].predictor(on_map), 3, 1)[1:]))
             mapped, own = effects.lasting.variances_at(block.inputs)
             variances.append(mapped)
-        total = sum(variances) + own
+        of_lines, loads = np.zeros(std.shape), list[Any]()
+        if effects.lines is not None:
+            free, loads = effects.lines.errors(block.inputs)
+            variances = [np.where(free > 0, each, 0.0) * np.square(free) for each in variances]
+            of_lines = np.square(sizes_of(loads))
+        total = sum(variances) + own + of_lines
+        units = np.divide(1, np.sqrt(total), out=np.zeros(std.shape), where=total > 0)
+        loads = [scaled(each, units[:, column]) for column, each in enumerate(loads)]
         parts = [replace(p, share=_share(v, total)) for p, v in zip(parts, variances, strict=True)]
-        return rows, Spread(fields, np.sqrt(total), _share(own, total), parts)
+        return rows, Spread(fields, np.sqrt(total), _share(own, total), parts, loads)
 
     def sizes(self, spread: Spread) -> np.ndarray:
         """n × D: the errors' size in the target's units."""
@@ -114,6 +130,8 @@ class Uncertainty:
 
     def variances(self, spread: Spread, loads: np.ndarray, sums: Sums) -> np.ndarray:
         """k × labels × D: those of sums of errors of the variance 1, with k × n × D loads."""
+        from scipy.sparse import csr_array
+
         total = np.zeros((len(loads), sums.n_labels, loads.shape[2]))
         salts = hash_ids(sums.labels)
         for part, errors in zip(self.parts, spread.parts, strict=True):
@@ -134,6 +152,12 @@ class Uncertainty:
                     for each, own in zip(total, loads[:, rows, column] * roots, strict=True):
                         at_knots = np.bincount(owners.ravel(), (weights * own[:, None]).ravel())
                         each[:, column] += np.bincount(labels, at_knots**2, sums.n_labels)
+        for column, terms in enumerate(spread.loads):
+            for each, own in zip(total, loads[..., column], strict=True):
+                summing = csr_array(
+                    (own, (sums.labels, np.arange(len(own)))), (sums.n_labels, len(own))
+                )
+                each[:, column] += np.square(sizes_of([summing @ terms])[:, 0])
         lasting = self.effects.lasting
         if lasting is not None and not sums.sides[:, lasting.axes].any():
             # Over an area, the places' own offsets cancel.

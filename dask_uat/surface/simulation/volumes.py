@@ -30,7 +30,8 @@ Item = TypeVar("Item")
 class Volume:
     """What ``integrate`` found: numbers, or arrays for several outputs.
 
-    ``above`` and ``below`` are both positive, and ``value`` is their difference.
+    ``above`` and ``below`` are both positive, and ``value`` is their difference, with whatever
+    a ``min_change`` left out of both.
 
     >>> Volume(6.0, 0.4, 2.0, 3.0, 0.2, 7.0, 0.3, 1.0, 0.2).summary()["mean"]
     3.0
@@ -78,10 +79,9 @@ def integrals(
             sums = tasks(Integrand.sums, own_fine, _WINDOW_CELLS, times)
             jobs[-1].append((sums, delayed(Integrand.errors)(shared, *nodes), len(regions)))
     (found,) = compute(jobs, label="Integrating")
-    area, above, below, std, above_std, below_std = np.hstack(
+    area, value, above, below, std, above_std, below_std = np.hstack(
         [np.dstack([_by_region(*each) for each in row]) for row in found]
     )
-    value = above - below
     return np.array(
         [value, std, area, value / area, std / area, above, above_std, below, below_std]
     )
