@@ -10,7 +10,7 @@ import numpy as np
 from dask.delayed import Delayed, delayed
 
 from dask_uat.runtime.hashing import hash_ids
-from dask_uat.runtime.scheduling import parallelism
+from dask_uat.runtime.scheduling import summing_runs
 from dask_uat.samples import Block, Labels, Part, Samples
 from dask_uat.samples.base import Label, short_blocks
 from dask_uat.surface.effects.census import Census, Counting, luck
@@ -38,7 +38,7 @@ def picked(census: Census, block: Block) -> np.ndarray:
 
 def over_parts(samples: Samples, function: Callable[..., Any], shared: Any) -> list[Delayed]:
     """``function(shared, part)`` for each of some runs, in order. Workers get ``shared`` once."""
-    once, runs = delayed(shared, traverse=False), samples.runs(4 * parallelism())
+    once, runs = delayed(shared, traverse=False), samples.runs(summing_runs())
     return [delayed(function)(once, delayed(samples.part(run), traverse=False)) for run in runs]
 
 

@@ -9,7 +9,7 @@ from dask.delayed import delayed
 from dask_uat.cubes.binning.row_status import USABLE, screen_values
 from dask_uat.models.protocol import RowFunction
 from dask_uat.models.streaming import block_rows
-from dask_uat.runtime.scheduling import compute, parallelism
+from dask_uat.runtime.scheduling import compute, summing_runs
 from dask_uat.samples import Block, Part, Samples
 from dask_uat.samples.base import short_blocks
 
@@ -36,7 +36,7 @@ class _Sums:
 def r_squared(samples: Samples, predictor: RowFunction) -> float:
     """The mean over the outputs, as in scikit-learn, of the rows that a fit would use."""
     shared = delayed(predictor, traverse=False)
-    runs = samples.runs(4 * parallelism())
+    runs = samples.runs(summing_runs())
     tasks = [delayed(_of_part)(shared, delayed(samples.part(run), traverse=False)) for run in runs]
     sums = reduce(_Sums.merge, compute(*tasks, label="score", total=samples.n_rows))
     if not sums.weight:

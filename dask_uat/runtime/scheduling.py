@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_SUMMING_RUNS = 256
+
 
 def active_client() -> "Client | None":
     """The client that ``compute`` would use, if any."""
@@ -55,6 +57,14 @@ def parallelism() -> int:
     """How many tasks can run at once, as far as is known now."""
     client = active_client()
     return local_threads() if client is None else max(1, sum(client.nthreads().values()))
+
+
+def summing_runs() -> int:
+    """How many runs to ask for, where each gives a small summary with sums in it.
+
+    The last digits of a sum follow its runs, so on one machine these do not follow the threads.
+    """
+    return _SUMMING_RUNS if active_client() is None else max(_SUMMING_RUNS, 4 * parallelism())
 
 
 def compute(

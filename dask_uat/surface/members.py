@@ -12,6 +12,7 @@ from dask_uat.models.protocol import RowFunction
 from dask_uat.models.storing import nested, unnested
 from dask_uat.models.streaming import block_rows
 from dask_uat.models.wrapping import wrapped
+from dask_uat.runtime.blas import blas_threads
 from dask_uat.samples import Block, Samples, Schema
 from dask_uat.surface import fitting
 from dask_uat.surface.effects.effects import Effects
@@ -120,6 +121,8 @@ class Members:
     each: Sequence[Member]
 
     @classmethod
+    # The effects' last digits would follow BLAS's threads, and they decide which rows are held out.
+    @blas_threads(1)
     def fit(cls, source: Samples | Table, options: Options) -> "Members":
         if not isinstance(source, Samples) or source.schema.n_outputs == 1:
             return cls([Member.fit(source, options)])

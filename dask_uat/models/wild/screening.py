@@ -15,7 +15,7 @@ from dask_uat.models.wild.markers import Span, announced, blanked
 from dask_uat.models.wild.removing import TamePasses
 from dask_uat.models.wild.rule import has_gap
 from dask_uat.runtime.reduction import merge_tree
-from dask_uat.runtime.scheduling import compute, parallelism
+from dask_uat.runtime.scheduling import compute, summing_runs
 from dask_uat.samples import Block, Part, Samples, Schema
 from dask_uat.samples.mapping import MappedSamples
 
@@ -89,7 +89,7 @@ class _Glance:
     @classmethod
     def of(cls, samples: Samples, axes: list[int]) -> "_Glance":
         of_part = partial(cls._of_part, samples.schema, axes)
-        calls = [(of_part, samples.part(run)) for run in samples.runs(4 * parallelism())]
+        calls = [(of_part, samples.part(run)) for run in samples.runs(summing_runs())]
         bag = merge_tree(map_parts(calls, "screening"), cls._merged)
         glance: _Glance = compute(bag, label="screening", total=samples.n_rows)[0][0]
         return glance

@@ -11,7 +11,7 @@ import numpy as np
 from dask_uat.cubes.passes.graphs import map_parts
 from dask_uat.runtime.hashing import hash_ids
 from dask_uat.runtime.reduction import merge_tree
-from dask_uat.runtime.scheduling import compute, parallelism
+from dask_uat.runtime.scheduling import compute, summing_runs
 from dask_uat.samples import Block, Labels, Part, Samples
 from dask_uat.samples.base import Label
 from dask_uat.surface.effects.points import row_keys
@@ -96,7 +96,7 @@ def reduced(
     label: str,
 ) -> Summary:
     """One pass, on the workers."""
-    calls = [(of_part, samples.part(run)) for run in samples.runs(4 * parallelism())]
+    calls = [(of_part, samples.part(run)) for run in samples.runs(summing_runs())]
     bag = merge_tree(map_parts(calls, label.lower()), merge)
     ((summary,),) = compute(bag, label=label, total=samples.n_rows)
     return summary
