@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import float32
 
-from dask_uat.network.backend.simd import widest_vectors
 from dask_uat.runtime.jit import relaxed_kernel
 from dask_uat.wide.coding import Coding
 from dask_uat.wide.embedding.embedding import Embedding
@@ -99,7 +98,6 @@ def _cover(points: np.ndarray) -> tuple[np.ndarray, float]:
 @relaxed_kernel
 def _nearest_squares(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """Each point's squared distance from the nearest centre."""
-    widest_vectors()
     least, squares = np.empty(len(points), float32), np.empty(axes.shape[1], float32)
     # Such floats are in the order of their bits, whose least is found a vector at a time.
     least_bits, bits = least.view(np.int32), squares.view(np.int32)

@@ -10,7 +10,7 @@ from dask_uat.network.backend.philox import (
     bits_of_rows,
     to_normals,
 )
-from dask_uat.network.backend.simd import CODES, COLUMNS, raise_highest, widest_vectors
+from dask_uat.network.backend.simd import CODES, COLUMNS, raise_highest
 from dask_uat.runtime.jit import inlined, kernel
 
 
@@ -25,7 +25,6 @@ def _scratch(size: int) -> np.ndarray:
 @kernel
 def fill_normals(words: Words, rows: np.ndarray, out: np.ndarray) -> None:
     """Set ``out[column, i]`` to that column's entry in ``rows[i]``."""
-    widest_vectors()
     lanes = np.empty(LANES, np.int64)
     bits, tile = _scratch(TILE).view(np.uint32), _scratch(TILE)
     for first in range(0, len(rows), LANES):
@@ -55,7 +54,6 @@ def screen_rows(
     Both sides of ``weights`` are multiples of four, and its rows ``CODES * i`` onwards, for
     ``CODES`` rows, are zero beyond ``lengths[i]``.
     """
-    widest_vectors()
     lanes = np.empty(LANES, np.int64)
     bits, highest = _scratch(TILE).view(np.uint32), _scratch(LANES)
     tiles = _scratch(weights.shape[1] * LANES)
@@ -82,7 +80,6 @@ def add_sparse_product(
     words: Words, rows: np.ndarray, weights: np.ndarray, first_column: int, out: np.ndarray
 ) -> None:
     """``out += weights @ stream[rows, first_column:...]``, skipping the zero weights."""
-    widest_vectors()
     starts, codes = np.empty(len(rows) + 1, np.int64), np.empty(weights.size + 1, np.int32)
     starts[0] = 0
     for number in range(len(rows)):

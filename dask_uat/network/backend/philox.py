@@ -8,7 +8,6 @@ correctly rounded float32 operations are used, in a fixed order, which ``kernels
 import numpy as np
 from numpy import float32, int32, uint32, uint64
 
-from dask_uat.network.backend.simd import widest_vectors
 from dask_uat.runtime.jit import inlined, kernel
 
 Words = tuple[int, int, int]
@@ -64,7 +63,6 @@ def box_muller(radial: uint32, angular: uint32) -> tuple[float32, float32]:
 @kernel
 def to_normals(bits: np.ndarray, tile: np.ndarray) -> None:
     """A pass of its own: fused with Philox, it runs out of registers and takes twice as long."""
-    widest_vectors()
     for lane in range(LANES):
         a, b, c, d = bits[lane], bits[LANES + lane], bits[2 * LANES + lane], bits[3 * LANES + lane]
         tile[lane], tile[LANES + lane] = box_muller(a, b)
@@ -74,7 +72,6 @@ def to_normals(bits: np.ndarray, tile: np.ndarray) -> None:
 @kernel
 def bits_of_rows(words: Words, rows: np.ndarray, group: int, bits: np.ndarray) -> None:
     """A tile of words: one group of four columns, for ``LANES`` rows."""
-    widest_vectors()
     k0, k1, matrix = uint64(words[0]), uint64(words[1]), uint64(words[2])
     for lane in range(LANES):
         row = uint64(rows[lane])
@@ -85,7 +82,6 @@ def bits_of_rows(words: Words, rows: np.ndarray, group: int, bits: np.ndarray) -
 @kernel
 def bits_of_groups(words: Words, row: int, first_group: int, bits: np.ndarray) -> None:
     """A tile of words: ``LANES`` groups of four columns, for one row."""
-    widest_vectors()
     k0, k1, matrix = uint64(words[0]), uint64(words[1]), uint64(words[2])
     low, high = uint64(row), uint64(row) >> _HALF
     for lane in range(LANES):

@@ -18,20 +18,6 @@ _WIDTH = 16
 _VECTOR = ir.VectorType(ir.FloatType(), _WIDTH)
 
 
-def _widest_vectors(typing: Any) -> Any:
-    """Let the calling kernel use 512-bit vectors, which LLVM otherwise shuns on Intel's chips."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        # llvmlite's own ``add`` admits no attribute that has a value.
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
-        return context.get_dummy_value()
-
-    return types.void(), generate
-
-
-widest_vectors: Any = intrinsic(_widest_vectors)
-
-
 def _raise_highest(
     typing: Any, weights: Any, code: Any, length: Any, normals: Any, column: Any, highest: Any
 ) -> Any:

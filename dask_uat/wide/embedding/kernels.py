@@ -6,7 +6,6 @@ Each layer's last unit is held at 1, so the last row of a matrix of weights is i
 import numpy as np
 from numpy import float32, int32
 
-from dask_uat.network.backend.simd import widest_vectors
 from dask_uat.runtime.jit import inlined, kernel
 
 Weights = tuple[np.ndarray, ...]
@@ -26,7 +25,6 @@ def sigmoid(x: float32) -> float32:
 @kernel
 def _activate(values: np.ndarray, slopes: np.ndarray) -> None:
     """SiLU in place, and its slope."""
-    widest_vectors()
     flat, flat_slopes = values.reshape(-1), slopes.reshape(-1)
     for at in range(len(flat)):
         gate = sigmoid(flat[at])
@@ -38,7 +36,6 @@ def _activate(values: np.ndarray, slopes: np.ndarray) -> None:
 
 @kernel
 def _multiply(values: np.ndarray, factors: np.ndarray) -> None:
-    widest_vectors()
     flat, flat_factors = values.reshape(-1), factors.reshape(-1)
     for at in range(len(flat)):
         flat[at] *= flat_factors[at]

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32
 
-from dask_uat.network.backend.simd import widest_vectors
 from dask_uat.runtime.jit import kernel
 
 #: What each running average keeps at a step.
@@ -47,7 +46,6 @@ class Soap(NamedTuple):
 @kernel
 def adam(gradients: np.ndarray, mean: np.ndarray, square: np.ndarray, count: int) -> None:
     """Turn flat gradients into the step of this number, counted from 1."""
-    widest_vectors()
     unbias = float32(np.sqrt(1 - _SQUARE_KEPT**count) / (1 - _MEAN_KEPT**count))
     for at in range(len(gradients)):
         # Subnormal numbers are slow, and an average that only decays would become one.
@@ -60,7 +58,6 @@ def adam(gradients: np.ndarray, mean: np.ndarray, square: np.ndarray, count: int
 @kernel
 def blend(average: np.ndarray, new: np.ndarray, kept: float32) -> None:
     """Update a flat running average."""
-    widest_vectors()
     for at in range(len(new)):
         average[at] = new[at] + kept * (average[at] - new[at])
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32
 
-from dask_uat.network.backend.simd import widest_vectors
 from dask_uat.runtime.jit import relaxed_kernel
 
 _STRIP = 256
@@ -40,7 +39,6 @@ def attend(points: np.ndarray, keys: np.ndarray) -> Pairs:
 @relaxed_kernel
 def fill_squares(point: np.ndarray, axes: np.ndarray, out: np.ndarray) -> None:
     """The squared distances to other points. ``axes`` has their coordinates, an axis to a row."""
-    widest_vectors()
     for other in range(len(out)):
         out[other] = 0
     for axis in range(len(axes)):
@@ -52,7 +50,6 @@ def fill_squares(point: np.ndarray, axes: np.ndarray, out: np.ndarray) -> None:
 @relaxed_kernel
 def _attend(points: np.ndarray, keys: np.ndarray, chosen: np.ndarray, shares: np.ndarray) -> None:
     """A strip of rows meets one key after another, so that each step is a vector's, unbranched."""
-    widest_vectors()
     for start in range(0, len(points), _STRIP):
         strip = np.ascontiguousarray(points[start : start + _STRIP].T)
         n_rows = strip.shape[1]

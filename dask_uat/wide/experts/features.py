@@ -8,7 +8,6 @@ import numpy as np
 from numpy import float32
 
 from dask_uat.network.backend import backend_for
-from dask_uat.network.backend.simd import widest_vectors
 from dask_uat.network.backend.stream import Matrix, Stream
 from dask_uat.runtime.jit import relaxed_kernel
 from dask_uat.wide.embedding.embedding import stretches
@@ -94,7 +93,6 @@ def _localise(
     out: np.ndarray,
 ) -> None:
     """Each pair's point and hidden units in its key's frame, and then a 1."""
-    widest_vectors()
     point_centres, metrics, hidden_centres, hidden_scales = frames
     n_axes, n_units = points.shape[1], hidden.shape[1]
     offsets = np.empty(n_axes, float32)
