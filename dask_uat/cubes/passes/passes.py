@@ -1,6 +1,7 @@
 """Passes over the samples: for their range, for a cube table, or for their distinct points."""
 
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,6 +26,7 @@ from dask_uat.cubes.tables.sharded import ShardedTable, hold_shards, reduction_t
 from dask_uat.cubes.tables.shards import slot_bytes
 from dask_uat.cubes.tables.table import CubeTable, PointTable
 from dask_uat.runtime import settings
+from dask_uat.runtime.heap import trim_heap
 from dask_uat.runtime.reduction import merge_tree
 from dask_uat.runtime.scheduling import active_client, compute
 from dask_uat.runtime.warning import warn
@@ -35,6 +37,8 @@ from dask_uat.samples.stamps import digest
 _MAX_SPARSE_RUNS, _MAX_REGIONS = 1024, 256
 #: Samples lie on edges if this share of at least this many do.
 _ON_EDGES, _LEAST_PROBES = 0.9, 5
+#: Bytes. To make a table, the threads' heaps grow to several times its size.
+_WORTH_TRIMMING = 2**25
 
 Names = str | Iterable[str]
 
@@ -203,6 +207,9 @@ class Passes:
     def _collect(self, holding: Holding, progress: dict[str, Any]) -> Totals:
         _, partitions = holding.wait(**progress)
         totals = Totals.merge_within(settings.max_cubes(), [shard for (shard,) in partitions])
+        del partitions
+        if sys.getsizeof(totals) > _WORTH_TRIMMING:
+            trim_heap()
         tally = self._review(totals.tally, totals.markers)
         return replace(totals.check_finite(), tally=tally, markers=None, census=None)
 

@@ -12,6 +12,9 @@ from dask_uat.uniform.smoothing.choosing.thresholds import THRESHOLDS
 from dask_uat.uniform.smoothing.convolving import searched_windows
 from dask_uat.uniform.smoothing.convolving.sums import KernelSums
 
+#: A score holds about six copies of the outputs that it is smoothing.
+_OUTPUTS_AT_ONCE = 12
+
 
 @dataclass(frozen=True)
 class Score:
@@ -26,12 +29,16 @@ def score(table: CubeTable, smoothing: Sequence[float], limit: int) -> Score | N
     sums, moments = KernelSums(table, smoothing), table.moments
     if sums.route(len(table), limit) is searched_windows:
         return None
-    found = sums.at(table.ids, [sums.weights(), sums.means()], limit)
-    weight = sums.weight[:, 0]
-    errors, is_lone = np.zeros(moments.mean.shape[1]), np.zeros(len(moments), bool)
-    cubes = (moments.count, weight, sums.typical_weight[:, 0], moments.mean, moments.m2)
-    smoothed = (np.ascontiguousarray(found[0]), np.ascontiguousarray(found[1]))
-    leverage = _add_errors(*smoothed, *cubes, sums.weight_scale, sums.shift, errors, is_lone)
+    weight, n_outputs = sums.weight[:, 0], moments.mean.shape[1]
+    errors, is_lone = np.zeros(n_outputs), np.zeros(len(moments), bool)
+    for start in range(0, n_outputs, _OUTPUTS_AT_ONCE):
+        some = slice(start, start + _OUTPUTS_AT_ONCE)
+        found = sums.at(table.ids, [sums.weights(), sums.means(some)], limit)
+        smoothed = (np.ascontiguousarray(found[0]), np.ascontiguousarray(found[1]))
+        mean, m2 = (np.ascontiguousarray(each[:, some]) for each in (moments.mean, moments.m2))
+        cubes = (moments.count, weight, sums.typical_weight[:, 0], mean, m2)
+        scales = (sums.weight_scale, sums.shift[some])
+        leverage = _add_errors(*smoothed, *cubes, *scales, errors[some], is_lone)
     errors += _lone_errors(table, np.flatnonzero(is_lone), weight)
     return Score(errors / weight.sum(), leverage / weight.sum())
 

@@ -47,9 +47,10 @@ class KernelSums:
         """Σ k W, which is T."""
         return Term(self.weight, self.kernel)
 
-    def means(self) -> Term:
+    def means(self, outputs: slice = slice(None)) -> Term:
         """Σ k W (ȳ − shift)."""
-        return Term(self.weight * (self.table.moments.mean - self.shift), self.kernel)
+        gaps = self.table.moments.mean[:, outputs] - self.shift[outputs]
+        return Term(self.weight * gaps, self.kernel)
 
     def variances(self, variance: np.ndarray | float) -> Term:
         """Σ k² Σw² · variance: over T², the variance of the smoothed value."""
