@@ -24,6 +24,8 @@ SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 MOST_OUTPUTS = 6
 #: The pictures that are of a surface itself, and not of a map.
 OF_MODEL = ("variogram", "effects")
+#: Pillow's usual level takes over twice as long, for a file that is a twenty-fifth smaller.
+_SAVING: dict[str, dict[str, Any]] = {".png": {"pil_kwargs": {"compress_level": 4}}}
 _STYLE: dict[Any, Any] = {
     # A name such as "cost in $ per $" is text.
     "text.parse_math": False,
@@ -192,7 +194,7 @@ def save_figure(draw: Callable[[], "Figure"], destination: Destination | None) -
             # Ticks are made when they are first drawn, and take the style then.
             figure.draw_without_rendering()
         else:
-            figure.savefig(draft, dpi=130)
+            figure.savefig(draft, dpi=130, **_SAVING.get(draft.suffix.lower(), {}))
     return figure
 
 

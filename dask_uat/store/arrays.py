@@ -6,6 +6,7 @@ They are read here and not by zarr, which would allocate whatever their metadata
 import json
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -62,18 +63,24 @@ def read_arrays(files: Files, save: str, names: Sequence[str]) -> dict[str, np.n
 
 def allocate(name: str, type_name: str, shape: Sequence[int]) -> np.ndarray:
     """Zeros, which take no memory until they are written."""
-    import psutil
-
     dtype = np.dtype(type_name).newbyteorder("<")
     if dtype.kind not in NUMBER_KINDS or not shape:
         raise ValueError(f"{name} is not an array of numbers")
-    n_bytes, memory = math.prod(shape) * dtype.itemsize, psutil.virtual_memory().total
+    n_bytes = math.prod(shape) * dtype.itemsize
     try:
-        if n_bytes <= memory:
+        if n_bytes <= _total_memory():
             return np.zeros(shape, dtype)
     except MemoryError:
         pass
     raise ValueError(f"{name} claims {n_bytes:,} bytes, more memory than this machine can give")
+
+
+@cache
+def _total_memory() -> int:
+    """To ask takes longer than to read a small array."""
+    import psutil
+
+    return int(psutil.virtual_memory().total)
 
 
 def in_native_order(array: np.ndarray) -> np.ndarray:

@@ -13,6 +13,8 @@ from dask_uat.samples.errors import library
 
 #: GeoParquet and Parquet both take this where a file names no system.
 _DEFAULT_CRS = "OGC:CRS84"
+#: Too few to set off Python's garbage collector, which would take most of the time.
+_SHAPES_AT_ONCE = 512
 _REMEDY = "Only points can be samples: take the shapes' centroids or vertices first"
 
 
@@ -116,10 +118,12 @@ def _from_interleaved(points: pa.Array) -> dict[str, np.ndarray]:
 
 def _from_wkb(points: pa.Array) -> dict[str, np.ndarray]:
     shapely = library("shapely", "points that are stored as WKB")
-    shapes = shapely.from_wkb(points.to_numpy(zero_copy_only=False))
-    if (others := shapely.get_type_id(shapes) > shapely.GeometryType.POINT).any():
-        raise ValueError(f"it holds a {shapes[others][0].geom_type}. {_REMEDY}")
-    found, owners = shapely.get_coordinates(shapes, include_z=True, return_index=True)
-    values = np.full((len(points), 3), np.nan)
-    values[owners] = found
+    stored, values = points.to_numpy(zero_copy_only=False), np.full((len(points), 3), np.nan)
+    for start in range(0, len(points), _SHAPES_AT_ONCE):
+        shapes = shapely.from_wkb(stored[start : start + _SHAPES_AT_ONCE])
+        if (others := shapely.get_type_id(shapes) > shapely.GeometryType.POINT).any():
+            raise ValueError(f"it holds a {shapes[others][0].geom_type}. {_REMEDY}")
+        found, owners = shapely.get_coordinates(shapes, include_z=True, return_index=True)
+        values[start + owners] = found
+        del shapes
     return dict(zip("xyz", values.T, strict=True))

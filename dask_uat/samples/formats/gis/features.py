@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dask_uat.samples.crs import axis_units
 from dask_uat.samples.errors import UnreadableError, library, reading
 from dask_uat.samples.formats.files import File
+from dask_uat.samples.formats.geoparquet import coordinates
 from dask_uat.samples.formats.gis.datasets import Dataset
 from dask_uat.samples.formats.gis.layers import LayeredSource
 from dask_uat.samples.formats.gis.vectors import Features, VectorLayer, layers_of
@@ -22,6 +24,8 @@ from dask_uat.samples.selection import Selection, Source, fold, matches
 from dask_uat.samples.stored import StoredSamples
 
 _AXES = ("x", "y", "z")
+#: In WKB, without a height and with one.
+_POINT_BYTES = {21, 29}
 #: So many are looked at when a layer is opened.
 _FIRST_FEATURES = 100
 
@@ -78,6 +82,8 @@ class FeatureReader:
 
 def _vertices(batch: Features, label: str) -> tuple[np.ndarray, np.ndarray]:
     """N × 3 places, and the feature of each. One with no shape is a row of NaN."""
+    if set(pc.binary_length(batch.wkb).unique().drop_null().to_pylist()) <= _POINT_BYTES:
+        return np.column_stack(list(coordinates(batch.wkb).values())), np.arange(len(batch))
     shapely, shapes = library("shapely", label), batch.shapes()
     if (shapely.get_dimensions(shapes) > 1).any():
         raise UnreadableError(
