@@ -1,4 +1,5 @@
 import ast
+import inspect
 import re
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -75,3 +76,16 @@ def test_one_helper_finds_the_line_that_a_warning_blames():
     pattern = re.compile(r"stacklevel|warnings\.warn")
     found = [file.name for file in PACKAGE.rglob("*.py") if pattern.search(file.read_text())]
     assert found == ["warning.py"]
+
+
+def test_every_public_name_and_command_has_a_benchmark():
+    from benchmarks.everything import CASES
+    from dask_uat import encoding, export, symmetry
+    from dask_uat.command import main
+
+    timed = {word for name in CASES for word in name.split(".")}
+    names = {*main.list_commands(None)}
+    for module in (dask_uat, encoding, export, symmetry):
+        names |= {name for name in module.__all__ if inspect.isfunction(getattr(module, name))}
+    names |= {name for name in dask_uat.__all__ if name.endswith(("Regressor", "Encoder"))}
+    assert names - timed == set()
