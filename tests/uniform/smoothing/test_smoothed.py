@@ -75,6 +75,14 @@ def test_the_score_is_the_leave_one_out_error(q, smoothing):
     np.testing.assert_allclose(found.errors, expected)
 
 
+def test_many_outputs_score_as_each_does_alone():
+    X, y = noisy_waves(300)
+    outputs = y[:, None] * np.arange(1, 31) + np.random.default_rng(0).normal(size=(300, 30))
+    tables = [denoise(X, each, q=16) for each in (outputs, *outputs.T)]
+    together, *alone = (score(table, (1, 1), 10**6).errors for table in tables)
+    np.testing.assert_allclose(together, np.concatenate(alone))
+
+
 def test_one_heavy_sample_does_not_swamp_the_score():
     table = denoise([[0.1], [0.2]], [0, 1], q=1, sample_weight=[1, 1e-6])
     assert score(table, [0], 10).errors[0] < 3
