@@ -61,11 +61,14 @@ def houses(_):
     rows = rows.join(each.add_suffix("_each")).assign(price=np.log(rows.median_house_value))
     names = ["median_income", "housing_median_age", "population", *each.add_suffix("_each")]
     kept, held_out = rows[rows.index % 5 > 0], rows[::5]
-    model, seconds = fitted(open_samples(kept, inputs=DEGREES, target="price", covariates=names))
-    plain = fitted(kept[DEGREES], kept.price)[1]
+    samples = open_samples(kept, inputs=DEGREES, target="price", covariates=names)
+    with mock.patch("dask_uat.surface.effects.bends._shapes", return_value=[]):
+        plain, base = fitted(samples)
+    model, seconds = fitted(samples)
+    ours, theirs = (rms(each.predict(held_out) - held_out.price) for each in (model, plain))
     print(
-        f"houses, six covariates: RMSE {rms(model.predict(held_out) - held_out.price):.3f} "
-        f"(goal 0.203), in {seconds:.1f} s ({seconds / plain:.1f} of a fit with none)"
+        f"houses, six covariates: RMSE {ours:.3f} (goal 0.203), and {theirs:.3f} with no bends, in "
+        f"{seconds / base:.2f} of that time (goal 2)"
     )
 
 
@@ -95,9 +98,10 @@ def stations(_):
     print(f"  {np.mean(np.abs(sizes) < 2):.0%} of their monthly means are within two errors")
 
 
-def gaussian_fields(random, X, length, n_fields):
-    """Places × fields, of the variance 1 and an exponential covariance."""
-    covariance = np.exp(-cdist(X, X) / length)
+def gaussian_fields(random, X, length, n_fields, is_smooth=False):
+    """Places × fields of the variance 1, with an exponential covariance or else Matérn's 3/2."""
+    lags = cdist(X, X) / length
+    covariance = (1 + 2 * lags) * np.exp(-2 * lags) if is_smooth else np.exp(-lags)
     return np.linalg.cholesky(covariance) @ random.standard_normal((len(X), n_fields))
 
 
@@ -145,21 +149,27 @@ def networks(_):
 
 
 def anisotropy(_):
-    """Fields that are four times as long one way, with a nugget of 0.04."""
-    for seed, angle in enumerate((0, 30, 60, 110, 135)):
-        random, turn = np.random.default_rng(seed), np.exp(1j * np.radians(angle - 90))
-        X = 1000 * random.random((3000, 2))
-        turned = X @ [1, 1j] * turn
-        y = gaussian_fields(random, np.c_[turned.real / 4, turned.imag], 100, 1)[:, 0]
-        y += random.normal(0, 0.2, len(y))
-        model, new = fitted(X[:1500], y[:1500])[0], slice(1500, None)
-        chances = np.ravel([model.probability(X[new], above=q) for q in np.quantile(y, [0.3, 0.7])])
-        passes = (y[new] > np.quantile(y, [[0.3], [0.7]])).ravel()
-        misses = pd.Series(passes - chances).groupby(np.minimum(4 * chances, 3) // 1).mean()
-        found = model.variogram_
+    """Five fields that are four times as long one way, with a nugget of 0.04."""
+    for name in ("Matérn 3/2", "exponential"):
+        figures, chances, passes = [], [], []
+        for seed, angle in enumerate((0, 30, 60, 110, 135)):
+            random, turn = np.random.default_rng(seed), np.exp(1j * np.radians(angle - 90))
+            X = 1000 * random.random((3000, 2))
+            turned = X @ [1, 1j] * turn
+            places = np.c_[turned.real / 4, turned.imag]
+            y = gaussian_fields(random, places, 100, 1, name != "exponential")[:, 0]
+            y += random.normal(0, 0.2, len(y))
+            found = (model := fitted(X[:1500], y[:1500])[0]).variogram_
+            figures.append([abs((found.angle - angle + 90) % 180 - 90), found.ratio, found.nugget])
+            for limit in np.quantile(y, [0.3, 0.7]):
+                chances += list(model.probability(X[1500:], above=limit))
+                passes += list(y[1500:] > limit)
+        quarters = np.digitize(chances, [0.25, 0.5, 0.75])
+        misses = pd.Series(np.subtract(passes, chances)).groupby(quarters).mean()
+        low, high = np.min(figures, axis=0), np.max(figures, axis=0)
         print(
-            f"at {angle}°: angle {found.angle:.0f}°, ratio {found.ratio:.1f}, nugget "
-            f"{found.nugget:.3f}; chances off by at most {misses.abs().max():.3f} in a quarter"
+            f"{name}: angle within {high[0]:.0f}°, ratio {low[1]:.1f} to {high[1]:.1f}, nugget "
+            f"{low[2]:.3f} to {high[2]:.3f}; chances within {misses.abs().max():.3f} by quarter"
         )
 
 

@@ -67,7 +67,8 @@ class PointReader:
             weight = np.ones(len(block)) if block.weight is None else block.weight.astype(float)
             inputs, values = _matrix(block.inputs, len(block)), self.effects.remove(block)
             columns = inputs, weight, values, _matrix(numbers, len(block)), labels
-            yield Points(row_keys(block), *columns)
+            points = Points(row_keys(block), *columns)
+            yield points.take(np.isfinite(values).all(axis=1)) if self.effects.lines else points
 
     def _are_usable(self, block: Block) -> np.ndarray:
         is_usable = have_numbers(block) & _have_classes(block)

@@ -148,7 +148,7 @@ class Shores:
         block = Block(wrapped_inputs(inputs, fitted.schema, fitted.bounds))
         values, std, noise = np.split(Predictor(fitted, std=True, noise=True)(block), 3, axis=1)
         std = std if lines.layers is None else lines.std(std, inputs)
-        return [values + lines.removed(inputs), std, noise]
+        return [values + lines.layered(inputs), std, noise]
 
     @property
     def _short_of_rim(self) -> np.ndarray:

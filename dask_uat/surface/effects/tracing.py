@@ -21,7 +21,7 @@ from dask_uat.surface.effects.points import PointReader, Points, row_keys
 from dask_uat.surface.effects.shores import Shores
 from dask_uat.surface.effects.subset import take_census
 from dask_uat.surface.effects.throws import ThrowRegression
-from dask_uat.surface.lines.fields import Layers, Lines
+from dask_uat.surface.lines.fields import Layers, Lines, are_on, touching
 from dask_uat.surface.lines.gaps import Gaps
 from dask_uat.surface.lines.given import MOST_LINES, ROLES, Drawing, KeptShapes, check_sizes
 from dask_uat.surface.lines.mesh import cell_for
@@ -93,6 +93,10 @@ class Tracing:
         if shores is not None:
             points = Points.joined([points, self._as_points(shores.samples, points)])
         order = np.argsort(points.keys)
+        is_on = are_on(touching(network.segments, network.is_fault), plane.points(points.inputs.T))
+        if (~is_on[:n_samples]).sum() < FEWEST_ROWS:
+            raise ValueError("The samples lie on the faults, and so on neither side. Check both.")
+        order = order[~is_on[order]]
         layers, radii, n_reached = _blank_layers(network, plane, gaps)
         with stage("Fitting the lines"):
             regression = ThrowRegression.of(
@@ -123,7 +127,7 @@ class Tracing:
         if self.shores is None or not len(self.shores.samples):
             return None
         block = self.shores.samples
-        values = block.outputs[0][:, None] - self.lines.removed(block.inputs)
+        values = block.outputs[0][:, None] - self.lines.layered(block.inputs)
         weight = np.full(len(block), self.mean_weight) if is_weighted else None
         return Block(block.inputs, tuple(values.T), weight)
 

@@ -47,7 +47,7 @@ SPARED_SHARE = 1e-5
 
 #: Against the semivariance that changes between neighbouring places: what lasts between them, and
 #: what a held-out place has of its own, must both be this large.
-LASTING_SHARE = 0.05
+LASTING_SHARE = 0.02
 
 # Lines
 

@@ -16,8 +16,8 @@ from dask_uat.surface.lines.segments import Segments
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-#: In widths of the map: the step of a slope.
-_STEP = 1e-7
+#: In widths of the map: the step of a slope, and how near a point on a line is.
+_STEP, _ON_LINE = 1e-7, 1e-8
 #: The points whose sparse rows are held at once, and the samples' values that a fit remembers.
 _BATCH_ROWS, _KNOWN_VALUES = 2**14, 2**22
 _DAMAGED = "The surface is damaged: its lines do not fit each other. Restore a copy, or fit again."
@@ -63,6 +63,12 @@ class Layers:
         layers = replace(self, segments=self.segments.with_radii(radii))
         vars(layers).update(_near=self._near, _mesh=self._mesh)
         return layers
+
+    @cached_property
+    def faults(self) -> Segments:
+        """Those segments that have a throw, with no reach beyond rounding."""
+        has_throw = self.std[: self.segments.n_knots].any(axis=1)
+        return touching(self.segments, has_throw)
 
     @cached_property
     def _near(self) -> Segments:
@@ -147,14 +153,19 @@ class Lines:
     layers: Layers | None = None
     pins: Pins | None = None
 
+    def layered(self, inputs: Sequence[np.ndarray]) -> np.ndarray | float:
+        """The layers' values."""
+        return 0.0 if self.layers is None else self.layers.at(self.plane.points(inputs))
+
     def removed(self, inputs: Sequence[np.ndarray]) -> np.ndarray | float:
-        """What the surface is fitted without."""
+        """What samples are fitted without. It is NaN for one on a fault, which has no side."""
         if self.layers is None:
             return 0.0
         points, known = self.plane.points(inputs), self._known
         if (key := sha1(points.data, usedforsecurity=False).digest()) in known:
             return known[key]
         values = self.layers.at(points)
+        values[are_on(self.layers.faults, points)] = np.nan
         if sum(each.size for each in list(known.values())) + values.size <= _KNOWN_VALUES:
             known[key] = values
         return values
@@ -257,6 +268,20 @@ class Lines:
 
 
 _OF_SEGMENTS = ("ends", "knots", "shares", "radii", "shifts")
+
+
+def touching(segments: Segments, is_chosen: np.ndarray) -> Segments:
+    """They reach only the points that lie on those at the chosen knots."""
+    return segments.with_radii(
+        _ON_LINE * (is_chosen[segments.knots] | is_chosen[segments.knots + 1])
+    )
+
+
+def are_on(segments: Segments, points: np.ndarray) -> np.ndarray:
+    found = np.zeros(len(points), bool)
+    for rows in _batches(points) if segments.radii.any() else ():
+        found[rows] = np.diff(segments.closeness(points.take(rows, axis=0)).indptr) > 0
+    return found
 
 
 def sizes_of(loads: Sequence["csr_array"]) -> np.ndarray:

@@ -127,6 +127,14 @@ def test_samples_beside_a_fault_are_no_blunders_and_covariates_are_still_found()
     np.testing.assert_allclose(model.throws_.throw.abs(), 2, atol=0.06)
 
 
+def test_samples_on_a_fault_are_left_out():
+    X = np.indices((21, 21)).reshape(2, -1).T / 20
+    y = stepped(X) + np.random.default_rng(0).normal(0, 0.02, len(X))
+    model = SurfaceRegressor(faults=CLIFF, robust=True).fit(X, y)
+    assert model.diagnostics_["dropped"]["missing"] == 21
+    assert rms(model.predict(beside(CLIFF)) - stepped(beside(CLIFF))) < 0.05
+
+
 def test_lines_in_another_system_are_projected(tmp_path):
     from pyproj import Transformer
 
