@@ -67,7 +67,7 @@ class Layers:
     @cached_property
     def faults(self) -> Segments:
         """Those segments that have a throw, with no reach beyond rounding."""
-        has_throw = self.std[: self.segments.n_knots].any(axis=1)
+        has_throw = self.std[: self.segments.n_knots].sum(axis=1) > 0
         return touching(self.segments, has_throw)
 
     @cached_property
