@@ -62,6 +62,7 @@ def houses(_):
     names = ["median_income", "housing_median_age", "population", *each.add_suffix("_each")]
     kept, held_out = rows[rows.index % 5 > 0], rows[::5]
     samples = open_samples(kept, inputs=DEGREES, target="price", covariates=names)
+    fitted(kept[DEGREES][:500], kept.price[:500])  # Loads the kernels.
     with mock.patch("dask_uat.surface.effects.bends._shapes", return_value=[]):
         plain, base = fitted(samples)
     model, seconds = fitted(samples)
