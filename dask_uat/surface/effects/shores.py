@@ -130,9 +130,12 @@ class Shores:
         for number, rows in enumerate(self._shores()):
             levels[number] = self.levels[number]
             bank = nearest[rows[np.unique(numbers[rows], return_index=True)[1]]]
+            radii = self.segments.radii[np.searchsorted(starts, rows)]
+            room = self.areas[number].area * tuning.KNOT_SAMPLES * np.sum(radii**-2) / np.pi
             for column in range(values.shape[1]) if np.isnan(self.levels[number]) else ():
                 shore = np.array([each[rows, column] for each in (values, std, noise)])
-                found = _level(shore, counts[rows], self.inner[number][:, column], bank[:, column])
+                inner = self.inner[number][:, column]
+                found = _level(shore, counts[rows], inner, bank[:, column], room / len(rows))
                 levels[number, column], errors[number, column] = found
         heights, rows = self.paths.vertices[:, 2:] + 0 * values, self.polygons >= 0
         heights[rows] = levels[self.polygons[rows]]
@@ -173,22 +176,27 @@ class Shores:
 
 
 def _level(
-    shore: np.ndarray, counts: np.ndarray, inner: np.ndarray, bank: np.ndarray
+    shore: np.ndarray, counts: np.ndarray, inner: np.ndarray, bank: np.ndarray, room: float
 ) -> tuple[float, float]:
     """And its std: from the shore, and from any samples that fill the polygon and agree with it.
 
     ``shore`` has the surface's values, std and noise along it, and ``counts`` how many independent
-    values each is worth. ``bank`` has the samples that are nearest to it.
+    values each is worth. ``bank`` has the samples that are nearest to it, and ``room`` is how
+    many the polygon would hold at their density.
     """
     values, std, noise = shore
     weights = counts / (np.square(std) + (np.median(np.square(std)) or 1.0))
     level, scatter = _densest(values, weights)
+    is_filled = len(inner) >= max(room / 2, FEWEST_ROWS)
+    if len(inner) >= FEWEST_ROWS and not is_filled:
+        # The outline of a void takes in some of its bank, and the water lies at the foot of that.
+        level = min(level, float(np.quantile(inner, 0.25)))
     if len(bank) >= tuning.CONDITIONING_ROWS:
         # A surface carries a steep bank on below the water, which no sample does.
         level = float(np.clip(level, *np.quantile(bank, [tuning.TAIL, 1 - tuning.TAIL])))
     # Neither its bias at the edge of its samples nor a misdrawn shore averages out.
     error = float(np.sqrt(scatter**2 + np.average(np.square(std), weights=weights)))
-    if len(inner) >= max(len(bank), FEWEST_ROWS):
+    if is_filled:
         own, scatter = _densest(inner, np.ones(len(inner)))
         if abs(own - level) <= tuning.FAR * error:
             # What they scatter beyond their noise is relief, which does not average out either.

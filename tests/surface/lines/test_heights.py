@@ -63,16 +63,19 @@ def test_the_ground_beside_a_raised_pad_follows_its_own_samples():
     assert rms(model.predict(Q) - ground(Q)) < 0.01
 
 
-def test_a_real_lake_is_level_within_a_decimetre(data_dir):
+def test_real_lakes_are_level_within_a_decimetre_though_roughly_outlined(data_dir):
     laspy = pytest.importorskip("laspy")
     cloud = laspy.read(data_dir / "Topography.laz")
     water = np.c_[cloud.x, cloud.y, cloud.z][cloud.classification == 9]
     outlines = shapely.union_all(
         shapely.buffer(shapely.points(water[:, :2]), 8, quad_segs=2)
     ).buffer(-7.5, quad_segs=2)
-    lake = max(outlines.geoms, key=shapely.area)
-    water = water[shapely.contains_xy(lake, *water.T[:2])]
+    small, large = sorted(outlines.geoms, key=shapely.area)[-2:]
+    lakes = [small.convex_hull, large.buffer(-1.5)]
     columns = {"inputs": ["x", "y"], "target": "z", "where": "classification == 2"}
-    model = SurfaceRegressor(flatten=lake).fit(open_samples(data_dir / "Topography.laz", **columns))
-    (level,) = np.unique(model.predict(water[:, :2]))
-    assert level == pytest.approx(np.median(water[:, 2]), abs=0.1)
+    ground = open_samples(data_dir / "Topography.laz", **columns)
+    model = SurfaceRegressor(flatten=lakes).fit(ground)
+    for lake in lakes:
+        own = water[shapely.contains_xy(lake, *water.T[:2])]
+        (level,) = np.unique(model.predict(own[:, :2]))
+        assert level == pytest.approx(np.median(own[:, 2]), abs=0.1)
