@@ -1,4 +1,10 @@
-"""Turn noisy, scattered samples into a small model with a worst-case error bound."""
+"""Turn huge sets of noisy samples into small models, with errors that can be trusted.
+
+``SurfaceRegressor`` makes a smooth map from a few inputs, and ``NetworkRegressor`` learns a table
+of many. ``UniformRegressor`` is the paper's model, with its worst-case bound. Each takes arrays, or
+files from ``open_samples``, and runs on the active dask client or else on threads. ``check``
+cross-validates a map or a network, and ``denoise`` gives the exact statistics of each cell.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -21,7 +21,7 @@ from dask_uat.command.values import WHOLE
 @click.option("--samples", type=WHOLE, default="4e6", show_default=True, help="How many samples.")
 @on_cluster
 def demo(out: Path | None, overwrite: bool, samples: int) -> None:
-    """Recover a terrain from noisy samples with both estimators, and draw the results."""
+    """Recover a terrain from noisy samples with all three estimators, and draw the results."""
     if samples < 1000:
         raise click.BadParameter(
             f"{samples} is too few. Give 1000 or more.", param_hint="--samples"

@@ -12,7 +12,7 @@ from dask.utils import format_bytes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from dask_uat import SurfaceRegressor, UniformRegressor, open_samples
+from dask_uat import NetworkRegressor, SurfaceRegressor, UniformRegressor, open_samples
 from dask_uat.command.locations import check_store
 from dask_uat.command.reporting import note, print_lines
 from dask_uat.command.terrain import Terrain
@@ -24,6 +24,12 @@ _INPUTS, _TARGET = ["east", "north"], "height"
 _CHUNK_ROWS = 500_000
 _TEST_POINTS = 200_000
 _DRAWN_SAMPLES = 30_000
+#: Each estimator by its name in the report, with the name of its store.
+_ESTIMATORS: dict[str, tuple[Any, str]] = {
+    "surface": (SurfaceRegressor, "surface.zarr"),
+    "network": (NetworkRegressor, "network.zarr"),
+    "uniform": (UniformRegressor, "model.zarr"),
+}
 
 
 @dataclass(frozen=True)
@@ -35,20 +41,21 @@ class _Result:
     seconds: float
     rmse: float
     worst: float
-    bound: float
+    #: None for the network, which no theorem covers.
+    bound: float | None
     n_bytes: int
 
     def lines(self) -> dict[str, str]:
         return {
             f"{self.name} error": f"{self.rmse:.1f} m RMSE and {self.worst:.0f} m at worst",
-            f"{self.name} error bound": f"{self.bound:.0f} m",
+            f"{self.name} error bound": "none" if self.bound is None else f"{self.bound:.0f} m",
             f"{self.name} size": f"{format_bytes(self.n_bytes)}, fitted in {self.seconds:.1f} s",
         }
 
 
 def run_demo(folder: Path, n_samples: int, overwrite: bool) -> None:
     source, picture = folder / "samples.zarr", folder / "demo.png"
-    stores = {"surface": folder / "surface.zarr", "uniform": folder / "model.zarr"}
+    stores = {name: folder / store for name, (_, store) in _ESTIMATORS.items()}
     to_source = Destination.checked(source, kind="demo", suffixes=[".zarr"], overwrite=overwrite)
     to_picture = Destination.checked(picture, kind="plot", suffixes=[".png"], overwrite=overwrite)
     for store in stores.values():
@@ -60,14 +67,16 @@ def run_demo(folder: Path, n_samples: int, overwrite: bool) -> None:
         _write_samples(terrain, n_samples, random, draft)
     samples = open_samples(source, inputs=_INPUTS, target=_TARGET)
     points, results = terrain.scatter(_TEST_POINTS, random), []
-    for name, model in (("surface", SurfaceRegressor()), ("uniform", UniformRegressor())):
-        note(f"Fitting a {type(model).__name__} (a first run also compiles the kernels)...")
+    for name, (estimator, _) in _ESTIMATORS.items():
+        note(f"Fitting a {estimator.__name__} (a first run also compiles the kernels)...")
         start = time.perf_counter()
-        model.fit(samples)
+        model = estimator().fit(samples)
         seconds = time.perf_counter() - start
         model.save(stores[name], overwrite=overwrite)
         errors = np.abs(model.predict(points) - terrain.height(points))
-        bound = float(model.error_bound(lipschitz=terrain.steepest_slope, sigma=_NOISE))
+        bound = None
+        if estimator is not NetworkRegressor:
+            bound = float(model.error_bound(lipschitz=terrain.steepest_slope, sigma=_NOISE))
         rmse, size = float(np.sqrt(np.mean(errors**2))), _bytes_in(stores[name])
         results.append(_Result(name, model, seconds, rmse, errors.max(), bound, size))
 
@@ -111,7 +120,7 @@ def _draw(terrain: Terrain, samples: zarr.Group, n_samples: int, results: list[_
     width, depth = terrain.size
     pixels = np.stack(np.meshgrid(np.linspace(0, width, 500), np.linspace(0, depth, 500)), axis=-1)
     scale = Normalize(terrain.heights.min(), terrain.heights.max())
-    figure = Figure(figsize=(14, 3.9), layout="compressed")
+    figure = Figure(figsize=(17, 3.9), layout="compressed")
     panels = figure.subplots(1, 2 + len(results), sharex=True, sharey=True)
 
     east, north, height = (

@@ -12,14 +12,15 @@ from tests.command.running import refused, run
 def test_the_demo_beats_the_noise_and_keeps_within_its_bound():
     Path("dask-uat-demo").mkdir()
     text = run("demo --samples 1e5").stdout
-    for name in ("surface", "uniform"):
+    for name in ("surface", "network", "uniform"):
         errors = re.search(rf"{name} error +([\d.]+) m RMSE and (\d+) m at worst", text)
         rmse, worst = map(float, errors.groups())
-        bound = float(re.search(rf"{name} error bound +(\d+) m", text)[1])
-        assert rmse < 25
-        assert rmse < worst < bound
+        assert rmse < min(25, worst)
+        if name != "network":
+            assert worst < float(re.search(rf"{name} error bound +(\d+) m", text)[1])
         assert re.search(rf"{name} size +[\d.]+ [kM]iB", text)
-    assert load("dask-uat-demo-2/surface.zarr").summary()["kind"] == "surface"
+    for kind in ("surface", "network"):
+        assert load(f"dask-uat-demo-2/{kind}.zarr").summary()["kind"] == kind
     assert {"q", "smoothing"} <= set(load("dask-uat-demo-2/model.zarr").diagnostics_["automatic"])
     assert imread("dask-uat-demo-2/demo.png").std() > 0
     assert "--overwrite" in refused("demo --out dask-uat-demo-2")
