@@ -97,6 +97,23 @@ def test_stations_covariate(example, data_dir):
     assert slope == pytest.approx(-0.3086 + 0.1119, abs=0.02)
 
 
+def test_stations_over_time(example, data_dir):
+    rows = pd.read_parquet(data_dir / "german_pm10.parquet").query("day < 59 and x > 600_000")
+    rows = rows.assign(date=pd.Timestamp("2005-01-01") + pd.to_timedelta(rows["day"], "D"))
+    rows.to_csv("east.csv", index=False)
+    chances = example("east.csv")["chances"]
+    monthly = xr.load_dataset("monthly.nc")["prediction"].mean(["x", "y"])
+    np.testing.assert_allclose(monthly, rows.resample("MS", on="date")["pm10"].mean(), rtol=0.25)
+    assert chances[:59].argmax() in rows.groupby("day")["pm10"].mean().nlargest(10).index
+
+
+def test_breaklines(example):
+    names = example()
+    assert names["errors"]["with lines"] < min(0.05, names["errors"]["without lines"] / 4)
+    assert names["model"].throws_["throw"].median() == pytest.approx(4, abs=0.1)
+    assert Path("contours.gpkg").is_file()
+
+
 def test_stockpile_volume(example):
     pile = example()["pile"]
     truth = np.pi * 25**2 * 9 / 3
@@ -112,6 +129,12 @@ def test_monte_carlo_surrogate(example):
     assert np.sqrt(np.mean(errors**2)) < 0.4
     assert abs(names["price"] - names["true_price"]) < 3 * names["std"]
     assert names["delta"] == pytest.approx(names["true_delta"], abs=0.1)
+
+
+def test_option_surrogate(example):
+    names = example("5e4")
+    assert np.sqrt(np.mean(names["errors"] ** 2)) < names["model"].diagnostics_["noise"][0] / 10
+    assert names["model"].importances_["unused"] < 0.01
 
 
 def test_monthly_climatology(example, data_dir):

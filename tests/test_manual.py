@@ -24,7 +24,10 @@ import dask_uat
 from dask_uat.command import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *sorted([*ROOT.glob("examples/**/README.md"), *ROOT.glob("docs/*.md")]),
+]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 #: The demo's own 4 million samples would take most of this file's time.
@@ -54,6 +57,14 @@ def run_shell(code):
         print(result.output, end="")
 
 
+def is_like(line, quote):
+    def figures(text):
+        return [float(number.replace(",", "")) for number in NUMBER.findall(text)]
+
+    same_words = NUMBER.split(line) == NUMBER.split(quote)
+    return same_words and figures(line) == pytest.approx(figures(quote), rel=DRIFT)
+
+
 class Reader:
     """Someone who follows a page from top to bottom, in one folder and one Python session."""
 
@@ -68,6 +79,12 @@ class Reader:
                 with chdir(folder), redirect_stdout(io.StringIO()) as output:
                     run_shell(code) if language == "sh" else exec(code, self.names)
                 printed = output.getvalue()
+
+    def check_quotes(self):
+        assert self.quotes
+        for quoted, printed in self.quotes:
+            for quote in set(quoted.splitlines()) - {"..."}:
+                assert any(is_like(line, quote) for line in printed.splitlines()), printed
 
     def try_peer(self, peer):
         if peer == "verde":
@@ -131,18 +148,22 @@ def test_the_readme_runs(tmp_path):
         readings["latitude"] = readings["latitude"].round(2)
         readings["flight_line"] = readings.groupby("latitude").ngroup()
     readings.to_csv(tmp_path / "osborne-magnetic.csv.xz", index=False)
+    houses = survey(["longitude", "latitude", "median_house_value"], (-124, 32), (-114, 42), 100)
+    houses.to_csv(tmp_path / "housing.csv", index=False)
     names = Reader("README.md", tmp_path).names
     assert 0 < names["std"][0] < names["height"][0]
     assert abs(names["network"].predict([[12_000, 8_000]]) - names["height"]) < names["worst"]
-    for name in ("magnetic.tif", "error.tif", "magnetic.jpg", "terrain.zip"):
+    for name in ("magnetic.tif", "error.tif", "magnetic.jpg", "houses.png", "terrain.zip"):
         assert (tmp_path / name).is_file()
 
 
-def test_the_networks_page_runs(tmp_path):
-    names = Reader("docs/network.md", tmp_path).names
-    assert np.all((names["low"] < names["value"]) & (names["std"] < 0.05))
-    predicted = pd.read_csv(tmp_path / "predicted.csv")["prediction"][:5]
-    np.testing.assert_allclose(predicted, names["value"], atol=0.05)
+def test_the_networks_tutorial_runs(tmp_path):
+    reader = Reader("docs/network.md", tmp_path)
+    reader.check_quotes()
+    names = reader.names
+    assert names["errors"].std() < 0.02
+    predicted = pd.read_csv(tmp_path / "predicted.csv")["prediction"]
+    np.testing.assert_allclose(predicted, names["heat"], atol=1e-4)
 
 
 def test_the_tutorial_blanks_the_map_and_its_error_alike(tutorial):
@@ -152,17 +173,7 @@ def test_the_tutorial_blanks_the_map_and_its_error_alike(tutorial):
 
 
 def test_the_tutorial_quotes_what_it_prints(data_dir, tutorial):
-    def figures(line):
-        return [float(number.replace(",", "")) for number in NUMBER.findall(line)]
-
-    def is_like(line, quote):
-        same_words = NUMBER.split(line) == NUMBER.split(quote)
-        return same_words and figures(line) == pytest.approx(figures(quote), rel=DRIFT)
-
-    assert tutorial.quotes
-    for quoted, printed in tutorial.quotes:
-        for quote in set(quoted.splitlines()) - {"..."}:
-            assert any(is_like(line, quote) for line in printed.splitlines()), printed
+    tutorial.check_quotes()
 
 
 def test_gmt_opens_the_tutorials_grid(tutorial):
