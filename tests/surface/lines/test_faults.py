@@ -106,8 +106,8 @@ def test_a_breakline_gives_a_valley_a_sharp_floor_up_to_the_edge():
 
 
 def test_in_tiles_on_a_cluster_from_some_of_the_samples(client, monkeypatch):
-    monkeypatch.setattr(tracing, "MOST_ROWS", 2000)
-    rows = dd.from_pandas(frame_of(*scatter(12_000, 0.02, stepped)), 3)
+    monkeypatch.setattr(tracing, "MOST_ROWS", 1000)
+    rows = dd.from_pandas(frame_of(*scatter(8000, 0.02, stepped)), 3)
     with dask.config.set({"uat.max-cubes": 4096}):
         model = SurfaceRegressor(0.01, faults=CLIFF).fit(open_samples(rows, **COLUMNS))
     assert model.summary()["n_tiles"] > 1
