@@ -20,7 +20,7 @@ SAMPLES = "samples.csv --inputs x,y --target z --overwrite"
 #: Each command, and the most units that it may take: as usual, and with an empty compile cache.
 COMMANDS = {
     "denoise": (f"denoise {SAMPLES} --q 16 --out table.zarr", 2.5, 5),
-    "surface": (f"surface {SAMPLES} --out surface.zarr", 5.5, 15),
+    "surface": (f"surface {SAMPLES} --out surface.zarr", 3, 8),
     "fit": (f"fit {SAMPLES} --out model.zarr", None, None),
     "info": ("info table.zarr", 2, 2),
 }
