@@ -9,7 +9,7 @@ from dask.delayed import Delayed
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from dask_uat.runtime import layers
-from dask_uat.runtime.heap import trim_heap
+from dask_uat.runtime.heap import reusing_memory, trim_heap
 from dask_uat.runtime.progress import stage
 from dask_uat.runtime.scheduling import compute, local_threads
 
@@ -39,7 +39,7 @@ class Graph:
         """An argument may be a task, or a list of them."""
         key = self._key(function.__name__.strip("_"))
         nested = (List(*each) if isinstance(each, list) else each for each in arguments)
-        self.layer[key] = Task(key, function, *nested)
+        self.layer[key] = Task(key, reusing_memory, function, *nested)
         return TaskRef(key)
 
     def delayed(self, results: Sequence[TaskRef]) -> list[Delayed]:

@@ -8,6 +8,7 @@ from dask.delayed import Delayed
 from dask.task_spec import List, Task, TaskRef
 
 from dask_uat.runtime import layers
+from dask_uat.runtime.heap import reusing_memory
 
 if TYPE_CHECKING:
     from dask.bag import Bag
@@ -62,4 +63,4 @@ def _stage(
 
 
 def _merge_partitions(merge: Merge, partitions: list[list[Any]]) -> list[Any]:
-    return [merge([partition[0] for partition in partitions])]
+    return [reusing_memory(merge, [partition[0] for partition in partitions])]
