@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from dask_uat import SurfaceRegressor
+from dask_uat.surface.table import tables
 from tests.surface.fields import queries, rms, scatter, waves
 
 Q = queries(3000)
@@ -185,3 +186,32 @@ def test_one_hot_station_does_not_change_the_noise_elsewhere():
     y[0] += 30
     far = Q[np.hypot(*(Q - X[0]).T) > 0.3]
     assert np.median(SurfaceRegressor().fit(X, y).noise(far)) == pytest.approx(0.1, rel=0.3)
+
+
+def test_a_cliff_among_precise_samples_does_not_ring():
+    def across(X):
+        return X[:, 0] - 0.3 * X[:, 1] - 0.4
+
+    def ground(X):
+        return 4 * waves(X) + 8 * (across(X) > 0)
+
+    X, near = scatter(40_000, 0)[0], queries(40_000)
+    near = near[np.abs(np.abs(across(near)) - 0.02) < 0.008]
+    model = SurfaceRegressor().fit(X, ground(X) + noise(len(X), 0.03))
+    assert np.quantile(np.abs(model.predict(near) - ground(near)), 0.99) < 0.2
+
+
+@pytest.mark.parametrize("has_trench", [True, False], ids=["trench", "heavy tails"])
+def test_cubes_are_binned_again_for_a_narrow_trench_and_not_for_heavy_tails(
+    has_trench, monkeypatch
+):
+    monkeypatch.setattr(tables, "_FEW_VALUES", 2**16)
+    monkeypatch.setattr(tables, "_FIRST_BITS", 14)
+    random, X = np.random.default_rng(7), scatter(200_000, 0)[0]
+    in_trench = has_trench & np.all(np.abs(X - [0.503, 0.4]) < [0.002, 0.04], axis=1)
+    errors = noise(len(X), 0.1) if has_trench else 0.1 * random.standard_t(2.5, len(X))
+    model = SurfaceRegressor().fit(X, waves(X) / 10 + errors - 3 * in_trench)
+    along = np.column_stack([np.full(30, 0.503), np.linspace(0.37, 0.43, 30)])
+    depth = np.mean(waves(along) / 10 - model.predict(along))
+    assert depth == pytest.approx(3 * has_trench, abs=0.7)
+    assert (model.summary()["n_levels"] > 8) == has_trench

@@ -8,13 +8,13 @@ import numpy as np
 
 from dask_uat.surface import tuning
 from dask_uat.surface.multilevel.level import Residuals, fit_level
-from dask_uat.surface.multilevel.noise import local_noise, window_sums
+from dask_uat.surface.multilevel.noise import local_noise
 from dask_uat.surface.multilevel.variance import last_prior
 from dask_uat.surface.splines.basis import Basis, fold
 from dask_uat.surface.splines.knots import Knots
 from dask_uat.surface.splines.lattices import Box, Lattices
 from dask_uat.surface.splines.spline import Level, Spline
-from dask_uat.surface.table.rows import Rows, pool
+from dask_uat.surface.table.rows import Rows, pool, window_sums
 
 #: A cell whose prior variance is under this share of its noise is stored as having none.
 _IDLE = 1e-3
@@ -37,6 +37,8 @@ class Settings:
     #: The levels that keep all their cells' fields, from which errors are worked out. Finer ones
     #: keep them where samples crowd.
     n_error_levels: int
+    #: For each output, the map's noise at weight 1, if features finer than its cubes are sought.
+    noise: np.ndarray | None = None
 
     def base(self, rows: Rows) -> Spline:
         return plane_of(self.lattices, rows)
@@ -49,7 +51,8 @@ class Settings:
             edges = rows.edges(self.lattices.bits(len(spline.levels)))
             places = pool(edges, rows.weight, rows.points)[1]
             prior = np.repeat(last_prior(spline, places), np.diff(edges), axis=0)
-        return Descent.of(self, rows.with_values(rows.values - spline.at(rows.points)), prior)
+        left = rows.with_values(rows.values - spline.at(rows.points))
+        return Descent.of(self, left, prior, np.zeros(prior.shape, bool))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,14 +62,18 @@ class Descent:
     settings: Settings
     rows: Rows
     prior: np.ndarray
+    #: n × D: whether a row is near a small feature that some level has missed.
+    at_feature: np.ndarray
     neighbours: np.ndarray
 
     def __sizeof__(self) -> int:
         return self.rows.__sizeof__() + self.prior.nbytes + self.neighbours.nbytes
 
     @classmethod
-    def of(cls, settings: Settings, rows: Rows, prior: np.ndarray) -> "Descent":
-        return cls(settings, rows, prior, rows.neighbours(settings.lattices.spacing(0)))
+    def of(
+        cls, settings: Settings, rows: Rows, prior: np.ndarray, at_feature: np.ndarray
+    ) -> "Descent":
+        return cls(settings, rows, prior, at_feature, rows.neighbours(settings.lattices.spacing(0)))
 
     def within(self, box: Box) -> "Descent":
         return self._only(self.settings.lattices.holds(box, self.rows.points))
@@ -82,10 +89,12 @@ class Descent:
     def fit(self, number: int) -> tuple[Level, "Descent"]:
         """A level, and the descent with its prior variances. Its fit is yet to be subtracted."""
         settings = self.settings
+        if settings.noise is not None and number > settings.last.min():
+            self = replace(self, at_feature=self.at_feature | self._are_missed(settings.noise))
         if number < settings.n_error_levels or not len(self.rows):
             return self._fit(number, np.ones(len(self.rows), bool))
-        # The depth is local: past the last level, only crowds go on.
-        is_crowded = self._are_crowded(number)
+        # The depth is local: past the last level, only crowds and missed features go on.
+        is_crowded = self._are_crowded(number) | self.at_feature.any(axis=1)
         # Each new set of rows costs a search for neighbours, so a few idle ones stay.
         if number <= settings.last.max() or is_crowded.mean() > 0.75:
             return self._fit(number, is_crowded)
@@ -103,11 +112,25 @@ class Descent:
     def _only(self, is_kept: np.ndarray) -> "Descent":
         if is_kept.all():
             return self
-        return Descent.of(self.settings, self.rows.take(is_kept), self.prior[is_kept])
+        return Descent.of(
+            self.settings, self.rows.take(is_kept), self.prior[is_kept], self.at_feature[is_kept]
+        )
 
     def _are_crowded(self, number: int) -> np.ndarray:
         counts = np.diff(self.rows.edges(self.settings.lattices.bits(number)))
         return np.repeat(window_sums(counts - tuning.CROWD, tuning.SCALE_RATIO**2) > 0, counts)
+
+    def _are_missed(self, noise: np.ndarray) -> np.ndarray:
+        """n × D: the rows round several pairs of neighbours that the fit misses alike, and by far.
+
+        Noise would miss as many pairs in opposite ways.
+        """
+        scaled = self.rows.values * np.sqrt(self.rows.weight)[:, None]
+        signs = np.sign(scaled) * (scaled**2 > tuning.CERTAIN**3 * noise)
+        products = signs * signs.take(self.neighbours, axis=0)
+        votes = np.where(products < 0, -tuning.CERTAIN, products)
+        totals = [window_sums(column, tuning.FEWEST_ROWS) for column in votes.T]
+        return np.transpose(totals) >= tuning.CERTAIN
 
     def _fit(self, number: int, keeps_cell: np.ndarray) -> tuple[Level, "Descent"]:
         lattices, n_outputs = self.settings.lattices, self.prior.shape[1]
@@ -157,6 +180,9 @@ class Descent:
             columns[:, 0], columns[:, 2] = residual, self.prior[:, output]
             columns[:, 1] = self._scatter(residual)
             if number > self.settings.last[output]:
+                if self.settings.noise is not None:
+                    # A feature's edges would pass for noise.
+                    columns[self.at_feature[:, output], 1] = self.settings.noise[output]
                 smoothing, tails = max(smoothing, 1.0), _kurtosis(columns[:, 1]) / np.diff(edges)
             weight, means = pool(edges, self.rows.weight, columns)
             mean, scatter, parent = np.ascontiguousarray(means.T)

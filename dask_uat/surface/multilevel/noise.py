@@ -7,6 +7,7 @@ that followed it would pull the surface down.
 import numpy as np
 
 from dask_uat.surface import tuning
+from dask_uat.surface.table.rows import over_windows
 
 #: The windows' shares are fitted on about this many blocks, in this many steps.
 _FITTED_BLOCKS, _STEPS = 2**11, 12
@@ -23,7 +24,7 @@ def local_noise(scatter: np.ndarray, weight: np.ndarray, *, with_own: bool = Fal
     reaches = [reach for reach in reaches if 2 * reach < len(starts)]
     if not reaches or not overall > 0:
         return np.full(len(scatter), overall)
-    totals = [_over_windows(each, [1, *reaches]) for each in (sums / overall, weights)]
+    totals = [over_windows(each, [1, *reaches]) for each in (sums / overall, weights)]
     whole, apart = np.ones((2, len(reaches) + 1, len(starts)))
     tiny = 1e-12 * weights.sum()
     apart[:-1] = (np.abs(totals[0][1:] - totals[0][0]) + tiny) / (
@@ -34,7 +35,7 @@ def local_noise(scatter: np.ndarray, weight: np.ndarray, *, with_own: bool = Fal
     if with_own:
         # With their middles filled, narrower windows hold as many rows.
         totals = [
-            _over_windows(each, [r - 1 for r in reaches]) for each in (sums / overall, weights)
+            over_windows(each, [r - 1 for r in reaches]) for each in (sums / overall, weights)
         ]
         whole[:-1] = (np.abs(totals[0]) + tiny) / (np.abs(totals[1]) + tiny)
     return np.repeat(overall * shares @ (whole if with_own else apart), block)[: len(scatter)]
@@ -43,17 +44,6 @@ def local_noise(scatter: np.ndarray, weight: np.ndarray, *, with_own: bool = Fal
 def log_noise(noise: np.ndarray, mean: np.ndarray) -> np.ndarray:
     """Over the mean. Even a place with none is taken to have a millionth of that."""
     return np.log(noise / (mean + 1e-300) + 1e-6)
-
-
-def window_sums(values: np.ndarray, reach: int) -> np.ndarray:
-    """The sum of each value and those within ``reach`` places of it."""
-    return _over_windows(values, [reach])[0]
-
-
-def _over_windows(values: np.ndarray, reaches: list[int]) -> np.ndarray:
-    most, n = max(reaches), len(values)
-    running = np.cumsum(np.concatenate([np.zeros(most + 1), values, np.zeros(most)]))
-    return np.array([running[most + r + 1 :][:n] - running[most - r :][:n] for r in reaches])
 
 
 def _shares(means: np.ndarray, seen: np.ndarray) -> np.ndarray:

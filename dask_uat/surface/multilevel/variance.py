@@ -8,8 +8,6 @@ import numpy as np
 from dask_uat.surface import tuning
 from dask_uat.surface.splines.spline import Spline
 
-#: Past the last level the prior variance falls as it did before, and to no more than this share.
-_UNRESOLVED_SHARE = 0.25
 #: A level that was not worth fitting still hands some prior variance down to the next.
 _LEAST_DECAY = 1e-3
 #: In squared widths of the domain: the variance stops growing here, so that it stays finite.
@@ -48,6 +46,16 @@ class Spectrum:
         means[n_widespread:] = 0.0
         return cls(decays, tuning.GAP_SHARE * means)
 
+    @property
+    def finer(self) -> np.ndarray:
+        """Past the last level the prior variance falls as it did before, and fourfold at least."""
+        last = self.decays[-1] if len(self.decays) > 1 else np.ones(self.decays.shape[1])
+        return np.minimum(last, 1 / tuning.SCALE_RATIO)
+
+    def down_to(self, n_levels: int) -> "Spectrum":
+        more = np.tile(self.finer, (n_levels - len(self.decays), 1))
+        return Spectrum(np.vstack([self.decays, more]), np.vstack([self.in_gaps, 0 * more]))
+
     def by_level(self, spline: Spline, points: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
         """For each level, n × D: the prior variance, its share from gaps, and the information."""
         width = spline.n_outputs
@@ -77,8 +85,7 @@ class Spectrum:
             if steps is not None:
                 far = np.square(steps / spline.lattices.spacing(number)).sum(axis=1, keepdims=True)
                 beyond = beyond + prior * np.minimum(far, 1.0 if number else _FARTHEST)
-        finer = np.minimum(self.decays[-1] if len(self.decays) > 1 else 1.0, _UNRESOLVED_SHARE)
-        return Variance(np.maximum(total - gaps, 0.0) + finer * prior, gaps, beyond)
+        return Variance(np.maximum(total - gaps, 0.0) + self.finer * prior, gaps, beyond)
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,9 +23,12 @@ class Inspection:
     scales: Scales
 
     @classmethod
-    def of(cls, table: CubeTable | ShardedTable, options: Options) -> "Inspection":
-        frame = Frame.of(table.grid, table.schema, options.request.spacing)
-        source = RowSource(table, Reader(frame, options.statistic))
+    def of(
+        cls, table: CubeTable | ShardedTable, options: Options, detail: CubeTable | None = None
+    ) -> "Inspection":
+        grid = table.grid if detail is None else detail.grid
+        frame = Frame.of(grid, table.schema, options.request.spacing)
+        source = RowSource(table, Reader(frame, options.statistic), detail)
         return cls(source, TableSums.of_source(source), Scales.of(source, frame.lattices()))
 
     @property

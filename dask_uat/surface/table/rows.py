@@ -91,6 +91,17 @@ def pool(edges: np.ndarray, weight: np.ndarray, columns: np.ndarray) -> tuple[np
     return totals, means
 
 
+def window_sums(values: np.ndarray, reach: int) -> np.ndarray:
+    """The sum of each value and those within ``reach`` places of it."""
+    return over_windows(values, [reach])[0]
+
+
+def over_windows(values: np.ndarray, reaches: list[int]) -> np.ndarray:
+    most, n = max(reaches), len(values)
+    running = np.cumsum(np.concatenate([np.zeros(most + 1), values, np.zeros(most)]))
+    return np.array([running[most + r + 1 :][:n] - running[most - r :][:n] for r in reaches])
+
+
 @kernel
 def _pool(
     edges: np.ndarray,

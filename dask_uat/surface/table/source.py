@@ -1,7 +1,7 @@
 """A table as the surface's rows: in parts that are regions, here or on the workers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -68,13 +68,20 @@ class RowPart:
 
 
 class RowSource:
-    def __init__(self, table: CubeTable | ShardedTable, reader: Reader) -> None:
-        self.table, self.reader = table, reader
+    def __init__(
+        self, table: CubeTable | ShardedTable, reader: Reader, detail: CubeTable | None = None
+    ) -> None:
+        """``detail`` is some of a local table's cubes, binned finely. It takes their place."""
+        self.table, self.reader, self._detail = table, reader, detail
         self._rows: tuple[Lattices, Rows] | None = None
 
     @property
     def is_local(self) -> bool:
         return isinstance(self.table, CubeTable)
+
+    @property
+    def has_detail(self) -> bool:
+        return self._detail is not None
 
     def parts(self, lattices: Lattices) -> list[RowPart]:
         if isinstance(self.table, CubeTable):
@@ -105,9 +112,19 @@ class RowSource:
             return [graph.take(self.table)]
         return [graph.take(shard.table) for shard in self.table.shards]
 
+    def _own(self, table: CubeTable) -> list[CubeTable]:
+        if self._detail is None:
+            return [table]
+        parents = self._detail.grid.coarse_ids(self._detail.ids, table.grid)
+        others = table.totals.take(np.flatnonzero(~np.isin(table.ids, parents)))
+        return [replace(table, totals=others), self._detail]
+
     def _ordered(self, table: CubeTable, lattices: Lattices) -> Rows:
         if self._rows is None:
-            self._rows = lattices, self.reader.rows(table, lattices)
+            self._rows = (
+                lattices,
+                Rows.joined([self.reader.rows(t, lattices) for t in self._own(table)]),
+            )
         elif self._rows[0] != lattices:
             self._rows = lattices, self._rows[1].on(lattices)
         return self._rows[1]

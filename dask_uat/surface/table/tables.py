@@ -22,6 +22,7 @@ from dask_uat.samples.axes import is_longitude
 from dask_uat.surface import tuning
 from dask_uat.surface.options import Options
 from dask_uat.surface.splines.lattices import KEY_BITS
+from dask_uat.surface.table.detail import binned_again, halvings, restless_cubes
 from dask_uat.surface.table.frame import SPARE_BITS, Frame
 from dask_uat.surface.table.inspection import Inspection
 from dask_uat.surface.table.memory import check_tiles_fit
@@ -231,7 +232,19 @@ def _refined(
         inspection = Inspection.of(_binned(passes, grid, options, coarse.n_samples), options)
         # If finer cubes parted no samples, these lie on a few points.
         may_be_blind = len(coarse) < len(inspection.table) < 2**_FIRST_BITS
-    return inspection
+    return _with_detail(passes, inspection, options)
+
+
+def _with_detail(passes: Passes, inspection: Inspection, options: Options) -> Inspection:
+    table = inspection.table
+    # A sharded table is nearly as fine as its samples are dense.
+    if not isinstance(table, CubeTable) or not len(rows := restless_cubes(inspection, table)):
+        return inspection
+    finest = _grid(passes, table.bounds, np.full(table.grid.n_axes, _MOST_BITS))
+    room = np.log2(np.maximum(np.divide(finest.q, table.grid.q), 1)).astype(int)
+    q = np.left_shift(table.grid.q, np.minimum(halvings(table, rows), room))
+    grid = replace(table.grid, q=tuple(q.tolist()))
+    return Inspection.of(table, options, binned_again(passes, table, rows, grid, options))
 
 
 def _more_bits(inspection: Inspection, may_be_blind: bool) -> np.ndarray:

@@ -82,6 +82,13 @@ def analyse(inspection: Inspection, options: Options) -> Analysis:
         validation = CrossValidation.of(folds, settings, n_levels, inspection.sides)
         validated = _Validated(inspection, sample, folds, validation, settings, options.tension)
         errors = [validated.errors(n, each) for n, each in enumerate(variograms)]
+    if source.has_detail:
+        # Held-out rows hardly meet such small features, so these levels come after them.
+        noise = np.array([each.regressed.noise for each in errors])
+        n_error_levels = min(settings.n_error_levels, n_levels)
+        settings = replace(settings, noise=noise, n_error_levels=n_error_levels)
+        n_levels = max(n_levels, scales.lattices.finest)
+        validation = replace(validation, spectrum=validation.spectrum.down_to(n_levels))
     return Analysis(scales, sample, settings, n_levels, validation, errors, variograms)
 
 
