@@ -206,12 +206,12 @@ def test_cubes_are_binned_again_for_a_narrow_trench_and_not_for_heavy_tails(
     has_trench, monkeypatch
 ):
     monkeypatch.setattr(tables, "_FEW_VALUES", 2**16)
-    monkeypatch.setattr(tables, "_FIRST_BITS", 14)
+    monkeypatch.setattr(tables, "_FIRST_BITS", 16)
     random, X = np.random.default_rng(7), scatter(200_000, 0)[0]
-    in_trench = has_trench & np.all(np.abs(X - [0.503, 0.4]) < [0.002, 0.04], axis=1)
+    in_trench = has_trench & np.all(np.abs(X - [0.503, 0.4]) < [0.0012, 0.04], axis=1)
     errors = noise(len(X), 0.1) if has_trench else 0.1 * random.standard_t(2.5, len(X))
     model = SurfaceRegressor().fit(X, waves(X) / 10 + errors - 3 * in_trench)
     along = np.column_stack([np.full(30, 0.503), np.linspace(0.37, 0.43, 30)])
     depth = np.mean(waves(along) / 10 - model.predict(along))
     assert depth == pytest.approx(3 * has_trench, abs=0.7)
-    assert (model.summary()["n_levels"] > 8) == has_trench
+    assert (model.summary()["n_levels"] > 9) == has_trench

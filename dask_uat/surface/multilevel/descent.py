@@ -39,6 +39,7 @@ class Settings:
     n_error_levels: int
     #: For each output, the map's noise at weight 1, if features finer than its cubes are sought.
     noise: np.ndarray | None = None
+    first_for_features: int = 0
 
     def base(self, rows: Rows) -> Spline:
         return plane_of(self.lattices, rows)
@@ -89,7 +90,7 @@ class Descent:
     def fit(self, number: int) -> tuple[Level, "Descent"]:
         """A level, and the descent with its prior variances. Its fit is yet to be subtracted."""
         settings = self.settings
-        if settings.noise is not None and number > settings.last.min():
+        if settings.noise is not None and number >= settings.first_for_features:
             self = replace(self, at_feature=self.at_feature | self._are_missed(settings.noise))
         if number < settings.n_error_levels or not len(self.rows):
             return self._fit(number, np.ones(len(self.rows), bool))
@@ -179,10 +180,10 @@ class Descent:
             smoothing, tails = self.settings.smoothing[output], None
             columns[:, 0], columns[:, 2] = residual, self.prior[:, output]
             columns[:, 1] = self._scatter(residual)
+            if self.settings.noise is not None:
+                # A feature's edges would pass for noise.
+                columns[self.at_feature[:, output], 1] = self.settings.noise[output]
             if number > self.settings.last[output]:
-                if self.settings.noise is not None:
-                    # A feature's edges would pass for noise.
-                    columns[self.at_feature[:, output], 1] = self.settings.noise[output]
                 smoothing, tails = max(smoothing, 1.0), _kurtosis(columns[:, 1]) / np.diff(edges)
             weight, means = pool(edges, self.rows.weight, columns)
             mean, scatter, parent = np.ascontiguousarray(means.T)

@@ -86,7 +86,10 @@ def analyse(inspection: Inspection, options: Options) -> Analysis:
         # Held-out rows hardly meet such small features, so these levels come after them.
         noise = np.array([each.regressed.noise for each in errors])
         n_error_levels = min(settings.n_error_levels, n_levels)
-        settings = replace(settings, noise=noise, n_error_levels=n_error_levels)
+        first = scales.level_for(tuning.NEARLY_APART * scales.n_rows)
+        settings = replace(
+            settings, noise=noise, first_for_features=first, n_error_levels=n_error_levels
+        )
         n_levels = max(n_levels, scales.lattices.finest)
         validation = replace(validation, spectrum=validation.spectrum.down_to(n_levels))
     return Analysis(scales, sample, settings, n_levels, validation, errors, variograms)
