@@ -7,10 +7,9 @@ from typing import Protocol, Self, TypeVar
 import numpy as np
 
 from dask_uat.cubes.geometry.grid import Grid
+from dask_uat.cubes.geometry.morton import MortonOrder
 
 _CODE_BITS = 63
-#: Bits of a cube's number that one look-up spreads out: its table stays in the cache.
-_DIGIT_BITS = 13
 
 
 class ByCube(Protocol):
@@ -29,18 +28,9 @@ def morton_codes(grid: Grid, ids: np.ndarray) -> np.ndarray:
     """The bits of each cube's numbers, interleaved. Past 63 bits, neighbours share a code."""
     n_bits = [(q - 1).bit_length() for q in grid.q]
     levels = reversed(range(max(n_bits)))
-    kept = [(level, axis) for level in levels for axis, n in enumerate(n_bits) if level < n]
-    worth = {bit: 1 << place for place, bit in enumerate(reversed(kept[:_CODE_BITS]))}
-    codes = np.zeros(len(ids), np.int64)
-    for axis in reversed(range(grid.n_axes)):
-        rest = ids // grid.q[axis]
-        numbers, ids = ids - rest * grid.q[axis], rest
-        for start in range(0, n_bits[axis], _DIGIT_BITS):
-            spread = np.zeros(1, np.int64)
-            for level in range(start, min(start + _DIGIT_BITS, n_bits[axis])):
-                spread = np.concatenate([spread, spread | worth.get((level, axis), 0)])
-            codes |= spread.take((numbers >> start) & (len(spread) - 1))
-    return codes
+    axes = [axis for level in levels for axis, n in enumerate(n_bits) if level < n]
+    numbers = (grid.axis_index(ids, axis) for axis in range(grid.n_axes))
+    return MortonOrder(axes, min(len(axes), _CODE_BITS)).codes(numbers, len(ids))
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dask_uat.cubes.geometry.morton import MortonOrder
+
 #: Keys and knot ids are int64.
 KEY_BITS = 62
-_LOOKUP_BITS = 12
 #: With more inputs than this, a tile or a window is nearly all margin.
 MOST_TILED_AXES = 3
 
@@ -150,13 +151,7 @@ class Lattices:
 
     def keys(self, points: np.ndarray) -> np.ndarray:
         """Morton keys: in their order, the points of any cell of any level are one run."""
-        keys = np.zeros(len(points), np.int64)
-        for axis, tables in enumerate(self._key_tables):
-            numbers = points[:, axis].astype(np.int64)
-            for table in tables:
-                keys |= table.take(numbers & (len(table) - 1))
-                numbers >>= _LOOKUP_BITS
-        return keys
+        return self._order.codes(points.T, len(points))
 
     @cached_property
     def split_axes(self) -> np.ndarray:
@@ -164,18 +159,8 @@ class Lattices:
         return np.nonzero(np.diff(np.minimum(self._shifts, self.depths), axis=0) < 0)[1]
 
     @cached_property
-    def _key_tables(self) -> list[list[np.ndarray]]:
-        """For each axis, what each group of a number's bits adds to the key, lowest group first."""
-        axes = self.split_axes
-        worth = 1 << (KEY_BITS - 1 - np.arange(len(axes), dtype=np.int64))
-        tables: list[list[np.ndarray]] = []
-        for axis in range(self.n_axes):
-            tables.append([])
-            for number, bit in enumerate(worth[axes == axis][::-1]):
-                if number % _LOOKUP_BITS == 0:
-                    tables[axis].append(np.zeros(1, np.int64))
-                tables[axis][-1] = np.concatenate([tables[axis][-1], tables[axis][-1] | bit])
-        return tables
+    def _order(self) -> MortonOrder:
+        return MortonOrder(self.split_axes.tolist(), KEY_BITS)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Lattices, (self.extent, self.periodic, self.anisotropy)

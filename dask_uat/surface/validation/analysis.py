@@ -82,17 +82,36 @@ def analyse(inspection: Inspection, options: Options) -> Analysis:
         validation = CrossValidation.of(folds, settings, n_levels, inspection.sides)
         validated = _Validated(inspection, sample, folds, validation, settings, options.tension)
         errors = [validated.errors(n, each) for n, each in enumerate(variograms)]
-    if source.has_detail:
-        # Held-out rows hardly meet such small features, so these levels come after them.
-        noise = np.array([each.regressed.noise for each in errors])
-        n_error_levels = min(settings.n_error_levels, n_levels)
-        first = scales.level_for(tuning.NEARLY_APART * scales.n_rows)
-        settings = replace(
-            settings, noise=noise, first_for_features=first, n_error_levels=n_error_levels
-        )
-        n_levels = max(n_levels, scales.lattices.finest)
-        validation = replace(validation, spectrum=validation.spectrum.down_to(n_levels))
-    return Analysis(scales, sample, settings, n_levels, validation, errors, variograms)
+    analysis = Analysis(scales, sample, settings, n_levels, validation, errors, variograms)
+    return _seeking_features(analysis, inspection.sides) if source.has_detail else analysis
+
+
+def _seeking_features(analysis: Analysis, sides: np.ndarray) -> Analysis:
+    """With levels finer than the table's cubes. Held-out rows hardly meet what is so small."""
+    scales, validation = analysis.scales, analysis.validation
+    n_levels = max(analysis.n_levels, scales.lattices.finest)
+    settings = replace(
+        analysis.settings,
+        noise=np.array([each.regressed.noise for each in analysis.errors]),
+        first_for_features=scales.level_for(tuning.NEARLY_APART * scales.n_rows),
+        n_error_levels=min(analysis.settings.n_error_levels, analysis.n_levels),
+    )
+
+    def in_gaps_alone(errors: Errors) -> Errors:
+        """The variogram of the whole map would smooth a feature away."""
+        if (mix := errors.regressed.mix) is None:
+            return errors
+        least_gap = max(mix.least_gap, float(np.linalg.norm(sides * mix.fitted.lengths)))
+        regressed = replace(errors.regressed, mix=replace(mix, least_gap=least_gap))
+        return replace(errors, regressed=regressed)
+
+    return replace(
+        analysis,
+        settings=settings,
+        n_levels=n_levels,
+        validation=replace(validation, spectrum=validation.spectrum.down_to(n_levels)),
+        errors=list(map(in_gaps_alone, analysis.errors)),
+    )
 
 
 @dataclass(frozen=True, eq=False)
