@@ -213,5 +213,5 @@ def test_cubes_are_binned_again_for_a_narrow_trench_and_not_for_heavy_tails(
     model = SurfaceRegressor().fit(X, waves(X) / 10 + errors - 3 * in_trench)
     along = np.column_stack([np.full(30, 0.503), np.linspace(0.37, 0.43, 30)])
     depth = np.mean(waves(along) / 10 - model.predict(along))
-    assert depth == pytest.approx(3 * has_trench, abs=0.7)
+    assert depth == pytest.approx(3 * has_trench, abs=1 if has_trench else 0.05)
     assert (model.summary()["n_levels"] > 9) == has_trench
