@@ -16,6 +16,8 @@ FEWEST_ROWS = 64
 MOST_ROWS = 400
 #: From one size of window or hole to the next, the rows number this many times more.
 SCALE_RATIO = 4
+#: The rows of a neighbourhood. Kriging takes them all, and half as many from each thinned set.
+NEIGHBOURS = 24
 
 # The table
 
@@ -23,12 +25,8 @@ SCALE_RATIO = 4
 WORTH_REFINING = 1.5
 #: An axis whose splits show this many times less signal than another's is not refined.
 LAGGING = 8
-#: Samples that crowd into fewer cubes than this need finer ones before anything can be chosen.
-FEW_CUBES = 2**10
 #: Splits of single samples may have any tails, so they are judged in groups of this share of all.
 FINE_GROUP_SHARE = 0.15
-#: A near-copy lies this much nearer than rows usually do, and its value differs this much less.
-COPY_RATIOS = (4, 16)
 #: By chance, up to this share of rows look like copies: along a smooth curve with no noise.
 CHANCE_COPIES = 0.12
 
@@ -43,10 +41,6 @@ FINER_SHARE = 0.6
 COEFFICIENT_GAIN = 4.0
 #: The relative variance of a knot's prior variance about what its parent level expects.
 VARIETY = 0.4
-#: Local evidence lowers a prior variance to no less than this share of what the parent expects.
-LEAST_SHARE = 0.3
-#: In its own expected squares: the most that a cube counts, lest one peak roughen a whole plain.
-MOST_INFLUENCE = 10
 #: Past the last chosen level, samples go on where the cells round about hold this many each.
 CROWD = 2.5
 #: There, among a million cubes, the noise of some is underrated by this factor.
@@ -59,20 +53,23 @@ GAP_SHARE = 0.5
 # Cross-validation
 
 #: A table of more rows is validated in windows, and pooled for kriging. These many tell settings
-#: apart by a percent or two. With many inputs or outputs, the splines over them all are limited.
-VALIDATION_ROWS, VALIDATION_SPLINES = 2**17, 2**23
+#: apart by a percent or two. The splines over them are limited to those of three inputs.
+VALIDATION_ROWS = 2**17
+VALIDATION_SPLINES = VALIDATION_ROWS * 4**3
 #: The rows of a window. Thinning the rows instead would change the answer.
 WINDOW_ROWS = 2**11
 #: Few rows are held out in up to this many folds, while the splines over them all are within this.
 MOST_FOLDS, REPEATED_SPLINES = 4, 2**20
-#: A fold holds out this share of the rows singly, and as many in blocks of about these sizes.
-HELD_OUT_SHARE, BLOCK_ROWS = 0.12, (6, 24, 96, 384)
+#: A fold holds out this share of the rows singly, and as many in blocks, from a scale below a
+#: neighbourhood upward.
+HELD_OUT_SHARE = 0.12
+BLOCK_ROWS = tuple(NEIGHBOURS * SCALE_RATIO**n // SCALE_RATIO for n in range(SCALE_RATIO))
 #: A size of block, or a group, is held out if there are this many such.
 FEWEST_BLOCKS = 12
-#: The held-out rows that the two regressions are fitted to.
-REGRESSION_ROWS = 2000
+#: The held-out rows that the variogram and the two regressions are fitted to.
+SCORED_ROWS = 2400
 #: Surveys whose neighbours differ by slope rather than by noise need less smoothing.
-SMOOTHINGS = (1.0, 1 / 4, 1 / 32)
+LESSER_SMOOTHINGS = (1 / 4, 1 / 32)
 #: A finer level is worth fitting if it takes this share off the squared error.
 LEAST_GAIN = 0.002
 #: Detail may hide below any number of idle levels, but not once cells number this share of rows.
@@ -83,6 +80,9 @@ PLAIN_ANISOTROPY = 1.5
 
 # The two regressions
 
+#: Errors are scored as Student's t, so that a few wild ones do not widen all the others' intervals.
+#: With these degrees, this scale makes a normal's standard deviation come out right.
+ERROR_DEGREES, NORMAL_SCALE = 2, 1.075
 #: The prior standard deviation of a coefficient: a logit, or the logarithm of a multiple.
 PRIOR_SPREAD = 0.6
 #: The prior logit of kriging's weight, and its slope in the gap's logarithm: in doubt, two thirds
@@ -96,17 +96,16 @@ VALIDATED_GAPS = (0.1, 0.98)
 #: Neighbours are too few to average away much noise. So kriging gives way, between these shares,
 #: where its variance is below a row's noise and the levels' own is below twice that.
 GIVING_WAY = (0.3, 0.7)
-#: A missing survey line also differs in its level, so it is harder than a hole. From this many
-#: times the closest rows' gap on, kriging's variance is not lowered; between lines it is raised so.
-WIDE_GAP, BETWEEN_LINES = 4, 1.3
+#: A missing survey line differs in its level too, so between lines kriging's variance is raised so.
+BETWEEN_LINES = 1.3
 #: A gap this many times the widest validated one is kriged alone, since the levels would carry the
 #: rim's slopes across it. The variogram is a guess there, so its variance is raised as many times.
 UNVALIDATED = 3
 #: Kriging extrapolates a smooth variogram's slopes without end. So it returns to the mean once its
 #: variance passes the field's own, by this power of their ratio.
 RETURN_POWER = 3
-#: Kriging takes over where a step of longitude narrows to between these shares of its usual length.
-POLAR = (0.2, 0.4)
+#: Kriging takes over where a step of longitude narrows from twice this share of its length to it.
+POLAR = 0.2
 
 # Kriging
 
@@ -117,8 +116,6 @@ KRIGING_POOL = 8
 OWN_REACH = 1.75
 #: Pooling blurs the sharpest anomalies, which few held-out rows meet, so the levels keep this.
 RESERVED_IF_POOLED = 0.6
-#: The nearest rows in a system. Each thinned set adds half as many, and a patch reaches as far.
-NEIGHBOURS = 24
 #: The nearest rows alone would all lie on one survey line. So a system draws on this many thinned
 #: sets too, each a scale smaller than the last.
 THINNED_SETS = 4
@@ -132,11 +129,11 @@ MOST_TURN, TURN_PRECISION = 0.5, 18.0
 MOST_VARIANCE = 3.0
 #: A patch is the widest cell whose side is at most this many times its reach.
 PATCH_WIDTH = 1.5
+#: A patch with less than this share of a value is left out, to save time.
+SLIGHT_SHARE = 0.09
 
 # The variogram's fit
 
-#: The rows that it predicts across holes of every size.
-VARIOGRAM_ROWS = 2400
 #: Errors have heavier tails than a normal's, even against the local scale.
 VARIOGRAM_DEGREES = 8
 #: The priors' standard deviations. The spectrum's slope changes by about one e-fold an octave at a
@@ -151,8 +148,6 @@ PRIOR_DEGREES = 4.5
 NODES_PER_ROOT, NODES_PER_ROW = 500, 1.5
 #: Against the weight of a level's cell. More gives a smoother, smaller spline.
 NODE_RIDGE = 0.015
-#: The rows to each node of the noise's map.
-ROWS_PER_NOISE_NODE = 6
 #: In diagonals of the finest kriged cells: how far from one its value can leak among pooled rows.
 PIN_REACH = 3
 #: In knots: a tile is solved with the rows this far beyond it. A row's pull halves with each knot.
@@ -167,18 +162,22 @@ FILM_RANK = 5
 ROUNDING = 0.55
 #: In steps: a node's coefficient is rounded up only from this far. Zeros cost nothing.
 ROUNDING_POINT = 0.7
+#: Nodes are rounded to this share of a given tolerance, which leaves most of it to the levels.
+STEP_PER_TOLERANCE = 0.25
 #: Each level away from the fullest has this share of the last's tolerance. It has far fewer knots,
 #: so its extra bits are cheap.
 STEP_RATIO = 0.55
 #: Errors are worked out from the levels with up to this many cells for each sample. Finer ones
 #: would double the model's size only to show a dip at each sample.
 CELLS_PER_SAMPLE = 0.6
-#: A model of this many cells or rows is small anyway, and keeps finer detail.
+#: A table or model of this many cells is small anyway, so it is binned or kept more finely.
 FEW_CELLS = 2**12
 
-# The least variance
+# The errors
 
 #: A surface through cubes' means bends less than the field, most of all where that matters.
 BEND_GAIN = 2.0
 #: Cubes so wide that fewer than this span the map cannot tell noise from detail inside them.
 CUBES_TO_TELL = 4
+#: The range of an error's variance at one scale, over that at twice the size.
+ROUGHNESS = (0.05, 0.8)

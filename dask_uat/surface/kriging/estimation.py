@@ -213,13 +213,13 @@ def estimate_variogram(
     n_axes = len(sites.space.axes)
     plain = Variogram(np.zeros(N_KNOTS), 1, 0.0, np.zeros((n_axes, n_axes)))
     kriging = Kriging(sites, plain)
-    some = kriging.embedded(sites.points[:: len(sites.points) // tuning.VARIOGRAM_ROWS + 1])
+    some = kriging.embedded(sites.points[:: len(sites.points) // tuning.SCORED_ROWS + 1])
     closest = np.quantile(kriging.neighbours.nearest(some, [2])[0], 0.1)
     n_octaves = int(np.clip(3 - math.log2(closest + 1e-300), 4, 26))
     parameters = _Parameters.of(n_octaves, n_axes, sites.space.is_map, most_noise)
     values = parameters.clipped(parameters.start)
     # A few holes bring the fit near, and the rest are needed only for its last steps.
-    few = tuning.VARIOGRAM_ROWS // tuning.SCALE_RATIO
+    few = tuning.SCORED_ROWS // tuning.SCALE_RATIO
     for _ in range(_MOST_SEARCHES):
         holes = _Holes.of(kriging, few, seed, is_noisy)
         values, outcome = _scored(holes, parameters, values, np.inf)
@@ -228,7 +228,7 @@ def estimate_variogram(
             break
         kriging = Kriging(sites, outcome.variogram)
     # Refit with residuals standardised by the local variance.
-    holes = _Holes.of(kriging, tuning.VARIOGRAM_ROWS, seed, is_noisy)
+    holes = _Holes.of(kriging, tuning.SCORED_ROWS, seed, is_noisy)
     _, outcome = _scored(holes, parameters, values, _prior_degrees(outcome))
     return replace(outcome.variogram, prior_degrees=_prior_degrees(outcome))
 

@@ -12,8 +12,6 @@ from dask_uat.surface.kriging.space import Space
 from dask_uat.surface.kriging.systems import Systems, solve
 from dask_uat.surface.kriging.variogram import Variogram
 
-#: A patch with less than this share of a value is left out, to save time.
-_SLIGHT = 0.09
 _BATCH_PATCHES = 2**8
 
 
@@ -88,7 +86,7 @@ class Kriging:
         distances, patches = tree.query(self.embedded(targets), n_blended + 1, workers=n_threads)
         shares = np.square(1 + 1e-9 - np.square(distances[:, :-1] / (distances[:, -1:] + 1e-300)))
         # Slight shares fade out, so that no value jumps.
-        shares = np.maximum(shares / shares.sum(axis=1, keepdims=True) - _SLIGHT, 0.0)
+        shares = np.maximum(shares / shares.sum(axis=1, keepdims=True) - tuning.SLIGHT_SHARE, 0.0)
         shares /= shares.sum(axis=1, keepdims=True)
         owners, ranks = np.nonzero(shares)
         order = np.argsort(patches[owners, ranks], kind="stable")

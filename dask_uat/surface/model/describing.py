@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dask_uat.models.storing import storable
+from dask_uat.surface import tuning
 from dask_uat.surface.kriging.reported import ReportedVariogram
 from dask_uat.surface.model.errors import Figures
 from dask_uat.surface.model.evidence import EvidenceCodec
@@ -24,8 +25,6 @@ _MEANS_PER_CELL, _FEW_MEANS, _SAMPLES_PER_MEAN = 32, 2**13, 3
 _EXACT_MEANS_PER_SAMPLE = 0.9
 #: At the samples' own spacing, cubes number about this share of them.
 _PARTED_SHARE = 0.7
-#: An error's variance at one scale, over that at twice the size. Terrain has about the middle one.
-_LEAST_ROUGHNESS, _USUAL_ROUGHNESS, _MOST_ROUGHNESS = 0.05, 0.35, 0.8
 
 
 def evidence_codec(inspection: Inspection, analysis: Analysis, options: Options) -> EvidenceCodec:
@@ -117,11 +116,11 @@ def facts_of(
 def _roughness(mix: Mix | None) -> float:
     """The share of the variogram that is left at half the distance, at the size of the gaps."""
     if mix is None or mix.closest < 1e-12:
-        return _USUAL_ROUGHNESS
+        return float(np.mean(tuning.ROUGHNESS))
     near, far = mix.fitted.variogram.at(np.square([mix.closest, 4 * mix.closest]))
     ratio = math.sqrt(near / far)
     # A variogram falls no faster than the distance's square, however smooth its field.
-    return float(np.clip(min(ratio, 4 * ratio - 1), _LEAST_ROUGHNESS, _MOST_ROUGHNESS))
+    return float(np.clip(min(ratio, 4 * ratio - 1), *tuning.ROUGHNESS))
 
 
 def _sample_spacing(scales: Scales) -> np.ndarray:

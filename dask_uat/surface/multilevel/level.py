@@ -116,7 +116,8 @@ def _expected(parent: np.ndarray, noise: np.ndarray, excess: np.ndarray) -> tupl
     )
     for _ in range(_SCORING_STEPS):
         sums = np.zeros((len(multiples), 3))
-        _score(classes, multiples, parent, noise, excess, float(tuning.MOST_INFLUENCE), sums)
+        # A cube counts only so far, lest one peak roughen a whole plain.
+        _score(classes, multiples, parent, noise, excess, tuning.CERTAIN**2, sums)
         total, found, squares = sums.T + np.array([[1e-300], [0], [0]])
         # A variance of zero could never be raised by local evidence.
         multiples *= np.maximum(found / total, np.clip(0.1 * np.sqrt(2 / total), 1e-3, 1.0))
@@ -154,7 +155,7 @@ def _local_prior(basis: Basis, residuals: Residuals) -> np.ndarray:
     expected = basis.at_knots(weight * residuals.expected) * share + _TINY * _TINY
     doubt = 2 * (basis.squares_at_knots(weight) * share) * share
     variety = tuning.VARIETY * expected * expected
-    shrunk = expected + variety / (variety + doubt + 1e-300) * (local - expected)
+    shrunk = expected + variety / (variety + doubt + 1e-300) * (np.maximum(local, 0.0) - expected)
     # Among many knots, some stand out by chance.
     beyond_doubt = local - (tuning.CERTAIN + math.log(len(weight)) / 3) * np.sqrt(doubt)
-    return np.maximum(np.maximum(shrunk, tuning.LEAST_SHARE * expected), beyond_doubt)
+    return np.maximum(shrunk, beyond_doubt) + _TINY * expected

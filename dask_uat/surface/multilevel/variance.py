@@ -12,7 +12,6 @@ from dask_uat.surface.splines.spline import Spline
 _LEAST_DECAY = 1e-3
 #: In squared widths of the domain: the variance stops growing here, so that it stays finite.
 _FARTHEST = 1e12
-_LEAST_BEYOND = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +111,7 @@ class ErrorModel:
         """n × D. ``log_ratio`` is what kriging adds to its logarithm, inside the domain."""
         raw = self.spectrum.variance(spline, points, steps)
         # No hidden row lies beyond the bounds, so none can make the error there smaller.
-        beyond = np.maximum(self.unseen, _LEAST_BEYOND) * raw.beyond
+        beyond = np.maximum(self.unseen, tuning.UNVALIDATED) * raw.beyond
         return self.inside(raw) * np.exp(log_ratio) + beyond + self.floor
 
 

@@ -9,7 +9,7 @@ from dask_uat.surface import tuning
 from dask_uat.surface.table.rows import Rows
 
 #: Each step from a row to the next is set against the upper quartile of this many.
-_STEPS = 16
+_STEPS = tuning.SCALE_RATIO**2
 
 
 def without_copies(rows: Rows) -> Rows:
@@ -17,7 +17,8 @@ def without_copies(rows: Rows) -> Rows:
     n_steps = (len(rows) - 1) // _STEPS * _STEPS
     if n_steps == 0:
         return rows
-    nearer, more_alike = tuning.COPY_RATIOS
+    # A copy is a scale nearer than rows usually are, and its value two scales more alike.
+    nearer, more_alike = tuning.SCALE_RATIO, tuning.SCALE_RATIO**2
     some = np.arange(0, n_steps, _STEPS * (n_steps // 2**15 + 1))[:, None] + np.arange(_STEPS)
     is_copy = _are_small(_distances(rows.points[some + 1] - rows.points[some]), nearer)
     changes = np.abs(rows.values[some + 1] - rows.values[some])

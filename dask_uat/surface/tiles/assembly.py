@@ -60,7 +60,7 @@ def assemble(
     most_rows = tile_rows(len(source.table), lattices.n_axes, width, source.is_local)
     bands = plan_bands(scales, analysis.n_levels, most_rows)
     tiles, thinned = bands[-1].tiles, graph.take(analysis.sample.thinned)
-    bits = scales.bits_for(max(scales.n_rows / tuning.ROWS_PER_NOISE_NODE, 1))
+    bits = scales.bits_for(max(scales.n_rows / tuning.BLOCK_ROWS[0], 1))
     finisher = _Finisher(
         None if source.is_local else keep,
         max(n for n in range(lattices.finest + 1) if lattices.bits(n) <= bits),

@@ -18,9 +18,6 @@ from dask_uat.surface.validation.mixing import Gaps, Mix
 from dask_uat.surface.validation.sample import with_spreads
 from dask_uat.surface.validation.variograms import coarse_to_fine
 
-#: Nodes are rounded to this share of a given tolerance, which leaves most of it to the levels.
-_STEP_PER_TOLERANCE = 0.25
-
 
 @dataclass(frozen=True, eq=False)
 class GapFiller:
@@ -96,7 +93,9 @@ class GapFiller:
         steps = self.rounding * np.sqrt(variance)
         if self.tolerance is None:
             return steps
-        return np.clip(_STEP_PER_TOLERANCE * self.tolerance, np.finfo(float).eps * steps, steps)
+        return np.clip(
+            tuning.STEP_PER_TOLERANCE * self.tolerance, np.finfo(float).eps * steps, steps
+        )
 
     def _pins(self, spline: Spline, rows: Rows, kriged: Rows, kriging: Kriging) -> Rows:
         """Finer nodes at the rows near kriged nodes, where the levels know more and must stand."""

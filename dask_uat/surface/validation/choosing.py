@@ -22,7 +22,7 @@ _MOST_SPLINES = 2**27
 
 def chosen(folds: Sequence[Fold], scales: Scales, start: Settings, is_open: np.ndarray) -> Settings:
     """Each output's last level and, where that ``is_open``, its smoothing."""
-    multiples = tuning.SMOOTHINGS if is_open.any() else (1.0,)
+    multiples = (1.0, *tuning.LESSER_SMOOTHINGS) if is_open.any() else (1.0,)
     candidates = [replace(start, smoothing=start.smoothing * each) for each in multiples]
     # A level's time and size go with its cells, so many of those must pay for themselves.
     cells = np.array([0, *map(scales.cells, range(scales.lattices.finest + 1))])

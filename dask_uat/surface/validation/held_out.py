@@ -58,7 +58,7 @@ class HeldOut:
             usable = np.flatnonzero(without_ties(is_tie, fitted.is_noisy))
             octaves = np.unique(np.frexp(gaps.distance[usable])[1], return_inverse=True)[1]
             luck = hash_ids(rows.keys[usable], 0) * np.sqrt(np.bincount(octaves))[octaves]
-            is_chosen[usable[np.argsort(luck)[: tuning.REGRESSION_ROWS // len(folds)]]] = True
+            is_chosen[usable[np.argsort(luck)[: tuning.SCORED_ROWS // len(folds)]]] = True
             found = gaps.take(np.flatnonzero(is_chosen)), kriging.at(rows.points[is_chosen])
             return is_chosen, *(column for each in found for column in vars(each).values())
 
@@ -111,9 +111,7 @@ class CrossValidation:
             for output in range(len(scatter))
         ]
         points = folds[0].rows.points
-        shape = _shape(
-            fits[0][0], points[:: len(points) // tuning.REGRESSION_ROWS + 1].copy(), sides
-        )
+        shape = _shape(fits[0][0], points[:: len(points) // tuning.SCORED_ROWS + 1].copy(), sides)
         return cls(tables, spectrum, scatter, mean_log, *shape)
 
 

@@ -36,7 +36,7 @@ class Gaps:
         # A cube at the edge of the data may hold one row, and is no sign that they are sparse.
         reach = tuning.OWN_REACH * radii.take(found).max(axis=1)
         openness = np.clip((distances[:, 0] + 1e-300) / (reach + 1e-305) - 1, 0.0, 1.0)
-        polar = np.interp(narrowing(points).min(axis=1), tuning.POLAR, (1.0, 0.0))
+        polar = np.clip(2 - narrowing(points).min(axis=1) / tuning.POLAR, 0.0, 1.0)
         distance, nearest, variogram = distances[:, 0], found[:, 0], kriging.variogram
         variance = variogram.nugget / kriging.sites.weight[nearest] + 2 * variogram.at(distance**2)
         value = kriging.sites.values[nearest]
@@ -104,7 +104,7 @@ class Mix:
         share = self.most_weight * served * weight
         values, beyond = levels + share * step, self._beyond(gaps.distance)
 
-        wideness = np.minimum(gaps.distance / (tuning.WIDE_GAP * self.closest), 1.0)
+        wideness = np.minimum(gaps.distance / (tuning.SCALE_RATIO * self.closest), 1.0)
         factor = self.factor * np.exp(self.gap_power * self._size(gaps.distance))
         factor = np.maximum(factor, self.wide_factor * wideness**2)
         factor *= tuning.UNVALIDATED ** (beyond * (1 + kriged.outside))

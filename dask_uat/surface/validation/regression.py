@@ -11,10 +11,6 @@ from dask_uat.surface.validation.held_out import HeldOut
 from dask_uat.surface.validation.mixing import Mix
 from dask_uat.surface.validation.variograms import FittedVariogram
 
-#: Errors are scored as Student's t with 2 degrees, whose scale is set so that a normal's standard
-#: deviation comes out right. A few wild errors then do not widen all the others' intervals.
-_DEGREES, _NORMAL_SCALE = 2, 1.075
-
 
 @dataclass(frozen=True, eq=False)
 class Regressed:
@@ -102,8 +98,8 @@ def fit_variance(
 
     def score(squares: np.ndarray, variance: np.ndarray) -> float:
         variance = variance / size + 1e-30
-        ratios = squares / size / (_NORMAL_SCALE * variance)
-        return 0.5 * weights @ (np.log(variance) + (_DEGREES + 1) * np.log1p(ratios))
+        ratios = squares / size / (tuning.NORMAL_SCALE * variance)
+        return 0.5 * weights @ (np.log(variance) + (tuning.ERROR_DEGREES + 1) * np.log1p(ratios))
 
     def loss(values: np.ndarray) -> float:
         tried = regressed(values)
