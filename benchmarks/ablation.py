@@ -22,6 +22,7 @@ RULES = {
     "FINER_SHARE": 1e-6,
     "COEFFICIENT_GAIN": 1.0,
     "VARIETY": 0.0,
+    "LEAST_SHARE": 1e-6,
     "CROWD": NEVER,
     "NOISE_DOUBT": 1.0,
     "NOISE_WINDOWS": 0,

@@ -4,6 +4,9 @@ They are read at call time, so that ``benchmarks/ablation.py`` can switch a rule
 sizes of batches, solvers' tolerances and the constants of stored formats stand beside their code.
 """
 
+import math
+from statistics import NormalDist
+
 # Evidence
 
 #: In standard errors: what a setting must gain at held-out rows to replace a simpler one.
@@ -25,6 +28,8 @@ NEIGHBOURS = 24
 WORTH_REFINING = 1.5
 #: An axis whose splits show this many times less signal than another's is not refined.
 LAGGING = 8
+#: Samples that crowd into fewer cubes than this need finer ones before anything can be chosen.
+FEW_CUBES = 2**10
 #: Splits of single samples may have any tails, so they are judged in groups of this share of all.
 FINE_GROUP_SHARE = 0.15
 #: By chance, up to this share of rows look like copies: along a smooth curve with no noise.
@@ -41,6 +46,8 @@ FINER_SHARE = 0.6
 COEFFICIENT_GAIN = 4.0
 #: The relative variance of a knot's prior variance about what its parent level expects.
 VARIETY = 0.4
+#: Local evidence lowers a prior variance to no less than this share of what the parent expects.
+LEAST_SHARE = 0.3
 #: Past the last chosen level, samples go on where the cells round about hold this many each.
 CROWD = 2.5
 #: There, among a million cubes, the noise of some is underrated by this factor.
@@ -170,7 +177,7 @@ STEP_RATIO = 0.55
 #: Errors are worked out from the levels with up to this many cells for each sample. Finer ones
 #: would double the model's size only to show a dip at each sample.
 CELLS_PER_SAMPLE = 0.6
-#: A table or model of this many cells is small anyway, so it is binned or kept more finely.
+#: A model of this many cells or rows is small anyway, and keeps finer detail.
 FEW_CELLS = 2**12
 
 # The errors
@@ -181,3 +188,69 @@ BEND_GAIN = 2.0
 CUBES_TO_TELL = 4
 #: The range of an error's variance at one scale, over that at twice the size.
 ROUGHNESS = (0.05, 0.8)
+
+# Covariates and groups
+
+#: The earlier rows that a sample is kriged from. The regression's work goes as their square.
+CONDITIONING_ROWS = 16
+#: The rows of a cube that is drawn from a large survey: enough that most have their neighbours in
+#: it. A group or class with fewer keeps them all.
+PATCH_ROWS = CONDITIONING_ROWS * CONDITIONING_ROWS
+#: Student's degrees of freedom: a few crossings on an anomaly's flank must not level a whole line.
+DEGREES = 4
+#: The gain in log likelihood that admits a bend, a crossover error or a lasting part.
+EVIDENCE = 4.0
+#: The share of a distribution at each end that does not count toward its range.
+TAIL = 0.01
+#: The pieces of a covariate's spline, which have equal numbers of samples.
+BEND_PIECES = 10
+#: In widths of the map: the side of a cube in which two groups share one crossover error.
+CROSSOVER_SIDE = 1 / 32
+#: In robust standard deviations: a group that is farther off does not move the datum.
+AGREEMENT = 5.0
+#: A group this many of them off does not widen an interval, if such groups fit in the two tails.
+#: A target this many ranges out is left to the surface's own rule for wild values.
+OUTLYING = 10.0
+#: Terms that take this share of the degrees of freedom leave the variogram too little noise.
+ABSORBED_SHARE = 0.2
+
+# Blunders
+
+#: In standard errors: normal noise passes it in one sample of several thousand.
+FAR = 3.5
+#: A sample is on a peak if some of its natural neighbours, which average six on a plane...
+SUPPORTERS = 6
+#: ...are in the same tail of the errors, and off by this share as much as it is...
+SUPPORT_ERRORS, SUPPORT_SHARE = -NormalDist().inv_cdf(TAIL), 0.15
+#: ...and chance would spare so small a share of the samples in that way.
+SPARED_SHARE = 1e-5
+
+# The lasting part
+
+#: Against the semivariance that changes between neighbouring places: what lasts between them, and
+#: what a held-out place has of its own, must both be this large.
+LASTING_SHARE = 0.02
+
+# Lines
+
+#: A line's knots are as far apart as it is to the samples of one side's neighbourhood, and a
+#: height is felt that far. A knot's column reaches one side's half of a patch, at least.
+KNOT_SAMPLES, COLUMN_SAMPLES = CONDITIONING_ROWS // 2, PATCH_ROWS // 2
+#: A layer has faded by half at a quarter of its radius, which is so many times what it must reach.
+LAYER_REACH = 4
+#: In widths of the map: a line that stops farther from another, or from the edge, is meant to.
+SLIP = 0.01
+
+# How errors are correlated
+
+#: With no noise, an error is still common to the area of this many samples, and to this multiple
+#: of the area that is empty. Both are as known fields bear out: see ``benchmarks/proof.py``.
+OWN_SAMPLES, GAP_AREAS = 0.5, 2.0
+#: The octaves in one point's error.
+ERROR_OCTAVES = 6
+#: A scale is in a gap as far as less than this share of its cells round about hold samples. It is
+#: well under the half that the straight edge of a survey shows.
+COVERED_SHARE = 0.3
+#: Scattered at one to a cell, samples number this many in each cell that has any. A gap among
+#: fuller cells is no chance one, and is up to this multiple of the area that its edge suggests.
+CHANCE_CROWD, WALLED_AREAS = 1 / (1 - 1 / math.e), 6.0

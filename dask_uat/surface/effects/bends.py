@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dask_uat.surface.effects import tuning
+from dask_uat.surface import tuning
 
 #: Many covariates get fewer pieces each, so that the design stays within memory.
 _MOST_PIECES = 200

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_uat.surface.effects import tuning
+from dask_uat.surface import tuning
 from dask_uat.surface.effects.factors import MEDIAN_SIZE
 from dask_uat.surface.effects.innovations import FEWEST_ROWS, Kriger
 from dask_uat.surface.effects.neighbours import nearest, packed
 from dask_uat.surface.effects.points import Points
 from dask_uat.surface.effects.runs import bad_runs
-from dask_uat.surface.tuning import NEIGHBOURS
 
 _MOST_PASSES = 6
 #: Against the values' spread: smaller errors may be rounding.
@@ -32,7 +31,7 @@ class Judge:
         """As many as kriging has. Fewer would take sharp peaks for blunders."""
         return nearest(
             self.kriger.layout.places(points.inputs, points.keys, self.kriger.anisotropy),
-            NEIGHBOURS,
+            tuning.NEIGHBOURS,
         )
 
     def runs(

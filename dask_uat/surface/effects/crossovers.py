@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_uat.runtime.hashing import hash_ids
-from dask_uat.surface.effects import tuning
+from dask_uat.surface import tuning
 
 #: The rows that their variance is fitted to.
 _FITTED_ROWS = 2**14

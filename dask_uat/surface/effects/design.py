@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dask_uat.surface.effects import tuning
+from dask_uat.surface import tuning
 from dask_uat.surface.effects.bends import Bends
 from dask_uat.surface.effects.factors import Factor, Role
 from dask_uat.surface.effects.points import Points

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from dask_uat.surface.effects import tuning
+from dask_uat.surface import tuning
 
 #: The median size of a normal error, over its standard deviation.
 MEDIAN_SIZE = 0.6745

@@ -13,7 +13,7 @@ from dask_uat.runtime.progress import stage
 from dask_uat.runtime.warning import warn
 from dask_uat.samples import Samples, Schema
 from dask_uat.samples.base import Label
-from dask_uat.surface.effects import tuning
+from dask_uat.surface import tuning
 from dask_uat.surface.effects.blunders import Judge, rounding_of, suspects_among
 from dask_uat.surface.effects.datum import reference_groups
 from dask_uat.surface.effects.design import Design

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dask_uat.surface.effects import equations, tuning
+from dask_uat.surface import tuning
+from dask_uat.surface.effects import equations
 from dask_uat.surface.effects.crossovers import Crossovers
 from dask_uat.surface.effects.design import Design
 from dask_uat.surface.effects.equations import N_DRAWS, RIDGE, SETTLED, Estimates, Solution, Steps

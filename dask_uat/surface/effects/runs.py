@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dask_uat.surface.effects import tuning
+from dask_uat.surface import tuning
 from dask_uat.surface.effects.factors import MEDIAN_SIZE
 from dask_uat.surface.effects.innovations import FEWEST_ROWS, Kriger
 from dask_uat.surface.effects.neighbours import nearest, packed

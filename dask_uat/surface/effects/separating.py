@@ -10,7 +10,7 @@ from dask_uat.cubes.geometry.request import GridRequest
 from dask_uat.models.wrapping import wrapped_inputs
 from dask_uat.samples import Block, Samples, Schema, as_samples
 from dask_uat.samples.mapping import MappedSamples
-from dask_uat.surface.effects import tuning
+from dask_uat.surface import tuning
 from dask_uat.surface.effects.lasting import Lasting
 from dask_uat.surface.effects.layout import Layout
 from dask_uat.surface.effects.neighbours import nearest

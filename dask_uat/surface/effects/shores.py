@@ -9,7 +9,7 @@ import numpy as np
 from dask_uat.maps.parcels import areas_of
 from dask_uat.models.wrapping import wrapped_inputs
 from dask_uat.samples import Block
-from dask_uat.surface.effects import tuning
+from dask_uat.surface import tuning
 from dask_uat.surface.effects.effects import Effects
 from dask_uat.surface.effects.factors import MEDIAN_SIZE
 from dask_uat.surface.effects.innovations import FEWEST_ROWS

@@ -14,7 +14,7 @@ import numpy as np
 from dask_uat.runtime.hashing import hash_ids
 from dask_uat.samples import Part, Samples, Schema
 from dask_uat.samples.axes import axis_roles
-from dask_uat.surface.effects import tuning
+from dask_uat.surface import tuning
 from dask_uat.surface.effects.census import reduced
 from dask_uat.surface.effects.innovations import FEWEST_ROWS
 from dask_uat.surface.effects.points import PointReader

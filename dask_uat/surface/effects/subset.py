@@ -13,7 +13,7 @@ import numpy as np
 from dask_uat.samples import Part, Samples, Schema
 from dask_uat.samples.base import Label
 from dask_uat.samples.labels import warn_of_spellings
-from dask_uat.surface.effects import tuning
+from dask_uat.surface import tuning
 from dask_uat.surface.effects.census import Census, Counting, reduced
 from dask_uat.surface.effects.layout import Layout
 from dask_uat.surface.effects.points import PointReader, Points, labels_of

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dask_uat.runtime.scheduling import in_threads
-from dask_uat.surface.effects import tuning
+from dask_uat.surface import tuning
 from dask_uat.surface.effects.equations import RIDGE, SETTLED
 from dask_uat.surface.effects.factors import MEDIAN_SIZE
 from dask_uat.surface.effects.innovations import Kriger

@@ -12,7 +12,7 @@ from dask_uat.models.wrapping import wrapped_inputs
 from dask_uat.runtime.hashing import hash_ids
 from dask_uat.runtime.progress import stage
 from dask_uat.samples import Block, Part, Samples, Schema
-from dask_uat.surface.effects import tuning
+from dask_uat.surface import tuning
 from dask_uat.surface.effects.census import reduced
 from dask_uat.surface.effects.effects import Effects
 from dask_uat.surface.effects.innovations import FEWEST_ROWS

@@ -155,7 +155,7 @@ def _local_prior(basis: Basis, residuals: Residuals) -> np.ndarray:
     expected = basis.at_knots(weight * residuals.expected) * share + _TINY * _TINY
     doubt = 2 * (basis.squares_at_knots(weight) * share) * share
     variety = tuning.VARIETY * expected * expected
-    shrunk = expected + variety / (variety + doubt + 1e-300) * (np.maximum(local, 0.0) - expected)
+    shrunk = expected + variety / (variety + doubt + 1e-300) * (local - expected)
     # Among many knots, some stand out by chance.
     beyond_doubt = local - (tuning.CERTAIN + math.log(len(weight)) / 3) * np.sqrt(doubt)
-    return np.maximum(shrunk, beyond_doubt) + _TINY * expected
+    return np.maximum(np.maximum(shrunk, tuning.LEAST_SHARE * expected), beyond_doubt)

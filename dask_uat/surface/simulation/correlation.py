@@ -15,7 +15,7 @@ import numpy as np
 from dask_uat.runtime.hashing import hash_ids, mix
 from dask_uat.runtime.jit import kernel
 from dask_uat.samples import Block
-from dask_uat.surface.effects import tuning
+from dask_uat.surface import tuning
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.prediction import Predictor
 from dask_uat.surface.simulation.density import Density

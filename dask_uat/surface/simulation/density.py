@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dask_uat.store import Record
-from dask_uat.surface.effects import tuning
+from dask_uat.surface import tuning
 from dask_uat.surface.model.evidence import EvidenceCodec, coarser
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.parts import RegionalParts

@@ -258,7 +258,7 @@ def _more_bits(inspection: Inspection, may_be_blind: bool) -> np.ndarray:
     more *= ratio > tuning.WORTH_REFINING
     if may_be_blind and isinstance(table, CubeTable) and inspection.sums.n_repeats:
         shares = table.count / table.n_samples
-        if shares @ shares > 1 / tuning.FEW_CELLS or scales.signal_bits(inspection.sums) == 0:
+        if shares @ shares > 1 / tuning.FEW_CUBES or scales.signal_bits(inspection.sums) == 0:
             # The field may hide inside the cubes: a stray has stretched them, or it is too fine.
             wanting = is_spread
             more = max(1, int(_FIRST_BITS + math.log2(shares @ shares)) // max(wanting.sum(), 1))
@@ -268,5 +268,5 @@ def _more_bits(inspection: Inspection, may_be_blind: bool) -> np.ndarray:
     most_cubes = most_values / table.schema.n_outputs
     if wanting.any() and table.n_samples > most_cubes / 4:
         room = int(math.log2(max(most_cubes / len(table), 1)) / wanting.sum())
-        more = min(more, room if len(table) > tuning.FEW_CELLS else more)
+        more = min(more, room if len(table) > tuning.FEW_CUBES else more)
     return more * wanting

@@ -8,7 +8,8 @@ import pytest
 
 from dask_uat import SurfaceRegressor, open_samples
 from dask_uat.samples import Block
-from dask_uat.surface.effects import subset, tuning
+from dask_uat.surface import tuning
+from dask_uat.surface.effects import subset
 from dask_uat.surface.effects.blunders import _verdicts
 from dask_uat.surface.effects.neighbours import nearest, nearest_before
 from dask_uat.surface.effects.points import row_keys
