@@ -121,7 +121,7 @@ class Members:
     each: Sequence[Member]
 
     @classmethod
-    # The effects' last digits would follow BLAS's threads, and they decide which rows are held out.
+    # The effects' last digits would follow BLAS's threads, and the fit magnifies such changes.
     @blas_threads(1)
     def fit(cls, source: Samples | Table, options: Options) -> "Members":
         if not isinstance(source, Samples) or source.schema.n_outputs == 1:
