@@ -24,8 +24,9 @@ class Average:
 
     def __call__(self, block: Block) -> np.ndarray:
         uncertainty, n_instants = self.uncertainty, len(self.period.instants)
-        means = uncertainty.means(block)
-        means = means.reshape(-1, n_instants, means.shape[1]).mean(axis=1)
+        values = uncertainty.means(block)
+        values = values.reshape(-1, n_instants, values.shape[1])
+        means = values.mean(axis=1)
         if not self.has_std:
             return means
         picks, counts = self.period.nodes()
@@ -35,14 +36,25 @@ class Average:
         sides, grain = np.zeros((2, len(rows), len(block.inputs)))
         sides[:, self.period.axis] = counts[nodes] * self.period.step
         grain[:, self.period.axis] = self.period.is_discrete / counts[nodes]
-        loads = uncertainty.sizes(spread) * (counts[nodes] / n_instants)[:, None]
-        (variance,) = uncertainty.variances(
-            spread, loads[None], Sums(places, len(means), sides, grain)
-        )
-        std = np.where(np.isnan(means), np.nan, np.sqrt(variance))
-        return np.hstack(
-            [means, std] + ([] if self.thresholds is None else [self._chance(means, std)])
-        )
+        sums, shares = Sums(places, len(means), sides, grain), counts[nodes, None] / n_instants
+
+        def std_of(sizes: np.ndarray) -> np.ndarray:
+            (variance,) = uncertainty.variances(spread, (sizes * shares)[None], sums)
+            return np.where(np.isnan(means), np.nan, np.sqrt(variance))
+
+        sizes = uncertainty.sizes(spread)
+        std = std_of(sizes)
+        if self.thresholds is None:
+            return np.hstack([means, std])
+        if uncertainty.effects.limits is None:
+            return np.hstack([means, std, self._chance(means, std)])
+        # A chance is of a value that is yet to be cut off, so undo the cut that all instants share.
+        free = uncertainty.without_limits()
+        cuts = free.means(block).reshape(values.shape) - values
+        centres = means + np.clip(0, cuts.min(axis=1), cuts.max(axis=1))
+        most_kept = np.full(means.shape, 1e-300)
+        np.maximum.at(most_kept, places, sizes / (free.sizes(spread) + 1e-300))
+        return np.hstack([means, std, self._chance(centres, std_of(sizes / most_kept[places]))])
 
     def _chance(self, means: np.ndarray, std: np.ndarray) -> np.ndarray:
         effects = self.uncertainty.effects

@@ -13,6 +13,7 @@ import numpy as np
 
 from dask_uat.runtime.hashing import hash_ids
 from dask_uat.samples import Block
+from dask_uat.surface.effects.chances import chance
 from dask_uat.surface.effects.effects import Effects
 from dask_uat.surface.lines.fields import scaled, sizes_of
 from dask_uat.surface.model.fitted import Fitted
@@ -126,7 +127,16 @@ class Uncertainty:
         """n × D: the errors' size in the target's units."""
         effects, ends = self.effects, (spread.fields + way * spread.std for way in (-1, 1))
         low, high = (effects.limited(effects.transform.back(end)) for end in ends)
-        return (high - low) / 2
+        if effects.limits is None:
+            return (high - low) / 2
+        # Beyond a limit, an error still counts as often as the truth is within the limits.
+        free = self.without_limits()
+        tilt = np.square(spread.std) * (effects.transform.name == "log")
+        within = chance(free.effects, effects.limits, spread.fields + tilt, spread.std)
+        return np.maximum((high - low) / 2, free.sizes(spread) * within)
+
+    def without_limits(self) -> "Uncertainty":
+        return replace(self, effects=replace(self.effects, limits=None))
 
     def variances(self, spread: Spread, loads: np.ndarray, sums: Sums) -> np.ndarray:
         """k × labels × D: those of sums of errors of the variance 1, with k × n × D loads."""

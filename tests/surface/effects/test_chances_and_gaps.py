@@ -131,3 +131,19 @@ def test_a_check_scores_each_target_on_its_own_rows(tmp_path):
     assert residuals.count().tolist() == frame[["a", "b"]].count().tolist()
     np.testing.assert_allclose(report.rmse, np.sqrt(np.square(residuals).mean()))
     report.write(tmp_path / "report.png")
+
+
+def test_a_mean_that_is_cut_off_keeps_its_error_and_its_chance():
+    random = np.random.default_rng(5)
+    places, (station, day) = random.random((30, 2)), np.divmod(np.arange(600), 20)
+    levels = 4 * places[:, 0] - 1 + random.normal(0, 0.5, 30)
+    X = pd.DataFrame({"x": places[station, 0], "y": places[station, 1], "day": day})
+    model = SurfaceRegressor(limits=(0, None)).fit(X, levels[station] + random.normal(0, 0.05, 600))
+    asked = {"spacing": [0.1, 0.1, 1], "mean_over": {"day": [5, 6]}}
+    grid = model.to_xarray(variable=["prediction", "std", "probability"], above=0.1, **asked)
+    cells = grid[["prediction", "std", "probability"]].to_dataframe().reset_index().assign(day=5)
+    chances = np.asarray(model.probability(cells[list(X)], above=0.1, noise=False))
+    assert cells["probability"].to_numpy() == pytest.approx(chances, abs=0.02)
+    is_in_doubt = (cells["prediction"] == 0) & (chances > 0.02)
+    assert is_in_doubt.sum() > 5
+    assert cells["std"][is_in_doubt].min() > 0.005
