@@ -82,7 +82,9 @@ class Surface(Model, Protocol):
         """Gives n draws of each output, one output after another."""
         ...
 
-    def chancer(self, above: Any, below: Any, max_distance: Any = None) -> RowFunction:
+    def chancer(
+        self, above: Any, below: Any, max_distance: Any = None, noise: bool = True
+    ) -> RowFunction:
         """Gives the chance that a new sample of each output is beyond or between thresholds."""
         ...
 

@@ -99,9 +99,15 @@ class Difference(Gridded):
         )
         return _Less(terms, self.level, bool(return_std) + noise, self._order if gradient else None)
 
-    def chancer(self, above: Any, below: Any, max_distance: Any = None) -> RowFunction:
+    def chancer(
+        self, above: Any, below: Any, max_distance: Any = None, noise: bool = False
+    ) -> RowFunction:
         """Of the true difference: no sample of one is ever taken."""
         ends = thresholds(above, below, len(self.level))
+        if self.second is None:
+            # The surface's own chances follow its transform and its limits.
+            above, below = (ends + self.level).tolist()
+            return self.first.chancer(above, below, max_distance, noise=False)
         return _Chance(self.predictor(True, max_distance), self._plain, ends, 2)
 
     def averagers(
@@ -109,6 +115,12 @@ class Difference(Gridded):
     ) -> list[RowFunction]:
         has_ends, axis = above is not None or below is not None, periods[0].axis
         has_std = has_std or has_ends
+        if has_ends and self.second is None:
+            above, below = (thresholds(above, below, len(self.level)) + self.level).tolist()
+            own = self._terms(
+                lambda each, _: each.averagers(periods, True, above, below, max_distance)
+            )[0]
+            return [_Less([replace(own, function=f)], self.level, 2, None) for f in own.function]
 
         def averagers(each: Surface, order: Any) -> list[RowFunction]:
             own = axis if each is self.first else self._order.index(axis)

@@ -147,3 +147,20 @@ def test_a_mean_that_is_cut_off_keeps_its_error_and_its_chance():
     is_in_doubt = (cells["prediction"] == 0) & (chances > 0.02)
     assert is_in_doubt.sum() > 5
     assert cells["std"][is_in_doubt].min() > 0.005
+
+
+@pytest.mark.parametrize("mean_over", [None, {"x2": 0.5}], ids=["slices", "means"])
+@pytest.mark.parametrize("given", [{"limits": (0, None)}, {"transform": "log"}], ids=str)
+def test_a_level_that_is_taken_away_only_moves_the_threshold(given, mean_over):
+    random = np.random.default_rng(5)
+    X = random.random((80, 3))
+    y = 4 * X[:, 0] - 1.5 + random.normal(0, 0.7, 80)
+    model = SurfaceRegressor(**given).fit(X, y if "limits" in given else np.exp(y))
+    asked = {"spacing": 0.25, "variable": ["prediction", "probability"], "mean_over": mean_over}
+    plain = model.to_xarray(above=0.2, **asked).load()
+    less = model.to_xarray(above=0, minus=0.2, **asked).load()
+    if mean_over is None:
+        cells = plain["probability"].to_dataframe().reset_index()[["x0", "x1", "x2"]].to_numpy()
+        plain["probability"].values.flat = model.probability(cells, above=0.2, noise=False)
+    assert less["probability"].values == pytest.approx(plain["probability"].values)
+    assert less["prediction"].values == pytest.approx(plain["prediction"].values - 0.2)
