@@ -9,8 +9,6 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
-import pyarrow as pa
-
 from dask_uat.samples.errors import UnreadableError, missing_extra, reading
 from dask_uat.samples.formats.files import File
 
@@ -57,6 +55,8 @@ def _refusal(table: File, what: str) -> UnreadableError:
 
 
 def _delta_paths(table: File) -> set[str]:
+    import pyarrow as pa
+
     try:
         from deltalake import DeltaTable
     except ImportError as error:

@@ -12,6 +12,9 @@ from dask_uat.surface.splines.spline import Spline
 _LEAST_DECAY = 1e-3
 #: In squared widths of the domain: the variance stops growing here, so that it stays finite.
 _FARTHEST = 1e12
+#: Stored models are read with these two: the least multiple of the variance beyond the bounds, and
+#: the most that is left of a prior variance past the last level.
+_LEAST_BEYOND, _MOST_FINER = 2.0, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,7 @@ class Spectrum:
     def finer(self) -> np.ndarray:
         """Past the last level the prior variance falls as it did before, and fourfold at least."""
         last = self.decays[-1] if len(self.decays) > 1 else np.ones(self.decays.shape[1])
-        return np.minimum(last, 1 / tuning.SCALE_RATIO)
+        return np.minimum(last, _MOST_FINER)
 
     def down_to(self, n_levels: int) -> "Spectrum":
         more = np.tile(self.finer, (n_levels - len(self.decays), 1))
@@ -111,7 +114,7 @@ class ErrorModel:
         """n × D. ``log_ratio`` is what kriging adds to its logarithm, inside the domain."""
         raw = self.spectrum.variance(spline, points, steps)
         # No hidden row lies beyond the bounds, so none can make the error there smaller.
-        beyond = np.maximum(self.unseen, tuning.UNVALIDATED) * raw.beyond
+        beyond = np.maximum(self.unseen, _LEAST_BEYOND) * raw.beyond
         return self.inside(raw) * np.exp(log_ratio) + beyond + self.floor
 
 
