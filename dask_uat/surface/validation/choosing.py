@@ -36,7 +36,10 @@ def chosen(folds: Sequence[Fold], scales: Scales, start: Settings, is_open: np.n
     for output in range(len(start.smoothing)):
         errors = [score.single[:, output] for score in found]
         gains = np.array([_gain(errors[0], each) for each in errors]) * is_open[output]
-        picks.append(np.argmin(np.where(gains > tuning.WORTH_A_CHANGE, np.sum(errors, 1), np.inf)))
+        # Sharp anomalies gain most from less smoothing, so regions count by their size too.
+        by_size = np.array([_standard_errors(errors[0] - each) for each in errors])
+        is_better = (gains > 0) & (np.maximum(gains, by_size) > tuning.WORTH_A_CHANGE)
+        picks.append(np.argmin(np.where(is_better, np.sum(errors, 1), np.inf)))
     last = np.choose(picks, [score.last for score in found])
     # The last level's variance allows for finer detail, until a finer level has shown that there is
     # none. That does no harm where its cells have many rows.
@@ -108,6 +111,11 @@ def _gain(old: np.ndarray, new: np.ndarray) -> float:
     olds, news = old.sum(axis=0), new.sum(axis=0)
     agrees = np.sum((olds - news) / np.where(olds + news > 0, olds + news, 1.0)) * found > 0
     return found if agrees else 0.0
+
+
+def _standard_errors(changes: np.ndarray) -> float:
+    """How far their mean lies above zero."""
+    return float(changes.mean() * math.sqrt(len(changes)) / (changes.std() + 1e-300))
 
 
 def _scores(
