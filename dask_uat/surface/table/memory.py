@@ -10,7 +10,7 @@ from dask_uat.runtime import settings
 from dask_uat.runtime.scheduling import active_client
 from dask_uat.surface.splines.lattices import MOST_TILED_AXES
 
-#: The rows of a tile: few enough to stay in the cache and to share the cores.
+#: The rows of a tile that threads fit: few enough to stay in the cache and to share the cores.
 _TILE_ROWS, _FEWEST_ROWS = (2**17, 2**17, 2**20), 2**12
 #: Past about this many, tiles grow instead, lest the scheduler be the limit.
 _MOST_TILES = 2**12
@@ -19,10 +19,10 @@ _BYTES_PER_ROW, _BYTES_PER_OUTPUT = 400, 100
 
 
 def tile_rows(n_cubes: int, n_axes: int, n_outputs: int, is_local: bool) -> int:
-    most = _TILE_ROWS[min(n_axes, MOST_TILED_AXES) - 1]
-    if not is_local:
-        # A worker's tile costs more tasks and copies, so it is larger if there is room.
-        most = min(2 * most, settings.task_memory() // _row_bytes(n_outputs))
+    # A worker's tile costs more tasks and copies than a thread's, so it is as large as fits.
+    most = settings.task_memory() // _row_bytes(n_outputs)
+    if is_local:
+        most = _TILE_ROWS[min(n_axes, MOST_TILED_AXES) - 1]
     return max(min(most, settings.max_cubes() // 2), n_cubes // _MOST_TILES, _FEWEST_ROWS)
 
 
