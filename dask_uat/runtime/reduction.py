@@ -8,7 +8,6 @@ from dask.delayed import Delayed
 from dask.task_spec import List, Task, TaskRef
 
 from dask_uat.runtime import layers
-from dask_uat.runtime.heap import reusing_memory
 
 if TYPE_CHECKING:
     from dask.bag import Bag
@@ -63,4 +62,4 @@ def _stage(
 
 
 def _merge_partitions(merge: Merge, partitions: list[list[Any]]) -> list[Any]:
-    return [reusing_memory(merge, [partition[0] for partition in partitions])]
+    return [merge([partition[0] for partition in partitions])]

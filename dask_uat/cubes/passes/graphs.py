@@ -11,7 +11,6 @@ from dask.delayed import Delayed
 from dask.task_spec import Task, TaskRef
 
 from dask_uat.runtime import layers
-from dask_uat.runtime.heap import reusing_memory
 from dask_uat.runtime.reduction import FAN_IN, Merge, merge_stage
 
 #: A stage of the shuffle makes about this many pieces, or else four for each of its inputs.
@@ -107,8 +106,8 @@ def _split_stage(keys: list[Any], inputs: list[Any], split: Split, n_before: int
 
 
 def _partition(function: Callable[[Any], Any], argument: Any) -> list[Any]:
-    return [reusing_memory(function, argument)]
+    return [function(argument)]
 
 
 def _split(split: Split, partition: list[Any], n_before: int, ways: int) -> tuple[list[Any], ...]:
-    return tuple([piece] for piece in reusing_memory(split, partition[0], n_before, ways))
+    return tuple([piece] for piece in split(partition[0], n_before, ways))
