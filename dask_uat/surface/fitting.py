@@ -1,6 +1,5 @@
 """A fit, stage by stage."""
 
-from dask_uat.runtime.blas import blas_threads
 from dask_uat.samples import Samples
 from dask_uat.surface.effects.advice import warn_of_wanted_settings
 from dask_uat.surface.model.building import build
@@ -13,9 +12,6 @@ from dask_uat.surface.validation.analysis import analyse
 def fit(given: Samples | Table, options: Options) -> Fitted:
     inspection = inspected(given, options)
     inspection.warn_of_copies()
-    # The matrices are small, so BLAS's own threads would only spin, and change the last digits.
-    with blas_threads(1):
-        analysis = analyse(inspection, options)
-        fitted = build(inspection, analysis, options)
+    fitted = build(inspection, analyse(inspection, options), options)
     warn_of_wanted_settings(inspection.table, fitted, options)
     return fitted

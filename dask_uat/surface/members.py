@@ -121,7 +121,8 @@ class Members:
     each: Sequence[Member]
 
     @classmethod
-    # The effects' last digits would follow BLAS's threads, and the fit magnifies such changes.
+    # The matrices are small, so BLAS's threads would only spin. They would change the last digits
+    # too, which the fit magnifies.
     @blas_threads(1)
     def fit(cls, source: Samples | Table, options: Options) -> "Members":
         if not isinstance(source, Samples) or source.schema.n_outputs == 1:

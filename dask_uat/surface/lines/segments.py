@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dask_uat.cubes.geometry.morton import MortonOrder
 from dask_uat.runtime.jit import inlined, kernel
 
 if TYPE_CHECKING:
@@ -90,9 +91,9 @@ class Segments:
     def _tree(self) -> tuple[np.ndarray, np.ndarray]:
         """The Morton order; and a heap of the boxes that runs of it reach, from node 1."""
         middles = self.middles - self.middles.min(axis=0)
-        cells = (middles * ((2**_ORDER_BITS - 1) / (middles.max() or 1))).astype(np.int64)
-        bits = (((cells >> bit) & 1) @ [1, 2] << 2 * bit for bit in range(_ORDER_BITS))
-        order = np.argsort(sum(bits), kind="stable")
+        cells = middles * ((2**_ORDER_BITS - 1) / (middles.max() or 1))
+        codes = MortonOrder([1, 0] * _ORDER_BITS, 2 * _ORDER_BITS).codes(cells.T, len(cells))
+        order = np.argsort(codes, kind="stable")
         ends, radii = self.ends[order].reshape(-1, 2, 2), self.radii[order, None]
         n_leaves = 1 << ((len(order) - 1) // _LEAF).bit_length()
         # With the upper corner negated, a union of boxes is a minimum.
