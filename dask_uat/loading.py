@@ -22,9 +22,23 @@ def load(path: str | os.PathLike[str], *, storage_options: dict[str, Any] | None
     >>> load("cells.zip").mean
     array([2., 5.])
     """
+    return _load(_READERS, path, storage_options)
+
+
+def load_for_command(path: str, storage_options: dict[str, Any] | None) -> Any:
+    """As ``load``, but a surface comes without scikit-learn, which takes long to import."""
+    readers = _READERS | {"surface": ("dask_uat.surface.surface", "fitted_from_record")}
+    return _load(readers, path, storage_options)
+
+
+def _load(
+    readers: dict[str, tuple[str, str]],
+    path: str | os.PathLike[str],
+    storage_options: dict[str, Any] | None,
+) -> Any:
     kind, record = store.read(path, storage_options)
     try:
-        module, reader = _READERS[kind]
+        module, reader = readers[kind]
         return getattr(import_module(module), reader)(record)
     except (KeyError, TypeError) as error:
         raise ValueError(

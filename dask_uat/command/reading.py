@@ -20,9 +20,9 @@ _INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__")
 
 
 def load_saved(path: str, storage: dict[str, Any]) -> Any:
-    from dask_uat import load
+    from dask_uat.loading import load_for_command
 
-    return load(path, storage_options=options_for(path, storage))
+    return load_for_command(path, options_for(path, storage))
 
 
 def load_model(path: str, storage: dict[str, Any]) -> Any:

@@ -118,14 +118,14 @@ def surface(source: Source, **flags: Any) -> None:
     dask-uat surface survey.csv --inputs x,y --target z --out z.tif --error-map z-error.tif
     """
     from dask_uat.command.products import Products
+    from dask_uat.surface.options import PARAMETERS
+    from dask_uat.surface.surface import FittedSurface, fit_members
 
     products = Products.checked(source, flags)
     samples = source.samples_or_table()
     products.check_for(samples, flags["period"], flags["transform"])
-    from dask_uat import SurfaceRegressor
-
-    model = SurfaceRegressor()
-    model.set_params(**{name: flags[name] for name in model.get_params()}).fit(samples)
+    params = {name: flags[name] for name in PARAMETERS}
+    model = FittedSurface(fit_members(samples, params), params)
     summary = model.summary()
     warn_of_dropped(summary["dropped"])
     note(f"Fitted {surface_summary(summary)}.")

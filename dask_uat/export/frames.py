@@ -7,7 +7,6 @@ from dask.base import is_dask_collection
 
 from dask_uat.export.destination import Destination
 from dask_uat.export.names import distinct
-from dask_uat.export.row_formats import WRITERS, Rows
 
 _GROUP_ROWS = 2**20
 
@@ -37,6 +36,8 @@ def flat(frame: Any) -> Any:
 def write_frame(frame: Any, destination: Destination) -> None:
     """One of dask's is read a partition at a time."""
     import pyarrow as pa
+
+    from dask_uat.export.row_formats import WRITERS, Rows
 
     def table(own: Any, schema: Any = None) -> Any:
         return pa.Table.from_pandas(own, schema, preserve_index=False).replace_schema_metadata()

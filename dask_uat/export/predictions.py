@@ -85,7 +85,7 @@ def write_predictions(
         kinds = zip(fitted.covariate_names, fitted.covariate_kinds, strict=True)
         kept = tuple(dict.fromkeys([*(name for name, kind in kinds if kind == "text"), *kept]))
     X = _keeping(X, fitted, () if cloud else kept, residual)
-    queries = as_queries(X, fitted, owner=type(model).__name__)
+    queries = as_queries(X, fitted)
     # The columns keep the source's names, where it has any.
     labels = queries.schema.input_names or fitted.input_labels
     layout = RowLayout(

@@ -113,7 +113,7 @@ class Surface(Model, Protocol):
         """With another surface or a level taken away, unless that is None."""
         ...
 
-    def raster(self, **request: Any) -> Raster:
+    def raster(self, *nothing: Any, **request: Any) -> Raster:
         """It also takes a ``sheet``, a ``mask``, the ``variable`` and a ``Question``'s fields."""
         ...
 

@@ -22,6 +22,8 @@ def pause_while_small(limit: int = _SMALL_BYTES) -> threading.Thread:
         process = psutil.Process()
         while process.memory_info().rss < limit:
             time.sleep(_LOOK_SECONDS)
+        # What it holds by now is mostly modules, which each full collection would search again.
+        gc.freeze()
         gc.enable()
 
     gc.disable()

@@ -17,6 +17,12 @@ from dask_uat.surface.splines.lattices import MOST_TILED_AXES
 
 #: A point lies under 4ᵈ splines.
 MOST_INPUTS = 6
+#: What ``Options.parse`` reads, in the order that a store keeps them.
+PARAMETERS = (
+    *("bounds", "breaklines", "checkpoint", "faults", "flatten", "limits", "margin", "period"),
+    *("random_state", "reference", "robust", "smoothing", "spacing", "statistic", "tension"),
+    *("tolerance", "transform"),
+)
 
 
 @dataclass(frozen=True)

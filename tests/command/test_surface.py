@@ -13,6 +13,7 @@ from matplotlib.image import imread
 
 from dask_uat import SurfaceRegressor, load
 from dask_uat.command import main
+from dask_uat.surface.options import PARAMETERS
 from tests.command.running import facts, refused, run
 from tests.export.models import smooth
 
@@ -26,6 +27,7 @@ def truth(east, north):
 def test_every_setting_is_a_flag_with_the_same_default():
     with main.commands["surface"].make_context("surface", ["a", "--out", "b"]) as context:
         assert SurfaceRegressor().get_params().items() <= context.params.items()
+    assert tuple(SurfaceRegressor().get_params()) == PARAMETERS
 
 
 def test_one_fit_gives_a_map_its_errors_a_picture_and_the_model(frame):
@@ -130,11 +132,13 @@ def test_grids_and_pictures_are_computed_on_the_cluster(cluster, line):
     ("line", "unused"),
     [
         ("info a.zip", {"numba", "zarr", "pyarrow", "pandas", "scipy", "sklearn", "distributed"}),
-        ("grid a.zip -o a.nc", {"matplotlib", "xarray", "rasterio", "distributed"}),
+        ("grid a.zip -o a.nc", {"matplotlib", "xarray", "rasterio", "distributed", "sklearn"}),
+        ("surface a.csv --inputs x,y --target z -o b.zip", {"zarr", "sklearn", "distributed"}),
     ],
 )
 def test_a_command_imports_only_what_it_uses(line, unused):
     smooth().save("a.zip")
+    Path("a.csv").write_text("x,y,z\n" + "".join(f"{n % 5},{n // 5},{n % 3}\n" for n in range(25)))
     command = [sys.executable, "-X", "importtime", "-m", "dask_uat", *line.split()]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert not unused & {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
