@@ -1,7 +1,7 @@
 """A dask graph that is written call by call, and run on local threads or on the cluster."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
+from operator import getitem
 from typing import TYPE_CHECKING, Any
 
 import dask.threaded
@@ -18,12 +18,16 @@ if TYPE_CHECKING:
 
 
 class Graph:
-    """It is local, and ignores any cluster, until it takes in a ``Delayed``."""
+    """It is local, and ignores any cluster, until it takes in a ``Delayed``.
+
+    A cluster runs the calls that are ready in the order in which they were written.
+    """
 
     def __init__(self) -> None:
         self.layer: dict[Any, Any] = {}
         self._inputs: list[Delayed] = []
-        self._token, self._counts = layers.unique_name(""), Counter[str]()
+        self._token = layers.unique_name("")
+        self._turns: dict[Any, int] = {}
 
     def take(self, value: Any) -> TaskRef:
         if isinstance(value, TaskRef):
@@ -42,9 +46,20 @@ class Graph:
         self.layer[key] = Task(key, reusing_memory, function, *nested)
         return TaskRef(key)
 
+    def item(self, whole: TaskRef, number: int) -> TaskRef:
+        """One of a task's several results."""
+        key = self._key("item")
+        self.layer[key], self._turns[key] = (
+            Task(key, getitem, whole, number),
+            self._turns[whole.key],
+        )
+        return TaskRef(key)
+
     def delayed(self, results: Sequence[TaskRef]) -> list[Delayed]:
-        name = f"surface{self._token}"
-        graph = layers.graph(name, self.layer, self._inputs)
+        name, turns = f"surface{self._token}", self._turns
+        # Left to itself, a cluster starts new work before that which would free the old.
+        with dask.annotate(priority=lambda key: -turns.get(key, 0)):
+            graph = layers.graph(name, self.layer, self._inputs)
         return [Delayed(result.key, graph, layer=name) for result in results]
 
     def run(
@@ -83,5 +98,6 @@ class Graph:
         return futures, self.run(results, label, steps, unit)
 
     def _key(self, name: str) -> tuple[str, int]:
-        self._counts[name] += 1
-        return f"{name}{self._token}", self._counts[name]
+        key = f"{name}{self._token}", len(self._turns)
+        self._turns[key] = len(self._turns)
+        return key

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import product
-from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -34,16 +33,16 @@ _BYTES_PER_VALUE, _SPARE_BYTES = 5, 80_000
 def build(inspection: Inspection, analysis: Analysis, options: Options) -> Fitted:
     graph, figures = Graph(), Figures.of(inspection, analysis, options.tolerance)
     source, lattices, steps = inspection.source, analysis.scales.lattices, figures.steps
-    assembly = assemble(graph, source, analysis, figures.model, options, partial(_packed, steps))
     codec = evidence_codec(inspection, analysis, options)
-    splines = zip(assembly.levels, assembly.kriged, assembly.ratios, assembly.noise, strict=True)
     evidence = [graph.call(codec.record, table) for table in source.tables(graph)]
+    assembly = assemble(graph, source, analysis, figures.model, options, partial(_packed, steps))
+    splines = zip(assembly.levels, assembly.kriged, assembly.ratios, assembly.noise, strict=True)
     room: Any = math.inf
     if source.is_local and options.tolerance is None:
         room = graph.call(_room, source.table.n_samples * steps.shape[1], *evidence)
     rounded = [graph.call(_rounded, room, steps, *each) for each in splines]
-    records = [*(graph.call(getitem, each, 0) for each in rounded), *evidence]
-    results = [*(graph.call(getitem, each, 1) for each in rounded), *assembly.noise_sums]
+    records = [*(graph.item(each, 0) for each in rounded), *evidence]
+    results = [*(graph.item(each, 1) for each in rounded), *assembly.noise_sums]
     holders, found = _run(graph, records, results, assembly.steps, is_local=source.is_local)
 
     counts, noise = np.sum(found[: len(rounded)], axis=0), np.sum(found[len(rounded) :], axis=0)

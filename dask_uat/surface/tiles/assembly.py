@@ -6,7 +6,6 @@ A tile goes from its rows to its packed levels and a few nodes. Splines are then
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -74,7 +73,7 @@ def assemble(
 
     done = add_bands(graph, source.parts(lattices), bands, analysis.settings, finish)
     levels, noise_sums, *nodes = (
-        [graph.call(getitem, each, number) for each in done[-1]]
+        [graph.item(each, number) for each in done[-1]]
         for number in range(5 if finisher.filler else 3)
     )
     if source.is_local:

@@ -7,7 +7,6 @@ spline with no seams. They are coloured as countries are, and those of one colou
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ from dask_uat.surface.table.source import RowPart
 from dask_uat.surface.tiles.plan import Band, halo_of
 
 #: For each task that can run at once, the rows of this many tiles are dealt ahead.
-_TILES_AHEAD = 3
+_TILES_AHEAD = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +95,7 @@ def _add_band(
                 boxes = Box.stacked([halos[taker] for taker in takers[part]])
                 cut = parts[part].call(graph, _cut, band.bits, lattices, boxes, gates[-ahead])
                 for number, taker in enumerate(takers[part]):
-                    pieces[part, taker] = graph.call(getitem, cut, number)
+                    pieces[part, taker] = graph.item(cut, number)
         rows = [pieces[part, tile] for part in givers[tile]]
         covers = [graph.call(Spline.over, coarser[n][1], halos[tile]) for n in parents[tile]]
         settled = [borders[other] for other in earlier]

@@ -73,13 +73,8 @@ class GapFiller:
             values[at], variance[at] = mix.apply(gaps.take(used), kriged, levels[at], own[at], film)
         variance += 1e-300
         found = nodes.with_values(np.hstack([values - levels, np.log(variance / own), variance]))
-        if len(pooled) < len(fine):
-            found = Rows.joined(
-                [
-                    found,
-                    self._pins(spline, fine, nodes.take((values != levels).any(axis=1)), kriging),
-                ]
-            )
+        if len(pooled) < len(fine) and len(moved := nodes.take((values != levels).any(axis=1))):
+            found = Rows.joined([found, self._pins(spline, fine, moved, kriging)])
         steps, ratios, variance = np.hsplit(found.values, 3)
         return (
             found.with_values(np.hstack([steps, np.log(self._rounding(variance))])),
