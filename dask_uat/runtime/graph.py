@@ -9,9 +9,9 @@ from dask.delayed import Delayed
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from dask_uat.runtime import layers
-from dask_uat.runtime.heap import reusing_memory, trim_heap
+from dask_uat.runtime.heap import GrowingHeap, reusing_memory
 from dask_uat.runtime.progress import stage
-from dask_uat.runtime.scheduling import compute, local_threads
+from dask_uat.runtime.scheduling import cluster_stage, compute, local_threads
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -76,10 +76,15 @@ class Graph:
             return list(
                 compute(*lazy, label=label, unit=unit, amounts=amounts, optimize_graph=False)
             )
-        trim_heap()
+        heap = GrowingHeap()
         with stage(label, len(amounts), unit) as progress:
+
+            def after_task(key: Any, *_: Any) -> None:
+                progress.advance(amounts.get(key, 0))
+                heap.trim_if_grown()
+
             # In dask's order: start, start_state, pretask, posttask and finish.
-            hooks = (None, None, None, lambda key, *_: progress.advance(amounts.get(key, 0)), None)
+            hooks = (None, None, None, after_task, None)
             keys = [result.key for result in results]
             options = {"num_workers": local_threads(), "callbacks": [hooks]}
             return list(dask.threaded.get(self.layer, keys, **options))
@@ -93,9 +98,14 @@ class Graph:
         steps: Sequence[TaskRef],
         unit: str,
     ) -> tuple[list[Any], list[Any]]:
-        """As ``run``, and with futures of some results that stay on the workers."""
-        futures = client.compute(self.delayed(kept), optimize_graph=False)
-        return futures, self.run(results, label, steps, unit)
+        """As ``run``, and with futures of some results that stay on the workers.
+
+        The graph is emptied, so that each input that nothing else holds is freed once it is used.
+        """
+        with cluster_stage(client, label, unit, None, {step.key: 1 for step in steps}):
+            futures = client.compute(self.delayed([*kept, *results]), optimize_graph=False)
+            self.layer, self._inputs = {}, []
+            return futures[: len(kept)], client.gather(futures[len(kept) :])
 
     def _key(self, name: str) -> tuple[str, int]:
         key = f"{name}{self._token}", len(self._turns)

@@ -12,6 +12,8 @@ from typing import Any
 
 import psutil
 
+from dask_uat.runtime.settings import task_memory
+
 #: The numbers of two settings, in ``malloc.h``.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 #: glibc starts with the first, and would itself raise it as far as the second.
@@ -29,6 +31,20 @@ def trim_heap() -> None:
     """glibc keeps what one thread has freed for that thread alone, so stages' peaks would add."""
     if glibc := _glibc():
         glibc.malloc_trim(0)
+
+
+class GrowingHeap:
+    """Trims it now, and whenever the process has since grown by a share of a task's memory."""
+
+    def __init__(self) -> None:
+        self._process, self._step = psutil.Process(), task_memory() // 4
+        self._most = 0
+        self.trim_if_grown()
+
+    def trim_if_grown(self) -> None:
+        if self._process.memory_info().rss > self._most:
+            trim_heap()
+            self._most = self._process.memory_info().rss + self._step
 
 
 def reusing_memory(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -86,10 +86,23 @@ def compute(
         scheduler = _chosen_scheduler() or dask.threaded.get
         with _followed(None, label, unit, total, amounts or {}):
             return dask.compute(*collections, scheduler=scheduler, **options)
+    with cluster_stage(client, label, unit, total, amounts or {}):
+        return dask.compute(*collections, **options)
+
+
+@contextmanager
+def cluster_stage(
+    client: "Client",
+    label: str,
+    unit: str | None,
+    total: float | None,
+    amounts: Mapping[Any, float],
+) -> Iterator[None]:
+    """What ``compute`` does round the work that it sends to a cluster."""
     check_installs(client)
     try:
-        with _followed(client, label, unit, total, amounts or {}):
-            return dask.compute(*collections, **options)
+        with _followed(client, label, unit, total, amounts):
+            yield
     finally:
         # Workers may have joined since, and their version would explain a failure.
         if client.status == "running":

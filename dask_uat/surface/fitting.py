@@ -1,8 +1,8 @@
 """A fit, stage by stage."""
 
 from dask_uat.samples import Samples
-from dask_uat.surface.effects.advice import warn_of_wanted_settings
-from dask_uat.surface.model.building import build
+from dask_uat.surface.effects.advice import advise, looks_at
+from dask_uat.surface.model.building import Build
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.options import Options
 from dask_uat.surface.table.tables import Table, inspected
@@ -12,6 +12,11 @@ from dask_uat.surface.validation.analysis import analyse
 def fit(given: Samples | Table, options: Options) -> Fitted:
     inspection = inspected(given, options)
     inspection.warn_of_copies()
-    fitted = build(inspection, analyse(inspection, options), options)
-    warn_of_wanted_settings(inspection.table, fitted, options)
+    build = Build.of(inspection, analyse(inspection, options), options)
+    looks = looks_at(inspection.table, options)
+    # A table that was made for this fit is freed: here at once, and on workers shard by shard.
+    del inspection
+    fitted = build.run()
+    if looks:
+        advise(looks(fitted), options)
     return fitted

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from dask_uat import SurfaceRegressor, UniformRegressor
 from dask_uat.cubes import ShardedTable, denoise_any
 from dask_uat.samples import as_samples
-from dask_uat.surface.effects.advice import warn_of_wanted_settings
+from dask_uat.surface.effects.advice import advise, looks_at
 from dask_uat.surface.options import Options
 from dask_uat.surface.table.tables import inspected
 from tests.surface.fields import hills, queries, rms, scatter
@@ -74,4 +74,4 @@ def test_a_table_in_shards_is_checked_too(monkeypatch):
         with pytest.warns(UserWarning, match=r"A stray sample lies at \(500"):
             table = inspected(table, options).table
         with pytest.warns(UserWarning, match="seems to be a direction"):
-            warn_of_wanted_settings(table, Mock(schema=table.schema), options)
+            advise(looks_at(table, options)(Mock(schema=table.schema)), options)

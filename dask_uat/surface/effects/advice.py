@@ -16,6 +16,8 @@ from dask_uat.surface.options import Options
 
 #: The cubes that are looked at, and the places on the map. Fewer cubes show no habit.
 _N_LOOKS, _FEWEST_CUBES = 2**12, 50
+#: Of a large table, about this many are kept while it is fitted.
+_KEPT_CUBES = 2**16
 #: Against the 99th percentile of the samples: a value under this is as good as zero.
 _NEAR_ZERO = 0.01
 #: Zero is a floor if this share of the samples lie there, or thrice what an even spread would give.
@@ -27,18 +29,22 @@ _WRONG_SHARE, _DEPTHS = 0.01, {True: 0.002, False: 0.05}
 _NEARLY_A_TURN, _SHORT_WAY = 330, 0.25
 
 
-def warn_of_wanted_settings(
-    whole: CubeTable | ShardedTable, fitted: Fitted, options: Options
-) -> None:
+def looks_at(
+    whole: CubeTable | ShardedTable, options: Options
+) -> Callable[[Fitted], "Looks"] | None:
+    """What sets a map beside the table. It keeps some of the cubes, with the extreme ones."""
     if options.is_part:
-        return
+        return None
     table = glimpse(whole)
-    values = table[options.statistic].reshape(len(table), -1)
+    values, grid = table[options.statistic].reshape(len(table), -1), table.grid
+    some = np.arange(0, len(table), len(table) // _KEPT_CUBES | 1)
+    some = np.unique(np.r_[some, values.argmin(axis=0), values.argmax(axis=0)])
+    values, ids = values[some], table.ids[some]
 
     def places(rows: np.ndarray) -> np.ndarray:
-        return table.grid.index(table.ids[rows]) / np.array(table.grid.q)
+        return grid.index(ids[rows]) / np.array(grid.q)
 
-    advise(Looks(fitted.schema, fitted.bounds, Predictor(fitted), values, places), options)
+    return lambda fitted: Looks(fitted.schema, fitted.bounds, Predictor(fitted), values, places)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -9,12 +10,19 @@ from typing import Any
 import numpy as np
 from dask.task_spec import TaskRef
 
+from dask_uat.cubes import CubeTable
 from dask_uat.models.parts import Holder, Packed, secured
 from dask_uat.runtime.graph import Graph
 from dask_uat.runtime.scheduling import active_client
 from dask_uat.store import Record
 from dask_uat.store.packing import pack, unpack
-from dask_uat.surface.model.describing import coverage_of, evidence_codec, facts_of, variograms_of
+from dask_uat.surface.model.describing import (
+    coverage_of,
+    evidence_codec,
+    facts_of,
+    finest_spacing,
+    variograms_of,
+)
 from dask_uat.surface.model.errors import Figures
 from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.model.parts import RegionalParts
@@ -23,47 +31,76 @@ from dask_uat.surface.options import Options
 from dask_uat.surface.splines.lattices import KEY_BITS, Box
 from dask_uat.surface.splines.spline import Spline
 from dask_uat.surface.table.inspection import Inspection
-from dask_uat.surface.tiles.assembly import assemble
+from dask_uat.surface.tiles.assembly import Assembly, assemble
 from dask_uat.surface.validation.analysis import Analysis
 
 #: The size that a model's tiles and evidence aim to stay within.
 _BYTES_PER_VALUE, _SPARE_BYTES = 5, 80_000
 
 
-def build(inspection: Inspection, analysis: Analysis, options: Options) -> Fitted:
-    graph, figures = Graph(), Figures.of(inspection, analysis, options.tolerance)
-    source, lattices, steps = inspection.source, analysis.scales.lattices, figures.steps
-    codec = evidence_codec(inspection, analysis, options)
-    evidence = [graph.call(codec.record, table) for table in source.tables(graph)]
-    assembly = assemble(graph, source, analysis, figures.model, options, partial(_packed, steps))
-    splines = zip(assembly.levels, assembly.kriged, assembly.ratios, assembly.noise, strict=True)
-    room: Any = math.inf
-    if source.is_local and options.tolerance is None:
-        room = graph.call(_room, source.table.n_samples * steps.shape[1], *evidence)
-    rounded = [graph.call(_rounded, room, steps, *each) for each in splines]
-    records = [*(graph.item(each, 0) for each in rounded), *evidence]
-    results = [*(graph.item(each, 1) for each in rounded), *assembly.noise_sums]
-    holders, found = _run(graph, records, results, assembly.steps, is_local=source.is_local)
+@dataclass(frozen=True, eq=False)
+class Build:
+    """A fit's graph, and what the model says of its table. It does not hold the table itself."""
 
-    counts, noise = np.sum(found[: len(rounded)], axis=0), np.sum(found[len(rounded) :], axis=0)
-    n_levels = int(np.flatnonzero(counts).max(initial=0)) + 1
-    sizes = {"n_levels": n_levels, "n_coefficients": int(counts.sum()), "n_tiles": len(rounded)}
-    return Fitted(
-        schema=source.table.schema,
-        frame=inspection.frame,
-        lattices=lattices,
-        steps=steps,
-        errors=figures.model,
-        noise=np.array([figures.noise, -np.log(noise[1:] / noise[0])]),
-        codec=codec,
-        tiles=RegionalParts(
-            Box.stacked(assembly.boxes), holders[: len(rounded)], TileReader(lattices, steps)
-        ),
-        evidence=RegionalParts(Box.stacked(source.boxes()), holders[len(rounded) :], codec),
-        coverage=coverage_of(inspection),
-        facts=facts_of(inspection, analysis, figures, options, n_levels) | sizes,
-        variograms=variograms_of(inspection, analysis),
-    )
+    graph: Graph
+    is_local: bool
+    assembly: Assembly
+    #: For each tile, its record and the number of each level's coefficients.
+    rounded: list[TaskRef]
+    evidence: list[TaskRef]
+    evidence_boxes: list[Box]
+    #: The model but for its parts, and for what only they can show.
+    blank: Fitted
+
+    @classmethod
+    def of(cls, inspection: Inspection, analysis: Analysis, options: Options) -> "Build":
+        graph, figures = Graph(), Figures.of(inspection, analysis, options.tolerance)
+        source, lattices, steps = inspection.source, analysis.scales.lattices, figures.steps
+        codec, room = evidence_codec(inspection, analysis, options), math.inf
+        if isinstance(source.table, CubeTable):
+            # It takes as much memory as several tiles, so it does not run beside them.
+            evidence = [graph.take(record := codec.record(source.table))]
+            if options.tolerance is None:
+                room = _room(source.table.n_samples * steps.shape[1], record)
+        else:
+            evidence = [graph.call(codec.record, table) for table in source.tables(graph)]
+        made = assemble(graph, source, analysis, figures.model, options, partial(_packed, steps))
+        splines = zip(made.levels, made.kriged, made.ratios, made.noise, strict=True)
+        rounded = [graph.call(_rounded, room, steps, *each) for each in splines]
+        no_boxes = Box.stacked([])
+        blank = Fitted(
+            schema=source.table.schema,
+            frame=inspection.frame,
+            lattices=lattices,
+            steps=steps,
+            errors=figures.model,
+            noise=figures.noise[None],
+            codec=codec,
+            tiles=RegionalParts(no_boxes, [], TileReader(lattices, steps)),
+            evidence=RegionalParts(no_boxes, [], codec),
+            coverage=coverage_of(inspection),
+            facts=facts_of(inspection, analysis, figures, options),
+            variograms=variograms_of(inspection, analysis),
+        )
+        return cls(graph, source.is_local, made, rounded, evidence, source.boxes(), blank)
+
+    def run(self) -> Fitted:
+        graph, assembly, blank, n_tiles = self.graph, self.assembly, self.blank, len(self.rounded)
+        records = [*(graph.item(each, 0) for each in self.rounded), *self.evidence]
+        results = [*(graph.item(each, 1) for each in self.rounded), *assembly.noise_sums]
+        holders, found = _run(graph, records, results, assembly.steps, is_local=self.is_local)
+        counts, noise = np.sum(found[:n_tiles], axis=0), np.sum(found[n_tiles:], axis=0)
+        n_levels = int(np.flatnonzero(counts).max(initial=0)) + 1
+        sizes = {"n_levels": n_levels, "n_coefficients": int(counts.sum()), "n_tiles": n_tiles}
+        spacing = blank.facts["spacing"] or finest_spacing(blank, n_levels)
+        reader, boxes = TileReader(blank.lattices, blank.steps), self.evidence_boxes
+        return replace(
+            blank,
+            noise=np.vstack([blank.noise, -np.log(noise[1:] / noise[0])]),
+            tiles=RegionalParts(Box.stacked(assembly.boxes), holders[:n_tiles], reader),
+            evidence=RegionalParts(Box.stacked(boxes), holders[n_tiles:], blank.codec),
+            facts=blank.facts | {"spacing": spacing} | sizes,
+        )
 
 
 def _room(n_values: int, evidence: Record) -> int:

@@ -10,6 +10,7 @@ from dask_uat.surface import tuning
 from dask_uat.surface.kriging.reported import ReportedVariogram
 from dask_uat.surface.model.errors import Figures
 from dask_uat.surface.model.evidence import EvidenceCodec
+from dask_uat.surface.model.fitted import Fitted
 from dask_uat.surface.options import Options
 from dask_uat.surface.table.inspection import Inspection
 from dask_uat.surface.table.scales import Scales
@@ -77,12 +78,11 @@ def variograms_of(inspection: Inspection, analysis: Analysis) -> list[ReportedVa
 
 
 def facts_of(
-    inspection: Inspection, analysis: Analysis, figures: Figures, options: Options, n_levels: int
+    inspection: Inspection, analysis: Analysis, figures: Figures, options: Options
 ) -> dict[str, Any]:
     table, settings = inspection.table, analysis.settings
     unit = np.nan_to_num(inspection.frame.unit, posinf=0.0)
     spacing = options.request.spacing
-    finest = np.minimum(settings.lattices.spacing(n_levels) * unit, np.ptp(table.bounds, axis=1))
     noise, errors = figures.noise, np.array([(c.error, c.gap_error) for c in analysis.errors])
     typical = np.array([each.typical for each in analysis.errors])
 
@@ -91,7 +91,7 @@ def facts_of(
 
     facts: dict[str, Any] = table.summary() | {
         "kind": "surface",
-        "spacing": spacing or np.where(finest > 0, finest, 1.0),
+        "spacing": spacing,
         "sample_spacing": spacing or _sample_spacing(inspection.scales) * unit,
         "smoothing": settings.smoothing,
         "tolerance": figures.tolerance,
@@ -111,6 +111,12 @@ def facts_of(
         "std_near": root(typical + figures.model.floor + figures.model.of_mean),
     }
     return {name: storable(v) for name, v in facts.items() if name not in ("q", "statistics")}
+
+
+def finest_spacing(fitted: Fitted, n_levels: int) -> list[float]:
+    unit = np.nan_to_num(fitted.frame.unit, posinf=0.0)
+    finest = np.minimum(fitted.lattices.spacing(n_levels) * unit, np.ptp(fitted.bounds, axis=1))
+    return list(np.where(finest > 0, finest, 1.0).tolist())
 
 
 def _roughness(mix: Mix | None) -> float:

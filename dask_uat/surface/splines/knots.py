@@ -76,15 +76,20 @@ class Knots:
     def without_zeros(self) -> "Knots":
         return self.where(np.count_nonzero(self.values, axis=1) > 0)
 
-    def lie_in(self, box: Box) -> np.ndarray:
-        """Which knots are in a box. Those beyond an end of the domain count as at that end."""
-        found = np.ones(len(self), bool)
-        for axis, places in enumerate(self._places):
-            found &= self.lattices.holds_along(box, axis, places)
-        return found
+    def lie_in(self, *boxes: Box) -> np.ndarray:
+        """Which knots are in any box. Those beyond an end of the domain count as at that end."""
+        lattices, shape = self.lattices, self.lattices.shape(self.level)
+        found, spacing = np.ones((len(boxes), len(self)), bool), lattices.spacing(self.level)
+        for axis, size in enumerate(shape):
+            numbers = self.ids // math.prod(shape[axis + 1 :])
+            numbers -= numbers // size * size
+            places = lattices.inside_along(axis, (numbers - 1) * spacing[axis])
+            for own, box in zip(found, boxes, strict=True):
+                own &= lattices.holds_along(box, axis, places)
+        return np.logical_or.reduce(found)
 
-    def bear_on(self, box: Box) -> np.ndarray:
-        return self.lie_in(box.grown(REACH * self.lattices.spacing(self.level)))
+    def bear_on(self, *boxes: Box) -> np.ndarray:
+        return self.lie_in(*(box.grown(REACH * self.lattices.spacing(self.level)) for box in boxes))
 
     def over(self, box: Box) -> "Knots":
         """Those that bear on any point of a box."""
@@ -94,7 +99,7 @@ class Knots:
         """With each other's knots in place of those that bear on its box."""
         if not others:
             return self
-        is_taken = np.any([self.bear_on(box) for box, _ in others], axis=0)
+        is_taken = self.bear_on(*(box for box, _ in others))
         return Knots.union([self.where(~is_taken), *(knots for _, knots in others)])
 
     def add_to(
@@ -105,12 +110,6 @@ class Knots:
             origin = np.full(self.lattices.n_axes, -offset)
             lattice = (self.lattices.spacing(self.level), origin, self.lattices.shape(self.level))
             add_spline(sums, points, *lattice, self.values, slope_axis, self._index)
-
-    @cached_property
-    def _places(self) -> list[np.ndarray]:
-        lattices, spacing = self.lattices, self.lattices.spacing(self.level)
-        numbers = np.unravel_index(self.ids, lattices.shape(self.level))
-        return [lattices.inside_along(a, (n - 1) * spacing[a]) for a, n in enumerate(numbers)]
 
     @cached_property
     def _index(self) -> tuple[np.ndarray, np.ndarray, int]:

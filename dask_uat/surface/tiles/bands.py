@@ -5,6 +5,7 @@ box, unless an earlier neighbour has, whose knots it then takes as given. So the
 spline with no seams. They are coloured as countries are, and those of one colour run together.
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -59,10 +60,11 @@ def add_bands(
         bits = bands[-2].bits
         pooled = [RowPart(part.box, part.call(graph, _pooled, bits)) for part in parts]
     done: list[list[TaskRef]] = []
+    gates: deque[TaskRef | None] = deque([None] * (ahead := _TILES_AHEAD * parallelism()), ahead)
     for number, band in enumerate(bands):
         coarser = list(zip(bands[number - 1].tiles, done[-1], strict=True)) if done else []
         own, last = (parts, finish) if band is bands[-1] else (pooled, None)
-        done.append(_add_band(graph, own, band, coarser, settings, last or spline_of))
+        done.append(_add_band(graph, own, band, coarser, settings, last or spline_of, gates))
     return done
 
 
@@ -73,7 +75,9 @@ def _add_band(
     coarser: Sequence[tuple[Box, TaskRef]],
     settings: Settings | Approximation,
     finish: Finish,
+    gates: deque[TaskRef | None],
 ) -> list[TaskRef]:
+    """``gates`` are the ends of the latest tiles. Rows are dealt once the oldest has passed."""
     lattices, first = settings.lattices, band.levels[0]
     halos = [halo_of(lattices, box, first) for box in band.tiles]
     givers = _meeting(lattices, halos, [part.box for part in parts])
@@ -81,19 +85,15 @@ def _add_band(
     for tile, own in enumerate(givers):
         for part in own:
             takers[part].append(tile)
-    parents, ahead = (
-        _meeting(lattices, halos, [box for box, _ in coarser]),
-        _TILES_AHEAD * parallelism(),
-    )
+    parents = _meeting(lattices, halos, [box for box, _ in coarser])
     pieces: dict[tuple[int, int], TaskRef] = {}
     borders: dict[int, TaskRef] = {}
     results: dict[int, TaskRef] = {}
-    gates: list[TaskRef | None] = [None] * ahead
     for tile, earlier in _in_turn(lattices, band):
         for part in givers[tile]:
             if (part, tile) not in pieces:
                 boxes = Box.stacked([halos[taker] for taker in takers[part]])
-                cut = parts[part].call(graph, _cut, band.bits, lattices, boxes, gates[-ahead])
+                cut = parts[part].call(graph, _cut, band.bits, lattices, boxes, gates[0])
                 for number, taker in enumerate(takers[part]):
                     pieces[part, taker] = graph.item(cut, number)
         rows = [pieces[part, tile] for part in givers[tile]]
