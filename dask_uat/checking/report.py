@@ -22,6 +22,7 @@ from dask_uat.export.destination import Destination
 from dask_uat.export.names import per_output
 from dask_uat.export.predictions import write_rows
 from dask_uat.export.row_formats import KIND, WRITERS
+from dask_uat.models.carrying import carried
 from dask_uat.models.seams import usual_bounds
 from dask_uat.models.storing import storable
 from dask_uat.runtime.scheduling import parallelism
@@ -89,7 +90,7 @@ class Report:
             return pa.Table.from_batches(self._scores.batches).to_pandas()
         import dask.dataframe as dd
 
-        shared, meta = delayed(scoring, traverse=False), _frame(scoring, None)
+        shared, meta = carried(scoring), _frame(scoring, None)
         runs = samples.runs(max(scoring.census.n_samples // _PARTITION_ROWS, 2 * parallelism()))
         parts = [delayed(samples.part(run), traverse=False) for run in runs]
         return dd.from_delayed([delayed(_frame)(shared, part) for part in parts], meta)
@@ -127,7 +128,7 @@ class Report:
         if destination.suffix in plots.SUFFIXES:
             self._draw(destination)
             return
-        judge = delayed(self._scoring.judge, traverse=False)
+        judge = carried(self._scoring.judge)
         judged = partial(delayed(JudgedPart), judge)
         write_rows(self._samples, judge, self._scoring.layout, destination, narrowed=judged)
 

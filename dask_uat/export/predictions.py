@@ -17,6 +17,7 @@ from dask_uat.export.row_formats import KIND, WRITERS, Rows
 from dask_uat.export.row_layout import RowLayout, answer_names
 from dask_uat.export.row_types import conformed, joint_schema
 from dask_uat.export.spool import MARKER, Spool, Spooled
+from dask_uat.models.carrying import carried
 from dask_uat.models.protocol import Model, RowFunction
 from dask_uat.runtime.scheduling import active_client, compute, parallelism
 from dask_uat.runtime.settings import task_memory
@@ -179,7 +180,8 @@ def _predict(
     spool: Spool,
     narrowed: Callable[[Delayed], Delayed],
 ) -> Sequence[Spooled]:
-    shared, write = _opaque(predictor), dask.delayed(Spool.write)
+    shared = predictor if isinstance(predictor, Delayed) else carried(predictor)
+    write = dask.delayed(Spool.write)
     runs = queries.runs(max(_FEWEST_RUNS, _RUNS_PER_THREAD * parallelism()))
     tasks = [write(_opaque(spool), narrowed(_opaque(queries.part(run))), shared) for run in runs]
     return compute(*tasks, label="predict", total=queries.n_rows)

@@ -13,6 +13,7 @@ from dask_uat.maps.cells import cells_of
 from dask_uat.maps.periods import Period
 from dask_uat.maps.sheet import Sheet
 from dask_uat.maps.variables import OF_GRADIENT, Painter, PeriodPainter, Question, painter_of
+from dask_uat.models.carrying import carried
 from dask_uat.models.map_axes import ground_unit
 from dask_uat.models.protocol import RowFunction, Subject, Surface
 from dask_uat.models.streaming import block_rows
@@ -146,7 +147,7 @@ def painted(blank: Raster, painter: Painter | PeriodPainter) -> Raster:
     else:
         # Means get smaller chunks, so that threads share a small grid.
         sides = chunk_sides(grid, min(_values_per_cell(blank), 32 * width))
-        values = lazy_grid("grid", grid, sides, paint, np.empty(painter.n_columns))
+        values = lazy_grid("grid", grid, sides, carried(paint), np.empty(painter.n_columns))
     names = enumerate(painter.variables)
     return replace(blank, variables={v: values[..., n * width : (n + 1) * width] for n, v in names})
 
@@ -156,7 +157,7 @@ def _drawn(blank: Raster, sheet: Sheet, drawer: RowFunction, n_draws: int) -> An
     schema = blank.schema
     cell = np.empty((n_draws,) if schema.flat_output else (schema.n_outputs, n_draws))
     draw = partial(_on_window, partial(_draw, sheet, drawer, cell.shape), blank)
-    return lazy_grid("draws", blank.grid, chunk_sides(blank.grid, cell.size), draw, cell)
+    return lazy_grid("draws", blank.grid, chunk_sides(blank.grid, cell.size), carried(draw), cell)
 
 
 def _draw(

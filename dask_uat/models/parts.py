@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 import dask
 
 from dask_uat.runtime import settings
+from dask_uat.runtime.scheduling import active_client
 from dask_uat.store import Part, Record
 from dask_uat.store.packing import unpack
 
@@ -72,6 +73,12 @@ class Packed:
         if self.content is None and self._is_on_workers:
             return dask.delayed(unpack)(self.future)
         return self
+
+    @property
+    def is_dependency(self) -> bool:
+        """Whether a graph may need all of its model's parts: only if they fit one task's memory."""
+        is_small = isinstance(self.content, bytes)
+        return is_small and self._is_on_workers and self.future.client is active_client()
 
     @property
     def _is_on_workers(self) -> bool:

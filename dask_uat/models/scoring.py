@@ -7,6 +7,7 @@ import numpy as np
 from dask.delayed import delayed
 
 from dask_uat.cubes.binning.row_status import USABLE, screen_values
+from dask_uat.models.carrying import carried
 from dask_uat.models.protocol import RowFunction
 from dask_uat.models.streaming import block_rows
 from dask_uat.runtime.scheduling import compute, summing_runs
@@ -35,7 +36,7 @@ class _Sums:
 
 def r_squared(samples: Samples, predictor: RowFunction) -> float:
     """The mean over the outputs, as in scikit-learn, of the rows that a fit would use."""
-    shared = delayed(predictor, traverse=False)
+    shared = carried(predictor)
     runs = samples.runs(summing_runs())
     tasks = [delayed(_of_part)(shared, delayed(samples.part(run), traverse=False)) for run in runs]
     sums = reduce(_Sums.merge, compute(*tasks, label="score", total=samples.n_rows))

@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import Task
 
+from dask_uat.models.carrying import carried
 from dask_uat.models.protocol import RowFunction
 from dask_uat.runtime import layers, settings
 from dask_uat.runtime.scheduling import in_threads, local_threads, parallelism
@@ -39,17 +40,14 @@ def map_rows(
     n_runs = samples.n_pieces if n_rows is None else -(-n_rows // rows_per_run)
     runs = samples.runs(max(n_runs, 2 * parallelism()))
 
-    # The function is one key of the graph, so each worker is sent its arrays once.
-    name = layers.unique_name("predict")
-    shared = f"model-{name}"
-    layer: dict[Any, Any] = {shared: DataNode(shared, function)}
+    name, model, layer = layers.unique_name("predict"), carried(function), {}
     parts = [samples.part(run) for run in runs]
     for number, part in enumerate(parts):
         key = (name, number, 0)
-        layer[key] = Task(key, _map_part, TaskRef(shared), layers.argument(part), n_columns, dtype)
+        layer[key] = Task(key, _map_part, *map(layers.argument, (model, part)), n_columns, dtype)
     lengths = [samples.count_rows(run) for run in runs]
     chunks = (tuple(np.nan if n is None else n for n in lengths), (n_columns,))
-    graph = layers.graph(name, layer, parts)
+    graph = layers.graph(name, layer, [model, *parts])
     return da.Array(graph, name, chunks, meta=np.empty((0, 0), dtype))
 
 

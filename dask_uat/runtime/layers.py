@@ -32,3 +32,14 @@ def gathered(name: str, layer: dict[Any, Any], inputs: Iterable[Any]) -> Delayed
     """The list of the results of a layer's tasks."""
     whole = Task(name, list, List(*map(TaskRef, layer)))
     return Delayed(name, graph(name, {**layer, name: whole}, inputs))
+
+
+def held(value: Any, *, once: bool = False) -> Delayed:
+    """A value of this process, as a ``Delayed`` that never hashes or searches it."""
+    key = unique_name("held")
+    node = Task(key, _hand_over, DataNode(None, [value])) if once else DataNode(key, value)
+    return Delayed(key, graph(key, {key: node}, ()))
+
+
+def _hand_over(box: list[Any]) -> Any:
+    return box.pop()

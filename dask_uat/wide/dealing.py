@@ -12,8 +12,8 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dask_uat.cubes.passes.graphs import each, partitions_of, shuffle
-from dask_uat.cubes.passes.holding import held
 from dask_uat.runtime import settings
+from dask_uat.runtime.layers import held
 from dask_uat.runtime.scheduling import active_client, compute
 from dask_uat.samples import Part
 from dask_uat.wide.coding import Coding

@@ -10,10 +10,10 @@ import numpy as np
 from dask.delayed import Delayed
 
 from dask_uat.cubes.passes.graphs import each
-from dask_uat.cubes.passes.holding import held
 from dask_uat.models.parts import Holder, secured
 from dask_uat.network.backend.placement import tasks
 from dask_uat.runtime import settings
+from dask_uat.runtime.layers import held
 from dask_uat.runtime.scheduling import active_client, compute
 from dask_uat.store import Record
 from dask_uat.store.packing import pack

@@ -1,12 +1,14 @@
+import gc
 import os
 import pickle
+import weakref
 from unittest.mock import Mock
 
 import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client
+from distributed import Client, Event
 
 from dask_uat import SurfaceRegressor, load
 from dask_uat.cubes import denoise_any
@@ -14,6 +16,7 @@ from dask_uat.cubes.geometry.grid import Grid
 from dask_uat.runtime.graph import Graph
 from dask_uat.samples import as_samples
 from dask_uat.store import Part as StoredPart
+from dask_uat.surface import fitting
 from dask_uat.surface.multilevel.descent import Settings
 from dask_uat.surface.splines.lattices import KEY_BITS, Box, Lattices
 from dask_uat.surface.table.memory import check_tiles_fit, tile_rows
@@ -118,6 +121,40 @@ def test_a_cluster_fits_the_same_model_though_a_worker_dies(
         model.predict(da.from_array(Q, (9000, 2))).compute(), expected, atol=1e-9
     )
     client.wait_for_workers(2)
+
+
+def test_a_lazy_result_outlives_its_model(samples, tiled, client):
+    with dask.config.set(SMALL):
+        model = SurfaceRegressor(smoothing=1).fit(*map(da.from_array, samples))
+    parts = {each.future.key for each in model._fitted.tiles.holders}
+    gate, cells = Event(), {"spacing": 0.05, "bounds": [(0, 1)] * 2}
+    waiting = da.from_array(Q, (9000, 2)).map_blocks(lambda X: (gate.wait(60), X)[1], meta=Q[:0])
+    lazy, grid = model.predict(waiting).persist(), model.raster(**cells).variables["prediction"]
+    assert parts <= set().union(*(task.dependencies for task in grid.__dask_graph__().values()))
+    del model
+    gc.collect()
+    gate.set()
+    np.testing.assert_allclose(lazy.compute(), tiled.predict(Q), atol=1e-9)
+    np.testing.assert_allclose(grid, tiled.raster(**cells).variables["prediction"], atol=1e-9)
+
+
+def test_a_fit_lets_go_of_its_own_table_before_the_tiles_run(samples, monkeypatch):
+    tables, inspect, run = [], fitting.inspected, fitting.Build.run
+
+    def inspected(*arguments):
+        tables.append(weakref.ref((found := inspect(*arguments)).table))
+        return found
+
+    def run_alone(build):
+        assert tables[0]() is None
+        return run(build)
+
+    monkeypatch.setattr(fitting, "inspected", inspected)
+    monkeypatch.setattr(fitting.Build, "run", run_alone)
+    for config in ({}, SMALL):
+        tables.clear()
+        with dask.config.set(config):
+            assert SurfaceRegressor(smoothing=1).fit(*samples).summary()["n_samples"] == 30_000
 
 
 def test_a_large_model_is_saved_by_the_workers_and_read_by_the_tile(

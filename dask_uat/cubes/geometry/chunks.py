@@ -6,7 +6,8 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.delayed import Delayed
+from dask.task_spec import Task, TaskRef
 from dask.utils import format_bytes
 
 from dask_uat.cubes.geometry.grid import Grid
@@ -37,7 +38,7 @@ def lazy_grid(
     label: str,
     grid: Grid,
     sides: Sequence[int],
-    function: Callable[..., np.ndarray],
+    function: Callable[..., np.ndarray] | Delayed,
     cell: np.ndarray,
     needs: Mapping[tuple[int, ...], Iterable[Any]] | None = None,
 ) -> Any:
@@ -54,17 +55,16 @@ def lazy_grid(
     ]
     # The function is one key of the graph, so each worker is sent a model once.
     name, needs = layers.unique_name(label), needs or {}
-    shared = f"model-{name}"
-    layer: dict[Any, Any] = {shared: DataNode(shared, function)}
+    shared, layer = function if isinstance(function, Delayed) else layers.held(function), {}
     for place in product(*(range(len(each)) for each in cuts)):
         key = (name, *place, *(0 for _ in cell.shape))
         window = tuple(each[n] for each, n in zip(cuts, place, strict=True))
         needed = map(layers.argument, needs.get(place, ()))
-        layer[key] = Task(key, _call, TaskRef(shared), window, *needed)
+        layer[key] = Task(key, _call, TaskRef(shared.key), window, *needed)
     inputs = {value.key: value for values in needs.values() for value in values}
     chunks = (*(tuple(map(len, each)) for each in cuts), *((n,) for n in cell.shape))
     meta = np.empty((0,) * len(chunks), cell.dtype)
-    return da.Array(layers.graph(name, layer, inputs.values()), name, chunks, meta=meta)
+    return da.Array(layers.graph(name, layer, [shared, *inputs.values()]), name, chunks, meta=meta)
 
 
 def _call(function: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray:

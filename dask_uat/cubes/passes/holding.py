@@ -6,9 +6,8 @@ from typing import Any
 
 import dask
 from dask.delayed import Delayed
-from dask.task_spec import DataNode, Task
 
-from dask_uat.runtime import layers
+from dask_uat.runtime.layers import held
 from dask_uat.runtime.scheduling import active_client, compute
 from dask_uat.runtime.workers import check_installs
 
@@ -39,14 +38,3 @@ class Holding:
         values = compute(*self.kept, *self.reports, optimize_graph=False, **progress)
         kept = [held(value, once=once) for value in values[: len(self.kept)]]
         return kept, list(values[len(self.kept) :])
-
-
-def held(value: Any, *, once: bool = False) -> Delayed:
-    """A value of this process, as a ``Delayed`` that never hashes or searches it."""
-    key = layers.unique_name("held")
-    node = Task(key, _hand_over, DataNode(None, [value])) if once else DataNode(key, value)
-    return Delayed(key, layers.graph(key, {key: node}, ()))
-
-
-def _hand_over(box: list[Any]) -> Any:
-    return box.pop()

@@ -11,11 +11,12 @@ from dask_uat.cubes.binning.accumulating import bytes_per_slot
 from dask_uat.cubes.binning.row_counts import Tally
 from dask_uat.cubes.geometry.regions import Regions, box_of
 from dask_uat.cubes.passes.graphs import each
-from dask_uat.cubes.passes.holding import Holding, held
+from dask_uat.cubes.passes.holding import Holding
 from dask_uat.cubes.statistics import Statistic
 from dask_uat.cubes.statistics.running import extra_bytes_per_slot
 from dask_uat.cubes.tables.table_base import Cubes
 from dask_uat.runtime import settings
+from dask_uat.runtime.layers import held
 from dask_uat.samples import Schema
 
 AnyCubes = TypeVar("AnyCubes", bound=Cubes)

@@ -16,6 +16,7 @@ from dask_uat.export.meanings import choose_variable
 from dask_uat.maps.periods import Period, periods_of
 from dask_uat.maps.sheet import Sheet
 from dask_uat.maps.variables import Painter, PeriodPainter, Question, painter_of
+from dask_uat.models.carrying import carried
 from dask_uat.models.map_axes import ground_unit
 from dask_uat.models.protocol import Coverage, Model, Surface
 from dask_uat.runtime.reduction import tree_reduce
@@ -98,7 +99,7 @@ class ModelSubject(Subject):
         held = {axis.position: np.array([value]) for axis, value in cut.items()}
         starts = itertools.product(*(range(0, axis.n_cells, _PATCH_CELLS) for axis in axes))
         windows = [tuple(slice(at, at + _PATCH_CELLS) for at in start) for start in starts]
-        paint, tasks = dask.delayed(self._paint, traverse=False), []
+        paint, tasks = carried(self._paint), []
         for window in windows:
             along = {a.position: a.centres[cells] for a, cells in zip(axes, window, strict=True)}
             tasks.append(dask.delayed(_patch)(paint, along | held, columns))

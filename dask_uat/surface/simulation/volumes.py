@@ -9,6 +9,7 @@ import numpy as np
 from dask.delayed import delayed
 
 from dask_uat.maps.periods import Period
+from dask_uat.models.carrying import carried
 from dask_uat.models.storing import storable
 from dask_uat.runtime.scheduling import compute
 from dask_uat.surface.simulation.extent import Extent, plane_axes
@@ -61,7 +62,7 @@ def integrals(
     """Figures × regions × periods × D, in the order of a ``Volume``'s. ``spacing`` has X first."""
     fine, coarse = _windows(integrand, extents, periods, spacing)
     n_tiles = max(len(term.uncertainty.fitted.tiles) for term in integrand.terms)
-    shared, jobs = delayed(integrand, traverse=False), list[list[Any]]()
+    shared, jobs = carried(integrand), list[list[Any]]()
 
     def tasks(method: Any, windows: list[Window], most: int, times: Any) -> list[Any]:
         pieces = [(n, each) for n, window in enumerate(windows) for each in window.split(most)]
