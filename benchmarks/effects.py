@@ -214,6 +214,7 @@ def groups(arguments):
     places = (random.random((n, 1)) + 1j * random.random((n, 1)) + ways).ravel()
     X, offsets, labels = np.c_[places.real, places.imag], random.normal(0, 0.3, n), np.arange(n)
     y = waves(X) + offsets.repeat(10) + random.normal(0, 0.02, len(X))
+    fitted(grouped(X[:5000], y[:5000], labels[:500].repeat(10)))  # It loads the kernels.
     model, seconds = fitted(grouped(X, y, labels.repeat(10)))
     plain = fitted(X, y - offsets.repeat(10))[1]
     errors = model.offsets_.offset - (offsets - offsets.mean())

@@ -54,6 +54,17 @@ class Design:
         own = [np.r_[each.terms] for each in self.factors if each.role == role]
         return np.concatenate([np.empty(0, int), *own])
 
+    def steps_through(self, weights: np.ndarray, rows: np.ndarray) -> "csr_array":
+        """m × labels: weighted sums of m × k of the rows of ``steps``."""
+        from scipy.sparse import csr_array, eye_array
+
+        n_rows, n_labels = self.steps.shape
+        columns = self.steps.indices.reshape(n_rows, len(self.factors)).take(rows, axis=0)
+        starts = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1] * len(self.factors)
+        entries = weights.repeat(len(self.factors)), columns.ravel(), starts
+        # The product adds up each row's repeats, and unlike ``sum_duplicates`` it does not sort.
+        return csr_array(entries, (len(rows), n_labels)) @ eye_array(n_labels, format="csr")
+
     def effect(self, weights: np.ndarray, steps: np.ndarray) -> np.ndarray:
         return self.curves @ weights + self.steps @ steps
 

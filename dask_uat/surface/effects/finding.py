@@ -18,7 +18,7 @@ from dask_uat.surface.effects.blunders import Judge, rounding_of, suspects_among
 from dask_uat.surface.effects.datum import reference_groups
 from dask_uat.surface.effects.design import Design
 from dask_uat.surface.effects.effects import Effects
-from dask_uat.surface.effects.equations import SETTLED
+from dask_uat.surface.effects.equations import DENSE_TERMS, SETTLED
 from dask_uat.surface.effects.factors import Role
 from dask_uat.surface.effects.innovations import FEWEST_ROWS, Kriger
 from dask_uat.surface.effects.layout import Layout
@@ -161,15 +161,26 @@ def _design(
     points: Points, labels: list[tuple[Role, np.ndarray]], terms: np.ndarray, reference: np.ndarray
 ) -> tuple[Design, np.ndarray]:
     """And each group's term in it. Those of the reference share one."""
-    if not len(reference):
+    if len(terms) <= DENSE_TERMS and not len(reference):
         return Design.of(points, labels), terms
-    terms = np.unique(
-        np.where(np.isin(terms, reference), reference[0], terms), return_inverse=True
-    )[1]
+    if len(terms) > DENSE_TERMS:
+        terms = _by_place(points, len(terms))
+    if len(reference):
+        terms[reference] = terms[reference[0]]
+    terms = np.unique(terms, return_inverse=True)[1]
     merged = np.column_stack([points.labels[:, :-1], terms[points.labels[:, -1]]]).astype(np.int32)
     labels = [*labels[:-1], ("group", np.bincount(terms, labels[-1][1]))]
     design = Design.of(replace(points, labels=merged), labels)
-    return design.with_reference(int(terms[reference[0]])), terms
+    return design.with_reference(int(terms[reference[0]])) if len(reference) else design, terms
+
+
+def _by_place(points: Points, n_groups: int) -> np.ndarray:
+    """Each group's rank in an order that keeps near ones together, and so in the cache."""
+    from scipy.spatial import KDTree
+
+    places = np.zeros((n_groups, points.inputs.shape[1]))
+    places[points.labels[:, -1]] = points.inputs
+    return np.argsort(KDTree(places / (np.ptp(places, axis=0) + 1e-300)).indices)
 
 
 def _with_roles(

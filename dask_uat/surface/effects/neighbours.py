@@ -38,7 +38,7 @@ def packed(rows: np.ndarray, is_kept: np.ndarray, count: int) -> np.ndarray:
 def _tree(places: np.ndarray) -> "KDTree":
     from scipy.spatial import KDTree
 
-    return KDTree(places, balanced_tree=False)
+    return KDTree(places, balanced_tree=False, compact_nodes=False)
 
 
 def _query(tree: "KDTree", start: int, count: int) -> np.ndarray:

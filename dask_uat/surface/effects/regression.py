@@ -165,13 +165,16 @@ def _innovations(
 
     is_telling = np.full(len(points), bool(points.numbers.size))
     for labels in points.labels.T:
-        is_telling |= ((labels[neighbours] != labels[:, None]) & (neighbours >= 0)).any(axis=1)
+        # The nearest neighbour settles it for most rows.
+        for others in neighbours.T:
+            rows = np.flatnonzero(~is_telling & (others >= 0))
+            is_telling[rows] = labels.take(others[rows]) != labels.take(rows)
     rows = np.flatnonzero(is_telling & (neighbours[:, 0] >= 0))
     # With close rows together, what they share stays in the cache.
     cubes = kriger.layout.cubes(points.inputs[rows], tuning.CROSSOVER_SIDE)
     order = np.argsort(cubes.astype(np.uint16), kind="stable")
     rows, cubes = rows[order], cubes[order]
-    others = neighbours[rows]
+    others = neighbours.take(rows, axis=0)
     kriged = kriger.held_out(points, values - (before.effect if before else 0.0), rows, others)
     least = RIDGE * kriger.spread**2
     sigmas = np.sqrt(kriged.variance * kriged.scale + least)
@@ -181,9 +184,9 @@ def _innovations(
     whitening = csr_array((entries.ravel(), places.ravel(), starts), (len(rows), len(points)))
     some = np.flatnonzero(neighbours[:, 0] >= 0)[-_USUAL_ROWS:]
     usual = np.median(kriger.held_out(points, values, some, neighbours[some]).variance)
-    steps, crossovers = whitening @ design.steps, Crossovers(*np.zeros((2, len(rows))))
+    steps, crossovers = design.steps_through(entries, places), Crossovers(*np.zeros((2, len(rows))))
     if len(groups := design.terms("group")):
-        own, theirs = points.labels[rows, -1], points.labels[others, -1]
+        own, theirs = (points.labels[:, -1].take(each) for each in (rows, others))
         heaviest = np.argmax(np.abs(kriged.weights) * (theirs != own[:, None]), axis=1)
         is_group = np.arange(steps.shape[1]) >= groups[0]
         squares = csr_array((np.square(steps.data), steps.indices, steps.indptr), steps.shape)
