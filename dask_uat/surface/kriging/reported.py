@@ -5,11 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from dask_uat.surface import tuning
 from dask_uat.surface.kriging.patches import Sites
 from dask_uat.surface.kriging.variogram import Variogram
 
 #: The pairs of rows that the empirical variogram is made of, and its bins in each doubling of lag.
 _N_PAIRS, _BINS_PER_OCTAVE = 2**16, 3
+#: The nugget is fitted to the close pairs of about this many rows, which come in runs.
+_CLOSE_ROWS, _RUN_ROWS = 2**12, 2**8
+#: In distances to the nearest row: the curve is trusted from here on. On known fields, 2 makes a
+#: rough one's nugget a fifth too large, and 4 makes a smooth one's a quarter too small.
+_RESOLVED = 3
 #: On a map, pairs are sorted into this many sectors of azimuth. The first is centred on north.
 N_SECTORS = 4
 
@@ -33,15 +39,25 @@ class ReportedVariogram:
 
     @classmethod
     def of(
-        cls, sites: Sites, variogram: Variogram, unit: np.ndarray, variance: float, weight: float
+        cls,
+        sites: Sites,
+        variogram: Variogram,
+        unit: np.ndarray,
+        variance: float,
+        weight: float,
+        noise_range: np.ndarray,
     ) -> "ReportedVariogram":
-        """``sites`` are in Morton order, in steps of ``unit``. ``weight`` is one sample's."""
-        space, nugget = sites.space, variogram.nugget / weight
+        """``sites`` are in Morton order, in steps of ``unit``. ``weight`` is one sample's.
+
+        ``noise_range`` is what the table allows the nugget of a row of weight 1, in their units.
+        """
+        row_nugget = float(np.clip(_nugget(sites, variogram), *noise_range))
+        space, nugget = sites.space, row_nugget / weight
         to_flat = np.diag(space.scales / unit)[:, space.axes]
         first, second = _pairs(len(sites.values))
         offsets = space.offsets(sites.points[first], sites.points[second])
         # Rows that pool several samples have less noise than one sample.
-        own = variogram.nugget * (1 / sites.weight[first] + 1 / sites.weight[second]) / 2
+        own = row_nugget * (1 / sites.weight[first] + 1 / sites.weight[second]) / 2
         halves = np.square(sites.values[first] - sites.values[second]) / 2 + nugget - own
         directions, along = _directions(offsets, space.is_map)
         lags = np.linalg.norm(offsets, axis=1)
@@ -85,6 +101,37 @@ class ReportedVariogram:
         variance, nugget = fields["variance"], fields["nugget"]
         to_flat = np.array(fields["to_flat"])
         return cls(variogram, to_flat, fields["is_map"], variance, nugget, empirical)
+
+
+def _nugget(sites: Sites, variogram: Variogram) -> float:
+    """Where close pairs' semivariances meet the lag 0.
+
+    Kriging's own nugget also holds the detail that is finer than the rows are apart. So here the
+    curve goes on to the origin as the power of the lag that it is just above those distances.
+    """
+    from scipy.optimize import nnls
+    from scipy.spatial import KDTree
+
+    runs = np.arange(len(sites.values)) // _RUN_ROWS
+    rows = np.flatnonzero(runs % (len(runs) // _CLOSE_ROWS + 1) == 0)
+    places = sites.space.embedded(sites.points[rows], variogram.anisotropy)
+    ranks = np.arange(2, min(tuning.NEIGHBOURS // 3 + 1, len(rows)) + 1)
+    lags, others = KDTree(places).query(places, ranks)
+    resolved = _RESOLVED * max(np.median(lags[:, 0]), np.finfo(float).eps)
+    near, far = variogram.at(np.square([resolved, 2 * resolved]))
+    # No field is rougher here than Brownian motion, and none can be smoother than a plane.
+    power = np.clip(np.log2(far / near), 1, 2)
+    shape = np.where(lags < resolved, near * (lags / resolved) ** power, variogram.at(lags**2))
+    rows, others = rows[:, None], rows[others]
+    noise = (1 / sites.weight[rows] + 1 / sites.weight[others]) / 2
+    halves = np.square(sites.values[rows] - sites.values[others]) / 2
+    # A square's error is in proportion to its mean.
+    expected = shape + variogram.nugget * noise
+    design = np.stack([variogram.nugget * noise / expected, shape / expected], -1).reshape(-1, 2)
+    # Where the pairs say little, kriging's own stands. A row's pairs count as one square.
+    prior = np.full(2, np.sqrt(2 * len(ranks)) / tuning.PRIOR_SPREAD)
+    sides = np.append(halves / expected, prior)
+    return float(variogram.nugget * nnls(np.vstack([design, np.diag(prior)]), sides)[0][0])
 
 
 def _inverse(to_flat: np.ndarray) -> np.ndarray:

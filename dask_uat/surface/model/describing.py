@@ -67,12 +67,13 @@ def coverage_of(inspection: Inspection) -> np.ndarray:
 def variograms_of(inspection: Inspection, analysis: Analysis) -> list[ReportedVariogram | None]:
     rows, unit = analysis.sample.kriging_rows, np.array(inspection.frame.unit)
     weight = inspection.sums.weight / inspection.table.n_samples
+    noise_ranges = inspection.scales.noise_range(inspection.sums)
 
     def reported(fitted: FittedVariogram) -> ReportedVariogram:
         units = fitted.units
-        return ReportedVariogram.of(
-            units.sites(rows), fitted.variogram, unit, units.spread**2, float(weight / units.weight)
-        )
+        noise_range = noise_ranges[:, units.output] / units.spread / units.spread / units.weight
+        sizes = unit, units.spread**2, float(weight / units.weight)
+        return ReportedVariogram.of(units.sites(rows), fitted.variogram, *sizes, noise_range)
 
     return [reported(each) if each else None for each in analysis.variograms]
 

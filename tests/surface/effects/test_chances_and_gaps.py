@@ -72,6 +72,15 @@ def test_the_variogram_has_the_fields_direction_and_nugget(inputs):
     assert len(plot_model(model, variable="variogram").axes[0].collections) == 4
 
 
+def test_the_nugget_of_a_rough_field_leaves_out_its_finest_detail():
+    random = np.random.default_rng(0)
+    X = random.random((1200, 2))
+    covariance = np.exp(-5 * np.linalg.norm(X - X[:, None], axis=2)) + 0.04 * np.eye(len(X))
+    fields = np.linalg.cholesky(covariance) @ random.standard_normal((len(X), 4))
+    nuggets = [each.nugget for each in SurfaceRegressor().fit(X, fields).variogram_.values()]
+    assert nuggets == pytest.approx([0.04] * 4, rel=0.5)
+
+
 def two_targets():
     X, y = scatter(300, 0.05)
     frame = pd.DataFrame({"x": X[:, 0], "y": X[:, 1], "a": y, "b": 5 - 2 * y})
