@@ -91,7 +91,8 @@ class Predictor:
     def _groups(self, points: np.ndarray) -> Iterator[tuple[TileSplines, np.ndarray]]:
         lattices = self.fitted.lattices
         for tile, rows in self.fitted.tiles.under(lattices, points):
-            if self.std and len(rows) >= _WORTH_SORTING:
+            # The cells of a grid come in rows, which is a better order still.
+            if self.std and len(rows) >= _WORTH_SORTING and not _are_in_rows(points):
                 rows = rows[np.argsort(lattices.keys(points.take(rows, axis=0)))]
             yield tile, rows
 
@@ -142,3 +143,8 @@ class Predictor:
                 if len(rows):
                     found[rows] = evidence.occupied.within(moved, self.max_distance)
         return found
+
+
+def _are_in_rows(points: np.ndarray) -> bool:
+    some = points[:_WORTH_SORTING, :-1]
+    return bool(some.size and np.mean(some[1:] == some[:-1]) > 0.5)

@@ -79,14 +79,18 @@ class Spectrum:
         """
         total, gaps, prior = np.zeros((3, len(points), spline.n_outputs))
         beyond: np.ndarray | float = 0.0
+        if steps is not None:
+            outside, beyond = np.flatnonzero(np.abs(steps) @ np.ones(len(steps.T))), total.copy()
+            squares = np.square(steps.take(outside, axis=0))
         for number, (prior, unseen, information) in enumerate(self.by_level(spline, points)):
             total += prior
             left = 1 / (1 + total * information)
             total *= left
-            gaps = (gaps + unseen) * left
-            if steps is not None:
-                far = np.square(steps / spline.lattices.spacing(number)).sum(axis=1, keepdims=True)
-                beyond = beyond + prior * np.minimum(far, 1.0 if number else _FARTHEST)
+            gaps += unseen
+            gaps *= left
+            if isinstance(beyond, np.ndarray):
+                far = (squares @ spline.lattices.spacing(number) ** -2.0)[:, None]
+                beyond[outside] += prior[outside] * np.minimum(far, 1.0 if number else _FARTHEST)
         return Variance(np.maximum(total - gaps, 0.0) + self.finer * prior, gaps, beyond)
 
 

@@ -143,7 +143,8 @@ def add_spline(
     lines = np.zeros(1, np.int64)
     for stride in strides[:-1]:
         lines = (lines[:, None] + stride * np.arange(4)).reshape(-1)
-    work = (np.empty(len(lines)), np.empty(4 * len(lines) * values.shape[1]))
+    width = values.shape[1]
+    work = np.empty(len(lines)), np.empty(4 * len(lines) * width), np.empty((width, 4))
     lattice = (1 / spacing, origin, strides, lines)
     _add_spline(sums, points, *lattice, values.reshape(-1), slope_axis, *index, *work)
 
@@ -175,21 +176,30 @@ def _add_spline(
     bucket_bits: int,
     products: np.ndarray,
     window: np.ndarray,
+    line_sums: np.ndarray,
 ) -> None:
-    """The values over a cell are gathered into ``window``, where the next point may find them."""
-    n_lines, width = 1 << 2 * (len(strides) - 1), sums.shape[1]
-    gathered, is_empty, four = -1, True, (0.0, 0.0, 0.0, 0.0)
+    """The values over a cell are gathered into ``window``, and then summed over its lines.
+
+    The next point may find either still there: in the same cell, or in the same row of a grid.
+    """
+    last, width = len(strides) - 1, sums.shape[1]
+    n_lines, gathered, is_empty, lead = 1 << 2 * last, -1, True, 0
     for row in range(len(points)):
-        products[0], cell = 1.0, 0
-        for axis in range(len(strides)):
-            place = points[row, axis] * factors[axis] - origin[axis]
-            t = place - int(place)
-            cell += int(place) * strides[axis]
-            four = cubic.slopes(t) if axis == slope_axis else cubic.weights(t)
-            if axis < len(strides) - 1:
+        has_moved = row == 0
+        for axis in range(last):
+            has_moved |= points[row, axis] != points[np.uint64(max(row - 1, 0)), axis]
+        if has_moved:
+            products[0], lead = 1.0, 0
+            for axis in range(last):
+                place = points[row, axis] * factors[axis] - origin[axis]
+                t = place - int(place)
+                lead += int(place) * strides[axis]
+                four = cubic.slopes(t) if axis == slope_axis else cubic.weights(t)
                 cubic.spread(products, 1 << 2 * axis, four)
+        place = points[row, last] * factors[last] - origin[last]
+        cell = np.int64(lead + int(place))
         if cell != gathered:
-            gathered, is_empty = cell, True
+            gathered, is_empty, has_moved = cell, True, True
             for line in range(n_lines):
                 first = at = cell + lines[line]
                 if len(ids):
@@ -203,11 +213,20 @@ def _add_spline(
                     is_empty &= not found
         if is_empty:
             continue
-        for column in range(width):
-            total = 0.0
-            for line in range(n_lines):
-                to = np.uint64(4 * (column * n_lines + line))
-                near = four[0] * window[to] + four[1] * window[to + np.uint64(1)]
-                far = four[2] * window[to + np.uint64(2)] + four[3] * window[to + np.uint64(3)]
-                total += products[line] * (near + far)
+        t = place - int(place)
+        four = cubic.slopes(t) if last == slope_axis else cubic.weights(t)
+        for column in range(np.uint64(width)):
+            if has_moved:
+                a = b = c = d = 0.0
+                for line in range(n_lines):
+                    to, share = np.uint64(4 * (np.int64(column) * n_lines + line)), products[line]
+                    a, b = a + share * window[to], b + share * window[to + np.uint64(1)]
+                    c += share * window[to + np.uint64(2)]
+                    d += share * window[to + np.uint64(3)]
+                line_sums[column, 0], line_sums[column, 1] = a, b
+                line_sums[column, 2], line_sums[column, 3] = c, d
+            else:
+                a, b = line_sums[column, 0], line_sums[column, 1]
+                c, d = line_sums[column, 2], line_sums[column, 3]
+            total = (four[0] * a + four[1] * b) + (four[2] * c + four[3] * d)
             sums[row, column] += total if slope_axis < 0 else total * factors[slope_axis]
