@@ -197,7 +197,7 @@ def _add_spline(
                 four = cubic.slopes(t) if axis == slope_axis else cubic.weights(t)
                 cubic.spread(products, 1 << 2 * axis, four)
         place = points[row, last] * factors[last] - origin[last]
-        cell = np.int64(lead + int(place))
+        cell = lead + int(place)
         if cell != gathered:
             gathered, is_empty, has_moved = cell, True, True
             for line in range(n_lines):
