@@ -32,6 +32,8 @@ LAGGING = 8
 FEW_CUBES = 2**10
 #: Splits of single samples may have any tails, so they are judged in groups of this share of all.
 FINE_GROUP_SHARE = 0.15
+#: Rows have parted once this share of them have a cube of their own.
+PARTED = 0.95
 #: By chance, up to this share of rows look like copies: along a smooth curve with no noise.
 CHANCE_COPIES = 0.12
 

@@ -215,3 +215,15 @@ def test_cubes_are_binned_again_for_a_narrow_trench_and_not_for_heavy_tails(
     depth = np.mean(waves(along) / 10 - model.predict(along))
     assert depth == pytest.approx(3 * has_trench, abs=1 if has_trench else 0.05)
     assert (model.summary()["n_levels"] > 9) == has_trench
+
+
+def test_a_narrow_trench_is_found_among_samples_that_are_not_binned():
+    X = scatter(200_000, 0)[0]
+    in_trench = np.all(np.abs(X - [0.5, 0.4]) < [0.0014, 0.047], axis=1)
+    model = SurfaceRegressor().fit(X, waves(X) + noise(len(X), 0.1) - 3 * in_trench)
+    along = np.column_stack([np.full(30, 0.5), np.linspace(0.37, 0.43, 30)])
+    # It is little more than one sample wide, so no surface through them has all of its depth.
+    values, std = model.predict(along, return_std=True)
+    assert np.mean(waves(along) - values) == pytest.approx(3, abs=min(1.5, 3 * std.mean()))
+    far = queries()[np.abs(queries()[:, 0] - 0.5) > 0.05]
+    assert rms(model.predict(far) - waves(far)) < 0.01

@@ -1,15 +1,10 @@
-"""Bin again, more finely, the few cubes whose samples vary far more than those round them.
-
-A trench or a wall that is narrower than a cube hardly moves the cube's mean, but shows in its
-variance.
-"""
+"""Bin again, more finely, the few cubes whose samples vary far more than those round them."""
 
 import math
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.special import chdtri, pdtrc
 
 from dask_uat.cubes import CubeTable, Passes
 from dask_uat.cubes.geometry.grid import Grid
@@ -19,7 +14,7 @@ from dask_uat.samples.stamps import digest
 from dask_uat.surface import tuning
 from dask_uat.surface.options import Options
 from dask_uat.surface.table.inspection import Inspection
-from dask_uat.surface.table.rows import window_sums
+from dask_uat.surface.table.restless import restless
 
 
 def restless_cubes(inspection: Inspection, table: CubeTable) -> np.ndarray:
@@ -27,24 +22,8 @@ def restless_cubes(inspection: Inspection, table: CubeTable) -> np.ndarray:
     frame, moments = inspection.frame, table.moments
     order = np.argsort(frame.lattices().keys(frame.positions(table.centers.T)))
     order = order[table.count[order] > 1]
-    if len(order) < tuning.FEWEST_ROWS:
-        return order[:0]
     degrees = table.count[order] - 1
-    variance = moments.m2[order] / degrees[:, None]
-    runs = variance[: len(order) // tuning.FEWEST_ROWS * tuning.FEWEST_ROWS]
-    usual = np.median(runs.reshape(-1, tuning.FEWEST_ROWS, runs.shape[1]), axis=1)
-    usual = usual.take(np.arange(len(order)) // tuning.FEWEST_ROWS, axis=0, mode="clip")
-    # Among rare events most cubes have no variance, so the whole table's counts too.
-    usual = np.maximum(usual, variance.mean(axis=0)) + 1e-300
-    each, which = np.unique(degrees, return_inverse=True)
-    by_chance = (chdtri(each, 1 / variance.size) / each)[which]
-    ratios = (variance / usual).max(axis=1) / by_chance
-    is_restless = ratios > tuning.CERTAIN
-    found, near = np.flatnonzero(is_restless), window_sums(is_restless, tuning.FEWEST_ROWS)
-    # Heavy tails make restless cubes too, but those are scattered.
-    expected, others = 2 * tuning.FEWEST_ROWS * is_restless.mean(), near[found] - 1
-    found = found[(others > 0) & (pdtrc(others - 1, expected) * len(order) < 1)]
-    found = order[found[np.argsort(-ratios[found])]]
+    found = order[restless(moments.m2[order] / degrees[:, None], degrees)]
     return np.sort(found[np.cumsum(table.count[found]) <= tuning.VALIDATION_ROWS])
 
 

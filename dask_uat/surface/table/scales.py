@@ -14,6 +14,7 @@ from dask_uat.runtime.graph import Graph
 from dask_uat.runtime.jit import kernel
 from dask_uat.surface import tuning
 from dask_uat.surface.splines.lattices import KEY_BITS, Lattices
+from dask_uat.surface.table.restless import count_restless
 from dask_uat.surface.table.rows import Rows
 from dask_uat.surface.table.source import RowSource
 from dask_uat.surface.table.sums import TableSums
@@ -35,6 +36,8 @@ class Scales:
     splits: np.ndarray
     squares: np.ndarray
     norms: np.ndarray
+    #: The runs of rows that vary far more than those round them.
+    n_restless: int = 0
 
     @classmethod
     def of(cls, source: RowSource, lattices: Lattices) -> "Scales":
@@ -53,6 +56,7 @@ class Scales:
             np.sum([part.splits for part in parts], axis=0),
             np.sum([part.squares for part in parts], axis=0),
             np.hypot.reduce([part.norms for part in parts]),
+            sum(part.n_restless for part in parts),
         )
 
     @property
@@ -209,7 +213,9 @@ def _count(rows: Rows, lattices: Lattices, n_places: int) -> Scales:
     # The last entry is of rows that share a finest cube.
     splits = np.bincount(shared, minlength=n_scales)
     totals = counts.sum(axis=0, dtype=np.int64)[None]
-    return Scales(lattices, totals, places, counts, splits, *squares.T)
+    return Scales(
+        lattices, totals, places, counts, splits, squares.T[0], squares.T[1], count_restless(rows)
+    )
 
 
 @kernel

@@ -111,8 +111,8 @@ def _gap_filler(
     scales, bits, lattices = analysis.scales, analysis.sample.kriging_bits, analysis.scales.lattices
     n_rows = scales.count(bits)
     per_row = max(tuning.NODES_PER_ROOT / math.sqrt(n_rows), tuning.NODES_PER_ROW)
-    parted = scales.level_for(0.95 * n_rows)
-    if n_rows < 0.95 * scales.n_rows:
+    parted = scales.level_for(tuning.PARTED * n_rows)
+    if n_rows < tuning.PARTED * scales.n_rows:
         # Nodes are no finer than the cubes that were pooled.
         deepest = max(n for n in range(parted + 1) if lattices.bits(n) <= bits)
     else:

@@ -83,13 +83,19 @@ def analyse(inspection: Inspection, options: Options) -> Analysis:
         validated = _Validated(inspection, sample, folds, validation, settings, options.tension)
         errors = [validated.errors(n, each) for n, each in enumerate(variograms)]
     analysis = Analysis(scales, sample, settings, n_levels, validation, errors, variograms)
-    return _seeking_features(analysis, inspection.sides) if source.has_detail else analysis
+    if source.has_detail:
+        return _seeking_features(analysis, inspection.sides, scales.lattices.finest)
+    # Where noise is most of what neighbours differ by, the levels stop early and kriging gives way.
+    if scales.n_restless and scales.are_noisy(sums).any():
+        parted = scales.level_for(tuning.PARTED * scales.n_rows)
+        return _seeking_features(analysis, inspection.sides, parted + 1)
+    return analysis
 
 
-def _seeking_features(analysis: Analysis, sides: np.ndarray) -> Analysis:
-    """With levels finer than the table's cubes. Held-out rows hardly meet what is so small."""
+def _seeking_features(analysis: Analysis, sides: np.ndarray, n_levels: int) -> Analysis:
+    """With finer levels, where samples are missed. Held-out rows hardly meet what is so small."""
     scales, validation = analysis.scales, analysis.validation
-    n_levels = max(analysis.n_levels, scales.lattices.finest)
+    n_levels = max(analysis.n_levels, n_levels)
     settings = replace(
         analysis.settings,
         noise=np.array([each.regressed.noise for each in analysis.errors]),
