@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 
 #: ``to_xarray`` stays lazy from this many values on.
 _LAZY_VALUES = 2**24
-#: Values of a grid that is worked out at once.
-_FEW_VALUES = 2**18
+#: Values of a grid that is worked out at once: those of one chunk.
+_FEW_VALUES = 2**20
 #: The tolerance of what is in no unit of the target: any rounding to float32, but no overflow.
 _ANY_ROUNDING = float(np.finfo(np.float32).max)
 

@@ -70,7 +70,9 @@ class _Outcome:
     """The held-out rows' errors under one variogram."""
 
     def __init__(self, holes: _Holes, variogram: Variogram) -> None:
-        self.holes, self.variogram, _ = holes, variogram, variogram.pieces
+        self.holes, self.variogram = holes, variogram
+        # Its table is made here, or each thread would make it.
+        _ = variogram.pieces
         n_batches = min(local_threads(), len(holes.targets) // _LEAST_BATCH + 1)
         batches = np.array_split(np.arange(len(holes.targets)), n_batches)
         self.batches = in_threads(lambda rows: _Batch.of(holes, rows, variogram), batches)
