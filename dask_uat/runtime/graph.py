@@ -49,10 +49,8 @@ class Graph:
     def item(self, whole: TaskRef, number: int) -> TaskRef:
         """One of a task's several results."""
         key = self._key("item")
-        self.layer[key], self._turns[key] = (
-            Task(key, getitem, whole, number),
-            self._turns[whole.key],
-        )
+        self.layer[key] = Task(key, getitem, whole, number)
+        self._turns[key] = self._turns[whole.key]
         return TaskRef(key)
 
     def delayed(self, results: Sequence[TaskRef]) -> list[Delayed]:

@@ -34,10 +34,10 @@ def trim_heap() -> None:
 
 
 class GrowingHeap:
-    """Trims it now, and whenever the process has since grown by half of a task's memory."""
+    """Trims it now, and whenever the process has since grown by a quarter of a task's memory."""
 
     def __init__(self) -> None:
-        self._process, self._step = psutil.Process(), task_memory() // 2
+        self._process, self._step = psutil.Process(), task_memory() // 4
         self._most = 0
         self.trim_if_grown()
 

@@ -29,14 +29,14 @@ class Rows:
     def ordered(
         cls, lattices: Lattices, points: np.ndarray, weight: np.ndarray, values: np.ndarray
     ) -> "Rows":
-        return cls(lattices.keys(points), points, weight, values)._sorted()
+        return cls(lattices.keys(points), points, weight, values).in_order()
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
         if len(parts) == 1:
             return parts[0]
         columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*map(np.concatenate, columns))._sorted()
+        return cls(*map(np.concatenate, columns)).in_order()
 
     def on(self, lattices: Lattices) -> "Rows":
         """In the order of another lattices."""
@@ -78,7 +78,7 @@ class Rows:
         _find_neighbours(self.points, tuple(1 / scales), tuning.SCALE_RATIO, nearest, distances)
         return nearest
 
-    def _sorted(self) -> "Rows":
+    def in_order(self) -> "Rows":
         if np.all(self.keys[1:] >= self.keys[:-1]):
             return self
         return self.take(np.argsort(self.keys))

@@ -17,6 +17,8 @@ from dask_uat.surface.table.rows import Rows
 
 #: A table on this machine is cut into parts of this many rows, which threads take in turn.
 _PART_ROWS = 2**16
+#: Rows are made this many at a time, so that they stay in the cache.
+_BLOCK_ROWS = 2**14
 #: Lighter rows count as this share of a typical one, so that no ratio of weights overflows.
 _LEAST_WEIGHT = 1e-30
 
@@ -38,19 +40,26 @@ class Reader:
         return np.ones(len(table)) if self.statistic in ("min", "max") else table.count * 1.0
 
     def rows(self, table: CubeTable, lattices: Lattices) -> Rows:
-        has_centroids = "centroid" in table.statistics
-        points = self.frame.positions((table["centroid"] if has_centroids else table.centers).T)
-        if has_centroids:
-            # Rounding, which depends on the chunks, must not move a centroid out of its cube.
-            for axis, ratio in enumerate(table.grid.sides / self.frame.unit):
-                numbers = table.grid.axis_index(table.ids, axis)
-                ends = numbers * ratio, np.nextafter((numbers + 1) * ratio, 0)
-                np.clip(points[:, axis], *ends, out=points[:, axis])
+        places = table["centroid"] if "centroid" in table.statistics else table.centers
+        points, keys = np.empty(places.shape), np.empty(len(table), np.int64)
+        for start in range(0, len(table), _BLOCK_ROWS):
+            block = slice(start, start + _BLOCK_ROWS)
+            points[block] = lattices.inside(self._positions(table, places, block))
+            keys[block] = lattices.keys(points[block])
         values = np.array(self.values(table), np.float64, order="C")
-        rows = Rows(np.empty(len(table)), lattices.inside(points), self.weight(table), values)
-        rows = without_copies(rows.on(lattices))
+        rows = without_copies(Rows(keys, points, self.weight(table), values).in_order())
         # A row that was pooled with its copy may have moved to another cube.
         return rows if len(rows) == len(table) else rows.on(lattices)
+
+    def _positions(self, table: CubeTable, places: np.ndarray, block: slice) -> np.ndarray:
+        """Rounding, which depends on the chunks, must not move a centroid out of its cube."""
+        points, ratios = self.frame.positions(places[block].T), table.grid.sides / self.frame.unit
+        for axis in np.flatnonzero(ratios).tolist():
+            numbers, column = table.grid.axis_index(table.ids[block], axis), points[:, axis]
+            # The float before a positive one has the integer before its own as its bits.
+            before_next = (((numbers + 1) * ratios[axis]).view(np.int64) - 1).view(np.float64)
+            np.minimum(np.maximum(column, numbers * ratios[axis]), before_next, out=column)
+        return points
 
 
 @dataclass(frozen=True, eq=False)

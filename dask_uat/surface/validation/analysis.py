@@ -86,7 +86,8 @@ def analyse(inspection: Inspection, options: Options) -> Analysis:
     if source.has_detail:
         return _seeking_features(analysis, inspection.sides, scales.lattices.finest)
     # Where noise is most of what neighbours differ by, the levels stop early and kriging gives way.
-    if scales.n_restless and scales.are_noisy(sums).any():
+    is_tiled = scales.lattices.n_axes <= MOST_TILED_AXES
+    if is_tiled and scales.n_restless and scales.are_noisy(sums).any():
         parted = scales.level_for(tuning.PARTED * scales.n_rows)
         return _seeking_features(analysis, inspection.sides, parted + 1)
     return analysis
