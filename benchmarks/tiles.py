@@ -1,7 +1,7 @@
 """Fit and save a surface at the spacing 1/8192: two workers of 2 GiB, ``uat.max-cubes`` 4e6.
 
 Run as ``python -m benchmarks.tiles [--rows 1.6e7 4e7]``. The first size is fitted on two threads
-too. Fewer rows cover less of the unit square, at the same density.
+too, in turns, and each has its best. Fewer rows cover less of the unit square, at the same density.
 """
 
 import argparse
@@ -84,13 +84,18 @@ def fit_on_threads(path, n_rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=float, nargs="+", default=[1.6e7, 4e7])
-    for number, n_rows in enumerate(map(int, parser.parse_args().rows)):
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    for number, n_rows in enumerate(map(int, options.rows)):
         with tempfile.TemporaryDirectory() as folder:
             write(path := f"{folder}/samples.zarr", n_rows)
-            seconds = in_fresh_process(fit, path, n_rows, 2)
-            if not number:
-                ratio = seconds / in_fresh_process(fit_on_threads, path, n_rows)
-                print(f"The workers take {ratio:.2f} times as long as the threads", flush=True)
+            if number:
+                in_fresh_process(fit, path, n_rows, 2)
+                continue
+            jobs = [(fit, path, n_rows, 2), (fit_on_threads, path, n_rows)]
+            turns = [[in_fresh_process(*job) for job in jobs] for _ in range(options.repeats)]
+            ratio = np.divide(*np.min(turns, axis=0))
+            print(f"The workers take {ratio:.2f} times as long as the threads", flush=True)
 
 
 if __name__ == "__main__":
