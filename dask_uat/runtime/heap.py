@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 import platform
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -101,6 +102,8 @@ _reuse = _Reuse()
 
 def _has_room() -> bool:
     """Whether this is a worker that holds under half of its limit. It spills from 0.6."""
+    if "distributed" not in sys.modules:
+        return False
     from distributed import get_worker
 
     try:

@@ -14,11 +14,12 @@ from dask_uat.runtime.warning import warn
 from dask_uat.samples import Samples, Schema
 from dask_uat.samples.base import Label
 from dask_uat.surface import tuning
+from dask_uat.surface.effects import equations
 from dask_uat.surface.effects.blunders import Judge, rounding_of, suspects_among
 from dask_uat.surface.effects.datum import reference_groups
 from dask_uat.surface.effects.design import Design
 from dask_uat.surface.effects.effects import Effects
-from dask_uat.surface.effects.equations import DENSE_TERMS, SETTLED
+from dask_uat.surface.effects.equations import SETTLED
 from dask_uat.surface.effects.factors import Role
 from dask_uat.surface.effects.innovations import FEWEST_ROWS, Kriger
 from dask_uat.surface.effects.layout import Layout
@@ -161,10 +162,10 @@ def _design(
     points: Points, labels: list[tuple[Role, np.ndarray]], terms: np.ndarray, reference: np.ndarray
 ) -> tuple[Design, np.ndarray]:
     """And each group's term in it. Those of the reference share one."""
-    if len(terms) <= DENSE_TERMS and not len(reference):
-        return Design.of(points, labels), terms
-    if len(terms) > DENSE_TERMS:
+    if len(terms) > equations.DENSE_TERMS:
         terms = _by_place(points, len(terms))
+    elif not len(reference):
+        return Design.of(points, labels), terms
     if len(reference):
         terms[reference] = terms[reference[0]]
     terms = np.unique(terms, return_inverse=True)[1]

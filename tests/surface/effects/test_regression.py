@@ -314,3 +314,14 @@ def test_the_regression_is_generalised_least_squares(brownian, monkeypatch, dens
     # The group that meets no other is shrunk to zero, and is as unsure as a new one.
     assert abs(ours[-1]) < 0.1
     assert variance[-1] == pytest.approx(found.spreads[0], rel=0.15)
+
+
+@pytest.mark.parametrize("reference", [None, [3, 41]])
+def test_groups_that_are_numbered_by_place_keep_their_own_offsets(reference, monkeypatch):
+    random, frame = np.random.default_rng(0), flown()
+    frame["z"] = waves(frame[["x", "y"]].to_numpy()) + random.normal(0, 0.02, len(frame))
+    offsets = OFFSETS * ~np.isin(np.arange(len(OFFSETS)), reference or [])
+    frame["z"] += offsets[frame.line]
+    monkeypatch.setattr(equations, "DENSE_TERMS", 0)
+    model = SurfaceRegressor(reference=reference).fit(open_samples(frame, **COLUMNS, group="line"))
+    np.testing.assert_allclose(model.offsets_.offset, offsets, atol=0.05)
